@@ -1,0 +1,9 @@
+"""Fit curves with honest uncertainty."""
+
+from bayesmooth import datasets
+from bayesmooth.api import fit, smooth
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.results.fit import Fit
+
+__version__ = "0.1.0"
+__all__ = ["Fit", "InputError", "datasets", "fit", "smooth"]

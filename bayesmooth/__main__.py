@@ -1,0 +1,5 @@
+"""``python -m bayesmooth``."""
+
+from bayesmooth.cli import main
+
+main()

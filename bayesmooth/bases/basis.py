@@ -1,0 +1,118 @@
+"""What a basis is, and the options that every penalised basis takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import Axis
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.rows import Rows
+
+
+class Functions(Protocol):
+    """A set of functions that can be evaluated at any x."""
+
+    def rows(self, x: Floats, derivative: int = 0) -> Rows:
+        """Evaluate every function, or its derivative, at each x."""
+
+
+class Drift(Protocol):
+    """What the prior adds beyond the ends, where no data reach."""
+
+    def root(self, x: Floats, derivative: int) -> Floats | None:
+        """Return F, where FF' is the added covariance at σ²/λ = 1; None if it is zero."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Functions with a prior in mixed-model form: θ = null·β + wiggle·u, with penalty u'u.
+
+    Holding the inverse of the penalty's root, and never the penalty, keeps the null space exact
+    and the algebra stable when knots nearly coincide.
+    """
+
+    functions: Functions
+    null: Floats  # (size, p₀); the first column gives the constant 1
+    wiggle: Floats  # (size, r)
+    settings: dict[str, Any] = field(default_factory=dict)  # options that rebuild this basis
+    drift: Drift | None = None
+    period: float | None = None
+    shown: Floats | None = None  # (size, k): the textbook functions, if not these themselves
+
+    @property
+    def size(self) -> int:
+        """The number of functions."""
+        return int(self.null.shape[0])
+
+
+@dataclass(frozen=True)
+class Covariate:
+    """The x values that a basis is built on."""
+
+    name: str
+    values: Floats
+    axis: Axis
+
+    @cached_property
+    def distinct(self) -> Floats:
+        """The distinct values, in order."""
+        ordered = np.sort(self.values)
+        rises = ordered[1:] != ordered[:-1]
+        return ordered if rises.all() else ordered[np.append(True, rises)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalised:
+    """Options that choose λ. Each basis extends them with its own and says how it is built."""
+
+    select: Literal["reml", "gcv", "cv"] | None = None
+    lam: float | None = None
+    df: float | None = None
+
+    size_option: ClassVar[str] = "k"
+    smallest: ClassVar[int] = 4  # the least basis size
+    usual: ClassVar[int] = 40  # where the automatic size starts, for up to 1,000 rows
+
+    def __post_init__(self) -> None:
+        given = [name for name in ("select", "lam", "df") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise InputError(f"{given[0]} and {given[1]} both set the smoothing: give only one.")
+        if self.select is not None:
+            checks.choice("select", self.select, ("reml", "gcv", "cv"))
+        if self.lam is not None:
+            checks.number("lam", self.lam, zero=True, infinite=True)
+        if self.df is not None:
+            checks.number("df", self.df)
+
+    def build(self, x: Covariate, k: int) -> Basis:
+        """Build the basis, with k functions unless the options fix their number."""
+        raise TypeError(f"{type(self).__name__} defines no basis")
+
+    def largest(self, x: Covariate) -> int | None:
+        """The most functions that these x can use, or None if the options fix their number."""
+        return len(x.distinct) + 2 if getattr(self, self.size_option) is None else None
+
+    def changed(self, **options: Any) -> Penalised:
+        """The same options, but for these."""
+        return replace(self, **options)
+
+    def given(self) -> dict[str, Any]:
+        """The options that shape the basis and differ from their defaults."""
+        shared = {option.name for option in fields(Penalised)}
+        values = {o.name: (getattr(self, o.name), o.default) for o in fields(self)}
+        return {
+            name: value
+            for name, (value, default) in values.items()
+            if name not in shared and (type(value) is not type(default) or value != default)
+        }
+
+    def _size(self, given: int | None, automatic: int) -> int:
+        if given is None:
+            return automatic
+        return checks.whole("k", given, self.smallest, checks.MAX_K)

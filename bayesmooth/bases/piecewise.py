@@ -1,0 +1,143 @@
+"""B-splines as one polynomial for each interval, evaluated in a single pass over x."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import factorial
+
+import numpy as np
+from scipy.interpolate import BSpline
+
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled
+from bayesmooth.numerics.rows import Rows
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Finds the interval of each x through a look-up table, several times faster than a search."""
+
+    breaks: Floats
+
+    @cached_property
+    def _table(self) -> Ints:
+        cells = 64 * len(self.breaks) if len(self.breaks) < 4_200 else len(self.breaks)
+        scale = cells / (self.breaks[-1] - self.breaks[0])
+        cell = ((self.breaks[:-1] - self.breaks[0]) * scale).astype(np.intp)
+        return np.searchsorted(cell, np.arange(cells + 2))
+
+    def locate(self, x: Floats) -> Ints:
+        """Number the intervals from 1; 0 is left of the first, and the last includes its end."""
+        out = np.empty(len(x), dtype=np.int32)
+        _locate(np.require(x, requirements=["C", "W"]), self.breaks.copy(), self._table, out)
+        return out
+
+
+@dataclass(frozen=True)
+class Piecewise:
+    """Splines on ``breaks``, with one more polynomial piece beyond each end."""
+
+    intervals: Intervals
+    origin: Floats  # (pieces,) where each piece's local coordinate is 0
+    span: Floats  # (pieces,) the distance at which it is 1
+    taylor: Floats  # (pieces, functions alive on a piece, powers of the local coordinate)
+
+    @classmethod
+    def bsplines(cls, knots: Floats, degree: int, beyond: int) -> Piecewise:
+        """B-splines on a full knot vector, continued by ``beyond`` terms of their Taylor series."""
+        breaks = knots[degree : len(knots) - degree]
+        origin = np.append(breaks[0], breaks)
+        whole = breaks[-1] - breaks[0]
+        span = np.concatenate([[whole], np.diff(breaks), [whole]])
+        width = degree + 1
+        # Functions that are `width` apart never overlap, so `width` sums of them hold them all.
+        colours = np.eye(width)[np.arange(len(knots) - width) % width]
+        sums = BSpline.construct_fast(knots, colours, degree)
+        taylor = np.stack(
+            [sums(origin, p) * (span**p / factorial(p))[:, None] for p in range(width)], axis=2
+        )
+        piece = np.arange(len(origin))[:, None]
+        first = np.clip(piece - 1, 0, len(breaks) - 2)
+        taylor = taylor[piece, (first + np.arange(width)) % width]
+        taylor[[0, -1], :, beyond:] = 0.0
+        return cls(Intervals(breaks), origin, span, np.ascontiguousarray(taylor))
+
+    @property
+    def size(self) -> int:
+        """The number of functions."""
+        return int(self.taylor.shape[0] + self.taylor.shape[1] - 3)
+
+    def rows(self, x: Floats, derivative: int = 0) -> Rows:
+        """Evaluate every function, or its derivative, at each x."""
+        taylor = self.taylor
+        for _ in range(derivative):
+            raised = taylor * np.arange(taylor.shape[2]) / self.span[:, None, None]
+            taylor = np.roll(raised, -1, axis=2)
+        shape = (taylor.shape[1], len(x))
+        index, value = np.empty(shape, dtype=np.int32), np.empty(shape)
+        x = np.require(x, requirements=["C", "W"])
+        piece = self.intervals.locate(x).view(np.uint32)
+        # The length of a tuple is part of its type, so each degree compiles to unrolled loops.
+        powers = (0,) * taylor.shape[1]
+        _evaluate(x, piece, self.origin, 1.0 / self.span, taylor, powers, index, value)
+        return Rows(index, value, self.size)
+
+    def gram(self) -> Floats:
+        """Integrate each product of two functions between the ends."""
+        powers = np.arange(self.taylor.shape[2])
+        inner = self.taylor[1:-1]
+        local = inner @ (1.0 / (powers[:, None] + powers + 1)) @ inner.transpose(0, 2, 1)
+        index = np.arange(len(inner))[:, None] + powers
+        out = np.zeros((self.size, self.size))
+        np.add.at(out, (index[:, :, None], index[:, None, :]), local * self.span[1:-1, None, None])
+        return out
+
+
+def clamped(breaks: Floats, degree: int) -> Floats:
+    """Repeat each end to make a full knot vector."""
+    return np.concatenate([[breaks[0]] * degree, breaks, [breaks[-1]] * degree])
+
+
+@compiled
+def _locate(x: Floats, breaks: Floats, table: Ints, out: Ints) -> None:
+    first, last = breaks[0], breaks[-1]
+    scale = (len(table) - 2) / (last - first)
+    for i in range(len(x)):
+        value = x[i]
+        if first <= value <= last:
+            cell = np.uint64((value - first) * scale)
+            low, high = table[cell], table[cell + np.uint64(1)]
+            while low < high:
+                middle = (low + high) >> 1
+                if breaks[middle] <= value:
+                    low = middle + 1
+                else:
+                    high = middle
+            out[i] = low
+        else:
+            out[i] = len(breaks) if value > last else 0
+
+
+@compiled
+def _evaluate(
+    x: Floats,
+    piece: Ints,
+    origin: Floats,
+    scale: Floats,
+    taylor: Floats,
+    powers: tuple[int, ...],
+    index: Ints,
+    value: Floats,
+) -> None:
+    width = len(powers)
+    for i in range(len(x)):
+        j = piece[i]
+        t = (x[i] - origin[j]) * scale[j]
+        first = min(max(np.int64(j) - 1, np.int64(0)), np.int64(len(origin) - 3))
+        for a in range(width):
+            total = 0.0
+            for p in range(width):
+                total = total * t + taylor[j, a, width - 1 - p]
+            index[a, i] = first + a
+            value[a, i] = total

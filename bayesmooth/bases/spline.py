@@ -1,0 +1,80 @@
+"""B-splines penalised by the integral of a squared derivative (O'Sullivan 1986)."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesmooth.bases import knots as placing
+from bayesmooth.bases.basis import Basis, Covariate, Functions, Penalised
+from bayesmooth.bases.piecewise import Piecewise, clamped
+from bayesmooth.bases.wiener import WienerDrift
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spline(Penalised):
+    """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
+
+    Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.
+    """
+
+    k: int | None = None
+    knots: placing.Knots = "quantile"
+    order: int = 2
+
+    def build(self, x: Covariate, k: int) -> Basis:
+        """Build the basis, with k functions unless the options fix their number."""
+        order = checks.whole("order", self.order, 1, 3)
+        breaks = placing.place(self.knots, x, self._size(self.k, k) - 2)
+        exact = placing.named(self.knots, "all")
+        degree = 2 * order - 1 if exact else 3
+        basis = integral_spline(breaks, order, degree, natural=exact and order == 2)
+        size = basis.null.shape[1] + basis.wiggle.shape[1]
+        placing.check_size(self.k, self.knots, size)
+        shown = None
+        if size < basis.size:
+            shown = cardinal(basis.functions, np.hstack([basis.null, basis.wiggle]), breaks)
+        return replace(basis, settings={"k": size}, shown=shown)
+
+    def largest(self, x: Covariate) -> int | None:
+        """The most functions that these x can use, or None if the options fix their number."""
+        free = placing.named(self.knots, "quantile", "uniform", "curvature")
+        return super().largest(x) if free else None
+
+
+def integral_spline(breaks: Floats, order: int, degree: int = 3, *, natural: bool = False) -> Basis:
+    """Build splines on these breakpoints; ``natural`` ones have no curvature at the ends.
+
+    The penalised derivative is itself a spline. Its coefficients are whitened, then integrated
+    ``order`` times. These are running sums, so close knots cost no accuracy, as differences would.
+    """
+    gram = Piecewise.bsplines(clamped(breaks, degree - order), degree - order, 0).gram()
+    free = slice(1, -1) if natural else slice(None)
+    inner = gram[free, free]
+    wiggle: Floats = np.zeros((len(gram), len(inner)))
+    if len(inner):
+        wiggle[free] = lapack.dtrtri(lapack.dpotrf(inner)[0])[0]
+    null = np.zeros((len(gram), 0))
+    for step in range(degree - order, degree):
+        wiggle = integrate(wiggle, breaks, step)
+        raised = integrate(null, breaks, step) / (breaks[-1] - breaks[0])
+        null = np.column_stack([np.ones(len(raised)), raised])
+    functions = Piecewise.bsplines(clamped(breaks, degree), degree, order)
+    return Basis(functions, null, wiggle, drift=WienerDrift(breaks[0], breaks[-1], order))
+
+
+def cardinal(functions: Functions, space: Floats, knots: Floats) -> Floats:
+    """Find the members of a space that are 1 at one knot and 0 at the others."""
+    space = np.linalg.qr(space)[0]
+    return np.asarray(np.linalg.solve((functions.rows(knots) @ space).T, space.T).T)
+
+
+def integrate(coefficients: Floats, breaks: Floats, degree: int) -> Floats:
+    """Give the coefficients of the integrals, from the left end, of splines of this degree."""
+    knots = clamped(breaks, degree)
+    areas = (knots[degree + 1 :] - knots[: -degree - 1]) / (degree + 1)
+    out = np.zeros((len(coefficients) + 1, coefficients.shape[1]))
+    np.cumsum(coefficients * areas[:, None], axis=0, out=out[1:])
+    return out

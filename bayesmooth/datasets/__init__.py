@@ -1,0 +1,28 @@
+"""Example data. ``CREDITS.md`` in this folder gives each set's source and licence."""
+
+from importlib.resources import files
+
+import pandas as pd
+
+from bayesmooth.inputs import checks
+
+DESCRIPTIONS = {
+    "faithful": "Old Faithful: minutes of each eruption, and of the wait that follows.",
+    "mcycle": "Head acceleration (g) by time (ms) in a simulated motorcycle crash.",
+    "exa": "Simulated: flat, then oscillating. m is the true curve.",
+    "exb": "Simulated: flat, with two outliers. m is the true curve.",
+    "chickweight": "Weight (g) by day of 50 chicks on four diets.",
+    "sleepstudy": "Reaction time (ms) of 18 subjects by day of sleep deprivation.",
+    "pixel": "CT pixel intensity by day, on each side of 10 dogs.",
+    "nottem": "Monthly air temperature (°F) at Nottingham, 1920 to 1939.",
+    "lakehuron": "The yearly level (ft) of Lake Huron, 1875 to 1972.",
+}
+
+
+def load(name: str) -> pd.DataFrame:
+    """Return a bundled data set. ``DESCRIPTIONS`` lists them."""
+    checks.choice("data set", name, DESCRIPTIONS)
+    with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
+        data = pd.read_csv(file)
+    data.attrs["description"] = DESCRIPTIONS[name]
+    return data

@@ -1,0 +1,1 @@
+"""Plots and summaries, made from plain tables and arrays."""

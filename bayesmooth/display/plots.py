@@ -1,0 +1,130 @@
+"""Draw tables and arrays on Matplotlib axes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.display.canvas import GREY, label, legend, plain, style
+from bayesmooth.display.summary import number
+from bayesmooth.numerics.arrays import Floats
+
+
+def curves(
+    ax: Any,
+    band: pd.DataFrame,
+    x: str,
+    by: Sequence[str],
+    points: pd.DataFrame | None,
+    y: str,
+    *,
+    zero: bool = False,
+) -> None:
+    """Draw a band table, one colour for each level of ``by``, over ``points``."""
+    column, by = _named(band, x), [_named(band, name) for name in by]
+    if zero:
+        ax.axhline(0, color=GREY, lw=0.6)
+    entries = []
+    for i, (name, part) in enumerate(_split(band, by).items()):
+        look = style(i)
+        if points is not None and name in (groups := _split(points, by)):
+            scatter(ax, groups[name], x, look["color"] if by else GREY, len(points))
+        if len(part) < 8 or part[column].dtype.kind not in "fiuMm":
+            errors = [part["estimate"] - part["lower"], part["upper"] - part["estimate"]]
+            line = ax.errorbar(
+                _x(part[column]), part["estimate"], errors, fmt="o", color=look["color"]
+            )
+        else:
+            part = part.sort_values(column)
+            along = _x(part[column])
+            ax.fill_between(
+                along, part["lower"], part["upper"], color=look["color"], alpha=0.22, lw=0
+            )
+            (line,) = ax.plot(along, part["estimate"], lw=1.8, **look)
+        entries.append((line, name))
+    if by:
+        legend(ax, entries, ", ".join(by))
+    ax.set_title(caption(band), loc="right", fontsize="small", color=GREY)
+    label(ax, _axis_name(band[column], x), y)
+
+
+def caption(band: pd.DataFrame) -> str:
+    """Say what a band is."""
+    kind, interval = band.attrs["kind"], band.attrs["interval"]
+    words = kind if kind == "prediction" else f"{kind} {interval}"
+    return f"{100 * band.attrs['level']:g}% {words} band"
+
+
+def scatter(ax: Any, points: pd.DataFrame, x: str, colour: str = GREY, crowd: int = 0) -> None:
+    """Draw readings, fainter and smaller the more there are."""
+    n = max(crowd, len(points), 1)
+    size, alpha = np.clip(250 / n**0.5, 3, 18), np.clip(8 / n**0.5, 0.15, 0.6)
+    along = _x(points[_named(points, x)])
+    ax.scatter(along, points["estimate"], size, colour, alpha=alpha, lw=0, rasterized=n > 1000)
+
+
+def lines(ax: Any, at: Any, columns: Floats, x: str, y: str, names: Sequence[str] = ()) -> None:
+    """Draw each column against ``at``."""
+    at = pd.Series(at)
+    drawn = [
+        ax.plot(_x(at), column, lw=1.5 if names else 1.0, color=style(i)["color"])[0]
+        for i, column in enumerate(columns.T)
+    ]
+    legend(ax, list(zip(drawn, names, strict=False)))
+    label(ax, _axis_name(at, x), y)
+
+
+def transfer(ax: Any, values: Floats) -> None:
+    """Draw a smoother's eigenvalues."""
+    ax.plot(np.arange(1, len(values) + 1), values, "o-", ms=4, lw=1, color=style(0)["color"])
+    ax.xaxis.get_major_locator().set_params(integer=True)
+    label(ax, "component", "share kept")
+
+
+def criterion(ax: Any, profile: pd.DataFrame, marked: Sequence[float]) -> None:
+    """Draw the first criterion against the degrees of freedom, and mark some of them."""
+    from matplotlib.ticker import NullFormatter, ScalarFormatter
+
+    name = profile.columns[2]
+    ax.plot(profile["edf"], profile[name], color=GREY)
+    for i, edf in enumerate(marked):
+        ax.axvline(edf, lw=1.2, **style(i))
+    ax.set_xscale("log")
+    ax.set_xticks(
+        [t for t in (1, 2, 5, 10, 20, 50, 100, 200, 500) if t <= 1.1 * profile["edf"].max()]
+    )
+    ax.xaxis.set_major_formatter(ScalarFormatter())
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    label(ax, "effective degrees of freedom", f"{name.upper()} criterion (lower is better)")
+
+
+def brief(value: Any) -> str:
+    """Write a place on an axis briefly."""
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d}" if value == value.normalize() else f"{value:%Y-%m-%d %H:%M}"
+    return number(value)
+
+
+def _named(table: pd.DataFrame, name: str) -> str:
+    """Find a user's column, which has an underscore if a result took its name."""
+    return f"{name}_" if f"{name}_" in table and name in table else name
+
+
+def _split(table: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.DataFrame]:
+    if not by:
+        return {"": table}
+    groups = table.groupby(list(by), sort=False, observed=True)
+    return {", ".join(map(str, key)): part for key, part in groups}
+
+
+def _x(column: "pd.Series[Any]") -> Any:
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.dt.tz_localize(None).to_numpy()
+    if column.dtype.kind == "m":
+        return column.to_numpy() / np.timedelta64(1, "h")
+    return column.to_numpy() if column.dtype.kind in "fiuM" else [plain(v) for v in column]
+
+
+def _axis_name(column: "pd.Series[Any]", name: str) -> str:
+    return f"{name} (hours)" if column.dtype.kind == "m" else name

@@ -1,0 +1,1 @@
+"""Choose the amount of smoothing, and say how uncertain the result is."""

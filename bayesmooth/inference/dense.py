@@ -1,0 +1,144 @@
+"""The fit of a model whose coefficients form one dense block."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmooth.inference.averaging import averaged
+from bayesmooth.inference.layout import Layout
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.search import Record
+from bayesmooth.inference.selection import by_reml, estimated, score
+from bayesmooth.inference.significance import likelihood_ratio
+from bayesmooth.inference.solution import Estimate, Spread, criterion_of, prior_variance
+from bayesmooth.inference.validation import Along, by_validation
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.covariance import Root
+from bayesmooth.solvers.dense import Problem, Solved
+from bayesmooth.solvers.products import Reduced
+from bayesmooth.terms.model import Model
+
+
+def fit_dense(model: Model, observations: Observations, reduced: Reduced) -> DenseSolution:
+    """Choose each λ by REML, unless the options fix it."""
+    layout = Layout.of(model, reduced)
+    scale = Scale(observations.n, len(layout.labels))
+    problem = Problem.of(reduced, layout.fixed, layout.wiggles)
+    solved, record = by_reml(problem, scale, model.penalties)
+    return DenseSolution(model, observations, reduced, layout, scale, solved, record)
+
+
+@dataclass(frozen=True)
+class DenseSolution:
+    """A dense model, factored at its chosen λ."""
+
+    model: Model
+    observations: Observations
+    reduced: Reduced
+    layout: Layout
+    scale: Scale
+    solved: Solved
+    record: Record
+    rivals: tuple[tuple[float, Model], ...] = ()  # other length scales, with their probabilities
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        solved, coordinates = self.solved, self.solved.problem.coordinates
+        coefficients = coordinates.transform @ solved.mean
+        coefficients[:1] += self.observations.offset(self.model)
+        edf = self.scale.nullity + float(solved.edf.sum())
+        lam = np.where(solved.lam >= coordinates.infinite, np.inf, solved.lam)
+        for j, penalty in enumerate(self.model.penalties):
+            if penalty.smooth.options.lam is not None:
+                lam[j] = penalty.smooth.options.lam
+        return Estimate(
+            model=self.model,
+            observations=self.observations,
+            coefficients=coefficients,
+            sigma=self.scale.sigma(solved.rss, edf),
+            edf=edf,
+            lam=lam,
+            curve_edf=self.layout.free(len(lam)) + solved.edf,
+            score=score(solved, self.scale),
+            record=self.record,
+        ).with_boundaries()
+
+    def validated(self, select: str) -> DenseSolution:
+        """Choose λ afresh by ``"gcv"`` or ``"cv"``."""
+        found = by_validation(self.solved, select, self.scale, self.model, self.observations)
+        return replace(self, solved=found[0], record=found[1])
+
+    def spread(self, *, conditional: bool) -> Spread:
+        """Its uncertainty, with or without that of λ and σ."""
+        held = conditional or criterion_of(self.model) != "reml"
+        return self._conditional if held else self._averaged
+
+    def inverse(self, weights: Floats) -> Root:
+        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+        reduced = replace(self.observations, weights=weights).reduce(self.model)
+        problem = Problem.of(reduced, self.layout.fixed, self.layout.wiggles)
+        return Root(problem.coordinates.transform @ problem.solve(self.solved.lam).root)
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom along one λ."""
+        along = Along(self.solved, curve, self.scale, self.model, self.observations)
+        path = Path(along.conditional.spectrum, self.scale)
+        low, high = path.solver.bounds
+        log_lam = np.linspace(low + 17, high - 6, 81) if path.solver.rank else np.zeros(0)
+        here = path.score(np.log(np.maximum(self.solved.lam[[curve]], 1e-300)))
+        return {
+            "lam": np.exp(log_lam),
+            "edf": along.sums(log_lam)[1],
+            "reml": path.score(log_lam) - here + self.estimate.score,
+            "gcv": along.gcv(log_lam),
+            "cv": along.cv(log_lam),
+        }
+
+    def retuned(self, lam: float, curve: int) -> DenseSolution:
+        """The same fit with another λ for one curve."""
+        changed = np.where(np.arange(len(self.solved.lam)) == curve, lam, self.solved.lam)
+        return replace(self, solved=self.solved.problem.solve(changed))
+
+    def dense(self, *, exact: bool) -> DenseSolution:
+        """The same fit in dense form."""
+        return self
+
+    def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
+        """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
+        solved, conditional = self.solved, self.solved.conditional(curve)
+        coordinates = solved.problem.coordinates
+        tested = coordinates.to_fixed[(self.layout.owner == curve) & whole]
+        # Those coefficients, and their covariance, given that the wiggles are zero.
+        removal = tested @ conditional.response @ conditional.spectrum.vectors.T
+        block = coordinates.blocks[curve]
+        mean = tested @ solved.mean - removal @ solved.mean[block]
+        root = tested @ solved.root - removal @ solved.root[block]
+        explained = float(np.sum(np.linalg.lstsq(root, mean, rcond=None)[0] ** 2))
+        return likelihood_ratio(conditional.spectrum, self.scale, explained, len(tested))
+
+    @cached_property
+    def _conditional(self) -> Spread:
+        sigma = self.estimate.sigma
+        root = self.solved.problem.coordinates.transform @ self.solved.root
+        return Spread(Root(sigma * root), sigma**2, prior_variance(sigma**2, self.estimate.lam))
+
+    @cached_property
+    def _averaged(self) -> Spread:
+        root, noise, prior = self._moments()
+        if self.rivals:
+            parts = []
+            for probability, model in self.rivals:
+                rival = fit_dense(model, self.observations, self.reduced)
+                shift = rival.estimate.coefficients - self.estimate.coefficients
+                parts.append(np.sqrt(probability) * np.column_stack([rival._moments()[0], shift]))
+            root = np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r"))
+        return Spread(Root(root), noise, prior, np.inf if self.scale.known else self.scale.dof)
+
+    def _moments(self) -> tuple[Floats, float, Floats]:
+        root, noise, prior = averaged(self.solved, self.scale, estimated(self.model.penalties))
+        return self.solved.problem.coordinates.transform @ root, noise, prior

@@ -1,0 +1,159 @@
+"""The fit of the smoothing spline with a knot at every x."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.knots import quantiles
+from bayesmooth.bases.piecewise import Intervals
+from bayesmooth.bases.spline import integral_spline
+from bayesmooth.inference.dense import DenseSolution, fit_dense
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.search import Record
+from bayesmooth.inference.selection import choose
+from bayesmooth.inference.solution import Estimate, Spread, criterion_of, prior_variance
+from bayesmooth.inference.validation import left_out
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.solvers.chain import Chain
+from bayesmooth.solvers.chain_covariance import ChainCovariance, Component
+from bayesmooth.terms.model import Model
+
+NODES = 16
+COARSE = 100  # knots of the basis that stands in for tests
+
+
+def fit_exact(model: Model, observations: Observations, x: Covariate) -> ExactSolution:
+    """Gather the rows at their knots, and choose λ."""
+    knots, precision = x.distinct, observations.precision
+    knot = Intervals(knots).locate(x.values) - 1 + (x.values == knots[-1])
+    weights = np.bincount(knot, precision)
+    # The straight line is taken out first, so that a steep trend costs no accuracy.
+    level = float(precision @ observations.y / weights.sum())
+    place = (knots - knots[0]) / (knots[-1] - knots[0])
+    place -= weights @ place / weights.sum()
+    slope = (precision * place[knot]) @ (observations.y - level) / (weights @ place**2)
+    rest = observations.y - level - slope * place[knot]
+    means = np.bincount(knot, precision * rest) / weights
+    rest -= means[knot]
+    chain = Chain.of(knots, weights, means, max(precision @ rest**2, observations.floor))
+    line = np.column_stack([slope * place, np.full(len(knots), slope), np.zeros(len(knots))])
+    path = Path(chain, Scale(observations.n, 2), step=1.5)
+    solution = ExactSolution(model, observations, x, chain, path, knot, rest, level, line, 0.0)
+    select = criterion_of(model)
+    if select in ("gcv", "cv"):
+        return replace(solution, lam=path.best(getattr(solution, select)))
+    return replace(solution, lam=choose(model.penalties[0], path))
+
+
+@dataclass(frozen=True)
+class ExactSolution:
+    """The chain at its chosen λ."""
+
+    model: Model
+    observations: Observations
+    x: Covariate
+    chain: Chain
+    path: Path
+    knot: Ints  # of each row
+    rest: Floats  # each row's distance from its knot's mean
+    level: float
+    line: Floats  # (m, 3) the states of the least-squares line, less its level
+    lam: float
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        states, log_lam = self.chain.solve(self.lam), np.log([self.lam])
+        rss, wiggles = (float(value[0]) for value in self.chain.residual(log_lam))
+        given = self.model.smooths[0].options.lam
+        score = float(self.path.score(log_lam)[0])
+        return Estimate(
+            model=self.model,
+            observations=self.observations,
+            coefficients=np.append(self.level, states.mean + self.line),
+            sigma=self.path.scale.sigma(rss, 2 + wiggles),
+            edf=2 + wiggles,
+            lam=np.array([given or (self.lam if self.lam < self.chain.infinite else np.inf)]),
+            curve_edf=np.array([1 + wiggles]),
+            score=score,
+            record=Record("global search", scores=(score,)),
+        ).with_boundaries()
+
+    def gcv(self, log_lam: Floats) -> Floats:
+        """Generalised cross-validation."""
+        rss, wiggles = self.chain.residual(log_lam)
+        return self.path.scale.gcv(rss, 2 + wiggles)
+
+    def cv(self, log_lam: Floats) -> Floats:
+        """The weighted mean square of the leave-one-out errors."""
+        weights, out = self.observations.precision, np.empty(len(log_lam))
+        for i, lam in enumerate(np.exp(log_lam)):
+            states = self.chain.solve(lam)
+            residuals = self.rest + (self.chain.means - states.mean[:, 0])[self.knot]
+            out[i] = left_out(
+                np.sqrt(weights) * residuals, weights * states.covariance[self.knot, 0]
+            )
+        return out / len(weights)
+
+    def spread(self, *, conditional: bool) -> Spread:
+        """Its uncertainty, with or without that of λ and σ."""
+        if not conditional and criterion_of(self.model) == "reml":
+            return self._averaged
+        variance = self.estimate.sigma**2
+        covariance = ChainCovariance(self.chain, self.lam, (Component(1.0, self.lam, variance),))
+        return Spread(covariance, variance, prior_variance(variance, self.estimate.lam))
+
+    def inverse(self, weights: Floats) -> ChainCovariance:
+        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+        chain = replace(self.chain, weights=np.bincount(self.knot, weights))
+        return ChainCovariance(chain, self.lam, (Component(1.0, self.lam, 1.0),))
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom along λ."""
+        low, high = self.chain.bounds
+        log_lam = np.linspace(low + 18, high - 6, 61)
+        rss, wiggles = self.chain.residual(log_lam)
+        return {
+            "lam": np.exp(log_lam),
+            "edf": 2 + wiggles,
+            "reml": self.path.score(log_lam),
+            "gcv": self.path.scale.gcv(rss, 2 + wiggles),
+            "cv": self.cv(log_lam),
+        }
+
+    def retuned(self, lam: float, curve: int) -> ExactSolution:
+        """The same fit with another λ."""
+        return replace(self, lam=lam)
+
+    def dense(self, *, exact: bool) -> DenseSolution:
+        """The same fit in dense form; unless ``exact``, a coarser basis may stand in."""
+        smooth, knots = self.model.smooths[0], self.x.distinct
+        if exact:
+            basis = smooth.options.build(self.x, len(knots))
+        else:
+            count = min(len(knots), max(COARSE, min(int(2 * self.estimate.edf), 500)))
+            basis = integral_spline(quantiles(knots, count), 2, natural=True)
+        options = smooth.options.changed(select=None, df=None, lam=self.lam)
+        model = self.model.with_smooth(0, options=options, basis=basis)
+        return fit_dense(model, self.observations, self.observations.reduce(model))
+
+    @cached_property
+    def _averaged(self) -> Spread:
+        scale = self.path.scale
+        log_lam, weights = np.array([[np.log(self.lam)], [1.0]])
+        if self.chain.rank:
+            log_lam, weights = self.path.posterior(NODES)
+        variances = scale.variance(self.chain.likelihood(log_lam)[0])
+        held = weights > 1e-4
+        parts = zip(
+            weights[held] / weights[held].sum(), np.exp(log_lam[held]), variances[held], strict=True
+        )
+        covariance = ChainCovariance(self.chain, self.lam, tuple(Component(*p) for p in parts))
+        prior = np.array([weights @ (variances * np.exp(-log_lam))])
+        dof = np.inf if scale.known else scale.dof
+        return Spread(covariance, float(weights @ variances), prior, dof)

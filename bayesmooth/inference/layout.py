@@ -1,0 +1,91 @@
+"""Split a model's coefficients into those that are free and those that are penalised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.solvers.products import Reduced
+from bayesmooth.terms.model import Model, Penalty
+
+ALIASED = 1e-7  # a column is dropped if no more than this share of it is new
+
+
+@dataclass(frozen=True)
+class Layout:
+    """θ = fixed·β + Σ wiggle·u, with the curves centred and aliased columns dropped."""
+
+    fixed: Floats  # (size, p₀)
+    labels: tuple[str, ...]  # of the fixed columns
+    owner: Ints  # the curve that each fixed column belongs to, or −1
+    wiggles: tuple[tuple[slice, Floats], ...]
+
+    @classmethod
+    def of(cls, model: Model, reduced: Reduced) -> Layout:
+        """Keep each unpenalised column that the earlier ones do not span."""
+        candidates: list[tuple[str, int, slice, Floats]] = []
+        for term, start in zip(model.parametric, model.starts, strict=False):
+            place = slice(start, start + term.size)
+            pairs = zip(term.labels, term.fixed.T, strict=True)
+            candidates += [(label, -1, place, column) for label, column in pairs]
+        wiggles = []
+        required: list[int] = []
+        for j, penalty in enumerate(model.penalties):
+            null, wiggle = _centred(penalty, reduced, keep_level=not model.has_intercept)
+            if penalty.smooth.options.lam == 0:
+                required += range(first := len(candidates) + null.shape[1], first + wiggle.shape[1])
+                null, wiggle = np.hstack([null, np.linalg.qr(wiggle)[0]]), wiggle[:, :0]
+            for i, column in enumerate(null.T):
+                candidates.append((f"{penalty.name}.{i + 1}", j, penalty.columns, column))
+            wiggles.append((penalty.columns, wiggle))
+
+        fixed = np.zeros((model.size, len(candidates)))
+        for i, (_, _, place, column) in enumerate(candidates):
+            fixed[place, i] = column
+        kept = _independent(reduced.root @ fixed, centre=model.has_intercept)
+        if lost := sorted(set(required) - set(kept)):
+            name = model.penalties[candidates[lost[0]][1]].name
+            raise InputError(
+                f"With lam=0 the data do not determine {name}: it has too many basis functions "
+                "for its distinct x. Use fewer, or leave lam out."
+            )
+        labels = tuple(candidates[i][0] for i in kept)
+        owner = np.array([candidates[i][1] for i in kept], dtype=np.intp)
+        return cls(fixed[:, kept], labels, owner, tuple(wiggles))
+
+    def free(self, curves: int) -> Ints:
+        """Count each curve's unpenalised columns."""
+        return np.bincount(self.owner[self.owner >= 0], minlength=curves)
+
+
+def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[Floats, Floats]:
+    """Shift a curve's functions to average zero over its rows, unless it multiplies a column."""
+    basis = penalty.smooth.basis
+    if penalty.smooth.multiplier is not None:
+        return basis.null, basis.wiggle
+    root, constant = reduced.root[:, penalty.columns], basis.null[:, :1]
+    ones = root @ constant[:, 0]
+    mean = ones @ root / (ones @ ones)
+    null, wiggle = (part - constant * (mean @ part) for part in (basis.null[:, 1:], basis.wiggle))
+    return np.hstack([null, constant]) if keep_level else null, wiggle
+
+
+def _independent(columns: Floats, *, centre: bool) -> list[int]:
+    """Gram-Schmidt in order. With ``centre``, size is judged about the first column."""
+    found = np.empty((min(columns.shape), len(columns)))
+    kept: list[int] = []
+    for i, column in enumerate(columns.T):
+        size = whole = np.linalg.norm(column)
+        if centre and kept:
+            size = np.linalg.norm(column - found[0] * (found[0] @ column))
+        span = found[: len(kept)]
+        for _ in range(2):
+            column = column - (span @ column) @ span
+        new = np.linalg.norm(column)
+        if new > ALIASED * size + 1e-13 * whole and len(kept) < len(found):
+            found[len(kept)] = column / new
+            kept.append(i)
+    return kept

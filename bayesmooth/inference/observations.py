@@ -1,0 +1,73 @@
+"""The rows of a fit, and the one pass that reduces them to cross-products."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmooth.numerics.arrays import CHUNK, Floats, chunks
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.numerics.threads import in_parallel
+from bayesmooth.solvers.products import Reduced
+from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.model import Model
+
+ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Complete rows with positive weights."""
+
+    frame: Frame
+    y: Floats
+    weights: Floats | None = None
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.frame.n
+
+    @property
+    def precision(self) -> Floats:
+        """The weights, which are 1 where none were given."""
+        return np.ones(self.n) if self.weights is None else self.weights
+
+    @cached_property
+    def floor(self) -> float:
+        """The least sum of squares that a fit may claim, so that exact data keep a finite score."""
+        size = max(float(self.y.max()), -float(self.y.min())) or 1.0
+        total = self.n if self.weights is None else float(self.weights.sum())
+        return total * (ROUNDING * size) ** 2
+
+    def offset(self, model: Model) -> float:
+        """What is taken from y before the algebra and given back to the intercept."""
+        return float(self.y.mean()) if model.has_intercept else 0.0
+
+    def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
+        """Return some rows of R^(−½)·[B response]."""
+        last = Rows.from_dense(response[None, part])
+        rows = Rows.side_by_side([*model.blocks(self.frame[part]), last])
+        return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
+
+    def gram(self, model: Model, response: Floats) -> Floats:
+        """Return [B response]'R⁻¹[B response]."""
+        total = np.zeros((model.size + 1, model.size + 1))
+        parts = chunks(self.n, max(CHUNK, model.size**2 // 20))
+        for half in in_parallel(lambda p: self.whitened(model, response, p).half_gram(), parts):
+            total += half
+        return total + total.T
+
+    def reduce(self, model: Model) -> Reduced:
+        """Reduce the rows, with y less its offset."""
+        response = self.y - self.offset(model)
+        gram = self.gram(model, response)
+        reduced = Reduced.from_gram(gram)
+        if reduced.rss < 1e-6 * gram[-1, -1] and len(reduced.z) < self.n:
+            # The residual sum of squares was a difference of near equals: sum it afresh.
+            pilot = reduced.solution
+            rest = response - model.evaluate(self.frame, pilot)
+            reduced = Reduced.from_gram(self.gram(model, rest)).plus(pilot)
+        return replace(reduced, rss=max(reduced.rss * (len(reduced.z) < self.n), self.floor))

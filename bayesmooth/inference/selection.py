@@ -1,0 +1,114 @@
+"""Choose every λ of a dense problem."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.search import Record, newton
+from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.solvers.dense import Problem, Solved
+from bayesmooth.terms.model import Penalty
+
+SWEEPS = 30
+
+
+def estimated(penalties: Sequence[Penalty]) -> Bools:
+    """Mark the curves whose λ neither ``lam`` nor ``df`` fixes."""
+    options = [penalty.smooth.options for penalty in penalties]
+    return np.array([o.lam is None and o.df is None for o in options], dtype=bool)
+
+
+def choose(penalty: Penalty, path: Path) -> float:
+    """Give the λ that a curve's options ask for, on its own path."""
+    options = penalty.smooth.options
+    if options.df is not None:
+        return path.with_df(options.df, penalty.smooth.basis.null.shape[1])
+    return path.best() if options.lam is None else min(options.lam, path.solver.infinite)
+
+
+def by_reml(problem: Problem, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, Record]:
+    """Alternate Newton's method with a global search along each λ, which escapes local optima."""
+    spectra = problem.coordinates.spectra
+    lam = np.array([choose(p, Path(s, scale)) for p, s in zip(penalties, spectra, strict=True)])
+    if len(penalties) < 2:
+        solved = problem.solve(lam)
+        return solved, Record("global search", scores=(score(solved, scale),))
+    free = estimated(penalties)
+    low, high = newton_bounds(problem)
+    lam = np.where(free, np.exp(np.clip(np.log(lam + 1e-300), low + 20, high - 4)), lam)
+    scores: tuple[float, ...] = ()
+    for _ in range(SWEEPS):
+        moving = free & (lam < np.exp(high))
+        lam, record = _descend(problem, scale, lam, moving)
+        scores += record.scores
+        solved, moved = sweep(problem.solve(lam), scale, penalties)
+        lam = solved.lam
+        if not moved:
+            break
+    return solved, replace(record, scores=scores, converged=record.converged and not moved)
+
+
+def score(solved: Solved, scale: Scale) -> float:
+    """The REML criterion."""
+    return float(scale.score(solved.deviance, solved.logdet))
+
+
+def newton_bounds(problem: Problem) -> tuple[Floats, Floats]:
+    """Give the range of each log λ. At the top, a curve has a hundredth of a wiggle left."""
+    low, high = np.array([s.bounds for s in problem.coordinates.spectra]).reshape(-1, 2).T
+    return low, np.where(low < high, high - 7, high)
+
+
+def sweep(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, bool]:
+    """Search along each λ in turn, and say whether that gained anything."""
+    moved, problem = False, solved.problem
+    top = np.exp(newton_bounds(problem)[1])
+    for j, penalty in enumerate(penalties):
+        options, infinite = penalty.smooth.options, problem.coordinates.spectra[j].infinite
+        if options.lam is not None:
+            continue
+        path = Path(solved.conditional(j).spectrum, scale)
+        lam = solved.lam.copy()
+        best = choose(penalty, path)
+        lam[j] = infinite if best >= path.solver.infinite else best
+        before, after = np.log([solved.lam[j], lam[j]])
+        if options.df is not None:
+            gained = abs(after - before) > 1e-7
+        else:
+            gained = -np.diff(path.score(np.array([before, after])))[0] > 1e-6
+        if gained or (lam[j] >= top[j] and abs(after - before) > 1e-3):
+            with suppress(np.linalg.LinAlgError):
+                solved, moved = problem.solve(lam), moved or bool(gained)
+    return solved, moved
+
+
+def _descend(problem: Problem, scale: Scale, lam: Floats, moving: Bools) -> tuple[Floats, Record]:
+    def filled(log_lam: Floats) -> Floats:
+        full = lam.copy()
+        full[moving] = np.exp(log_lam)
+        return full
+
+    def objective(log_lam: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+        solved = problem.solve(filled(log_lam))
+
+        def derivatives() -> tuple[Floats, Floats]:
+            gradient, hessian = score_derivatives(solved, scale)
+            return gradient[moving], hessian[np.ix_(moving, moving)]
+
+        return score(solved, scale), derivatives
+
+    low, high = newton_bounds(problem)
+    found, record = newton(objective, np.log(lam[moving]), low[moving], high[moving])
+    return filled(found), record
+
+
+def score_derivatives(solved: Solved, scale: Scale) -> tuple[Floats, Floats]:
+    """The exact gradient and Hessian of the REML criterion in log λ."""
+    (rise, bend), (shrink, curvature) = solved.derivatives()
+    first, second = scale.slopes(solved.deviance)
+    return first * rise + shrink, first * bend + second * np.outer(rise, rise) + curvature

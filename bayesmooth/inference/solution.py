@@ -1,0 +1,90 @@
+"""What every solver's fit offers to the layers above."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.search import Record
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.covariance import Covariance
+from bayesmooth.terms.model import Model
+
+if TYPE_CHECKING:
+    from bayesmooth.inference.dense import DenseSolution
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A model at its chosen smoothing."""
+
+    model: Model
+    observations: Observations
+    coefficients: Floats  # (model.size,)
+    sigma: float
+    edf: float
+    lam: Floats  # for each curve
+    curve_edf: Floats
+    score: float  # the REML criterion
+    record: Record
+
+    def with_boundaries(self) -> Estimate:
+        """Name, in the record, the curves whose λ is infinite."""
+        pairs = zip(self.model.penalties, self.lam, strict=True)
+        straight = tuple(penalty.name for penalty, lam in pairs if lam == np.inf)
+        return replace(self, record=replace(self.record, boundary=straight + self.record.boundary))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Second moments about the estimate."""
+
+    covariance: Covariance
+    noise: float  # σ²
+    prior: Floats  # σ²/λ for each curve, which sets the drift beyond the data
+    dof: float = np.inf  # of Student's t
+
+
+class Solution(Protocol):
+    """A fitted penalised model."""
+
+    @property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+
+    def spread(self, *, conditional: bool) -> Spread:
+        """Its uncertainty, with or without that of λ and σ."""
+
+    def inverse(self, weights: Floats) -> Covariance:
+        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom along one λ."""
+
+    def retuned(self, lam: float, curve: int) -> Solution:
+        """The same fit with another λ for one curve."""
+
+    def dense(self, *, exact: bool) -> DenseSolution:
+        """The same fit in dense form; unless ``exact``, a coarser basis may stand in."""
+
+
+def criterion_of(model: Model) -> str | None:
+    """Name the criterion that chooses λ; None if every λ is fixed."""
+    options = [smooth.options for smooth in model.smooths]
+    chosen = {o.select for o in options if o.select is not None}
+    if len(chosen) > 1:
+        raise InputError(
+            f"The smooths ask for select={sorted(chosen)}: one criterion fits them all."
+        )
+    if options and all(o.lam is not None or o.df is not None for o in options):
+        return None
+    return chosen.pop() if chosen else "reml"
+
+
+def prior_variance(variance: float, lam: Floats) -> Floats:
+    """σ²/λ. An unpenalised curve has no prior, and so no drift."""
+    return np.divide(variance, lam, out=np.zeros(len(lam)), where=lam > 0)

@@ -1,0 +1,1 @@
+"""Check, align and encode what users pass in. The only layer that validates data."""

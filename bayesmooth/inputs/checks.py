@@ -1,0 +1,67 @@
+"""Checks on single arguments, and the stated limits of size."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.inputs.errors import InputError, show, unknown
+
+MAX_K = 2_000  # basis functions in one curve
+MAX_COEFFICIENTS = 5_000  # coefficients that are solved together in one dense block
+MAX_CELLS = 100_000_000  # entries of one dense result: 800 MB
+
+
+def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
+    """Require a whole number within limits."""
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not is_whole or not least <= value <= most:
+        span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+        raise InputError(f"{name}={show(value)} is not allowed: give a whole number {span}.")
+    return int(value)
+
+
+def number(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
+    """Require a positive, finite number, or also zero or infinity."""
+    given = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (0 < given < math.inf or (zero and given == 0) or (infinite and given == math.inf)):
+        kind = "a number of at least 0" if zero else "a positive number"
+        raise InputError(f"{name}={show(value)} is not allowed: give {kind}.")
+    return given
+
+
+def probability(name: str, value: Any) -> float:
+    """Require a number strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(
+            f"{name}={show(value)} is not allowed: give a number between 0 and 1, such as 0.95."
+        )
+    return float(value)
+
+
+def choice(name: str, value: Any, known: Collection[str]) -> str:
+    """Require one of a few names."""
+    if not isinstance(value, str) or value not in known:
+        raise unknown(name, value, known)
+    return value
+
+
+def generator(seed: Any) -> np.random.Generator:
+    """Turn a seed into a random generator."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"seed={show(seed)} is not allowed: give a whole number of at least 0, or a Generator."
+        ) from None
+
+
+def cells(what: str, rows: int, columns: int, remedy: str) -> None:
+    """Refuse a dense result that is too large, before it is allocated."""
+    if rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{what} would have {rows:,} × {columns:,} entries, and the limit is "
+            f"{MAX_CELLS:,}. {remedy}"
+        )

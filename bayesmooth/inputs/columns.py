@@ -1,0 +1,109 @@
+"""Turn any array-like into one column type: a private ``pandas.Index``."""
+
+import datetime as dt
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inputs.errors import InputError, show
+
+# Numbers, dates, durations or labels (a CategoricalIndex).
+Column: TypeAlias = "pd.Index[Any]"
+
+
+def read_column(name: str, values: Any) -> Column:
+    """Copy one column, so that later changes to the caller's array cannot reach the fit."""
+    try:
+        return _narrowed(pd.Index(_one_dimensional(name, values), copy=True, tupleize_cols=False))
+    except InputError:
+        raise
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(
+            f"{name} cannot be read as one column of numbers, dates or labels: {error}"
+        ) from None
+
+
+def is_labels(column: Column) -> bool:
+    """Whether a column holds text or categories."""
+    return isinstance(column, pd.CategoricalIndex)
+
+
+def library(values: Any) -> str:
+    """Name the package that an object comes from, without importing any."""
+    return type(values).__module__.partition(".")[0]
+
+
+def _one_dimensional(name: str, values: Any) -> Any:
+    if values is None or isinstance(values, Mapping | set | frozenset):
+        raise InputError(f"{name} is {show(values)}: give a list, an array or a column.")
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return values
+    if library(values) == "pyarrow" and hasattr(values, "type"):
+        return values.to_pandas(integer_object_nulls=True)
+    if library(values) == "polars" and hasattr(values, "dtype"):
+        return _from_polars(values)
+    if isinstance(values, Iterator):
+        values = list(values)
+    array = np.asanyarray(values)
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        array = np.asarray(values, dtype=object)  # NumPy would spell a NaN among text as "nan"
+    if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
+        raise InputError(f"{name} has shape {array.shape}: give one column.")
+    if array.dtype.kind == "f":
+        array = array.astype(np.float64, copy=False)
+    flat = np.asarray(array).reshape(-1)
+    if np.ma.is_masked(array):
+        return pd.Series(flat).mask(np.ma.getmaskarray(array).reshape(-1))
+    return flat
+
+
+def _from_polars(series: Any) -> Any:
+    kind = type(series.dtype).__name__
+    if kind in ("String", "Categorical", "Enum"):
+        text = series.cast(str)
+        labels = series.dtype.categories if kind == "Enum" else text.drop_nulls().unique().sort()
+        codes = text.replace_strict(labels, range(len(labels)), default=-1, return_dtype=int)
+        return pd.Categorical.from_codes(codes.to_numpy(), labels.to_list())
+    if series.dtype.is_integer() and series.null_count():
+        return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
+    zone = getattr(series.dtype, "time_zone", None)
+    array = series.to_numpy()
+    return pd.DatetimeIndex(array, tz="UTC").tz_convert(zone) if zone else array
+
+
+def _narrowed(column: Column) -> Column:
+    """Give a column the type that its values have, whatever its container said."""
+    column.name = None
+    if column.dtype.kind == "c":
+        raise TypeError("it holds complex numbers")
+    if isinstance(column, pd.PeriodIndex):
+        return column.to_timestamp()
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return read_column("it", column.array.__arrow_array__())
+    if column.dtype.kind in "fiubMm" or is_labels(column):
+        return column
+    kind = pd.api.types.infer_dtype(column, skipna=True)
+    if kind != "string":
+        missing = column.isna()
+        kind = pd.api.types.infer_dtype(column[~missing])
+        plain: Any = np.where(missing, np.array(None), column.to_numpy(dtype=object))
+        if kind in ("empty", "floating", "mixed-integer-float", "decimal"):
+            return pd.Index(plain.astype(np.float64))
+        if kind in ("integer", "boolean"):
+            return pd.Index(pd.array(plain))
+        if kind in ("date", "datetime", "datetime64"):
+            zones = {str(getattr(value, "tzinfo", None)) for value in plain[~missing]}
+            return pd.Index(pd.to_datetime(plain, utc=len(zones) > 1 and "None" not in zones))
+        if kind in ("timedelta", "timedelta64"):
+            return pd.Index(pd.to_timedelta(plain))
+        if kind == "time":
+            return pd.TimedeltaIndex([time and _since_midnight(time) for time in plain])
+    return pd.CategoricalIndex(column)
+
+
+def _since_midnight(time: dt.time) -> dt.timedelta:
+    return dt.datetime.combine(dt.date.min, time.replace(tzinfo=None)) - dt.datetime.min

@@ -1,0 +1,1 @@
+"""Array types and the sparse row format that every other layer shares."""

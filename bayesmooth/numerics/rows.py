@@ -1,0 +1,144 @@
+"""A design matrix with the same few entries in every row."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
+from bayesmooth.numerics.jit import compiled
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An (n, size) matrix whose row i holds ``value[:, i]`` in columns ``index[:, i]``.
+
+    Entries that name the same column add up, so a sum of matrices is a concatenation.
+    """
+
+    index: Ints  # (width, n), int32
+    value: Floats  # (width, n)
+    size: int
+
+    @classmethod
+    def from_dense(cls, columns: Floats) -> Rows:
+        """Wrap a (size, n) array that has one basis function in each row."""
+        size, n = columns.shape
+        index = np.repeat(np.arange(size, dtype=np.int32), n).reshape(size, n)
+        return cls(index, np.ascontiguousarray(columns), size)
+
+    @classmethod
+    def side_by_side(cls, blocks: Sequence[Rows]) -> Rows:
+        """Join matrices with the same number of rows, left to right."""
+        value = np.concatenate([block.value for block in blocks])
+        index = np.empty(value.shape, dtype=np.int32)
+        entry = offset = 0
+        for block in blocks:
+            np.add(block.index, offset, out=index[entry : entry + block.width])
+            entry += block.width
+            offset += block.size
+        return cls(index, value, offset)
+
+    @property
+    def width(self) -> int:
+        """The number of entries in each row."""
+        return int(self.value.shape[0])
+
+    def __len__(self) -> int:
+        return int(self.value.shape[1])
+
+    def __getitem__(self, rows: slice | Ints) -> Rows:
+        index, value = self.index[:, rows], self.value[:, rows]
+        return Rows(np.ascontiguousarray(index), np.ascontiguousarray(value), self.size)
+
+    def __sub__(self, other: Rows) -> Rows:
+        index = np.concatenate([self.index, other.index])
+        return Rows(index, np.concatenate([self.value, -other.value]), self.size)
+
+    def __matmul__(self, right: Floats) -> Floats:
+        if right.ndim == 1:
+            return np.einsum("ai,ai->i", self.value, right.take(self.index))  # type: ignore[no-any-return]
+        out = np.zeros((len(self), right.shape[1]))
+        _multiply(self.index, self.value, np.ascontiguousarray(right), out)
+        return out
+
+    def scaled(self, factor: Floats | float) -> Rows:
+        """Multiply each row by a number."""
+        return replace(self, value=self.value * factor)
+
+    def half_gram(self) -> Floats:
+        """Return H, where B'B = H + H'."""
+        half = np.zeros((self.size, self.size))
+        _half_gram(self.index.view(np.uint32), self.value, half)
+        return half
+
+    def squared_norms(self, root: Floats) -> Floats:
+        """Return the diagonal of (B root)(B root)', without holding B root."""
+        out = np.empty(len(self))
+        for part in chunks(len(self), 2**17 // max(root.shape[1], 1)):
+            product = self[part] @ root
+            out[part] = np.einsum("ij,ij->i", product, product)
+        return out
+
+    def quadratic(self, matrix: Floats) -> Floats:
+        """Return the diagonal of B M B'. Its cost does not grow with the size of M."""
+        out = np.empty(len(self))
+        _quadratic(self.index.view(np.uint32), self.value, np.ascontiguousarray(matrix), out)
+        return out
+
+    def sparse(self) -> csr_array:
+        """Convert to SciPy's format."""
+        from scipy.sparse import csr_array
+
+        starts = np.arange(len(self) + 1) * self.width
+        entries = (self.value.T.flatten(), self.index.T.flatten(), starts)
+        matrix = csr_array(entries, shape=(len(self), self.size))
+        matrix.sum_duplicates()
+        return matrix
+
+    def dense(self) -> Floats:
+        """Convert to an (n, size) array."""
+        out = np.zeros((len(self), self.size))
+        np.add.at(out, (np.arange(len(self)), self.index), self.value)
+        return out
+
+
+@compiled
+def _multiply(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
+    for i in range(value.shape[1]):
+        for a in range(value.shape[0]):
+            entry, source = value[a, i], index[a, i]
+            for j in range(right.shape[1]):
+                out[i, j] += entry * right[source, j]
+
+
+@compiled
+def _half_gram(index: Ints, value: Floats, half: Floats) -> None:
+    width, n = value.shape
+    for i in range(np.uint64(n)):  # unsigned, so that no index is checked for being negative
+        for a in range(np.uint64(width)):
+            entry, row = value[a, i], index[a, i]
+            line = half[row]
+            line[row] += 0.5 * entry * entry
+            for b in range(np.uint64(a)):
+                line[index[b, i]] += entry * value[b, i]
+
+
+@compiled
+def _quadratic(index: Ints, value: Floats, matrix: Floats, out: Floats) -> None:
+    width, n = value.shape
+    for i in range(n):
+        total = 0.0
+        for a in range(width):
+            row = index[a, i]
+            inner = 0.5 * value[a, i] * matrix[row, row]
+            for b in range(a):
+                inner += value[b, i] * matrix[row, index[b, i]]
+            total += value[a, i] * inner
+        out[i] = 2.0 * total

@@ -1,0 +1,63 @@
+"""Use the cores for pieces of the rows, and keep BLAS on one thread meanwhile.
+
+The matrices are small, and NumPy and SciPy each bring a pool of threads that spin while the other
+works. Left alone, they make a fit up to twice as slow.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator
+from functools import cached_property
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class _OneThread(ContextDecorator):
+    """The limit is process-wide, so the first to enter sets it and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._depth = 0
+        self._limit: Any = None
+
+    @cached_property
+    def _controller(self) -> Any:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self._limit = self._controller.limit(limits=1)
+            self._depth += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                self._limit.restore_original_limits()
+
+
+one_thread = _OneThread()
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Map in order, on several cores if there are several items. The loops release the GIL."""
+    items = list(items)
+    workers = min(cores(), len(items) // 2, 8)
+    if workers < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        for start in range(0, len(items), 16 * workers):  # so that few results wait in memory
+            yield from pool.map(work, items[start : start + 16 * workers])
+
+
+def cores() -> int:
+    """The number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

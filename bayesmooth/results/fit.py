@@ -1,0 +1,309 @@
+"""The one result class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.display.summary import Summary
+from bayesmooth.inference.search import Record
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.tables import read_columns, read_weights
+from bayesmooth.numerics.arrays import Floats, chunks, frozen
+from bayesmooth.numerics.threads import one_thread
+from bayesmooth.results import bands, tables
+from bayesmooth.results.arguments import Which
+from bayesmooth.results.bands import Kind
+from bayesmooth.results.linear import Linear
+from bayesmooth.results.places import Places, locate, locate_data
+from bayesmooth.results.smoother import Query, Smoother
+from bayesmooth.terms.dataset import Dataset
+
+if TYPE_CHECKING:
+    from bayesmooth.results.mixed import MixedModel
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit:
+    """A fitted curve or model, from any method. It never changes.
+
+    ``at`` is x values, or a frame or dict of columns, in which scalars repeat. Whatever takes
+    ``at`` also takes ``derivative``, ``wrt`` and ``term``.
+    """
+
+    _data: Dataset
+    _smoother: Smoother
+
+    def __repr__(self) -> str:
+        return (
+            f"<Fit {self.formula}: {self.method}, n={self.n:,}, edf={self.edf:.3g}, "
+            f"sigma={self.sigma:.3g}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._data, self._smoother)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    @property
+    def formula(self) -> str:
+        """The model, as a formula."""
+        return self._data.formula
+
+    @property
+    def method(self) -> str:
+        """The name of the method."""
+        return self._smoother.method
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self._data.n
+
+    @property
+    def n_dropped(self) -> int:
+        """The number of rows left out for a missing value."""
+        return self._data.n_dropped
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom: the trace of the smoother matrix."""
+        return self._smoother.edf
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the noise in a row of weight 1."""
+        return self._smoother.sigma
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        """What was chosen. ``smooth(x, y, method, **smoothing)`` gives the same curve."""
+        return self._smoother.smoothing
+
+    @cached_property
+    def fitted(self) -> Floats:
+        """The curve at every row, in the caller's order. Where only y is missing, it is imputed."""
+        return frozen(self.predict())
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """The response less ``fitted``."""
+        return frozen(self._data.response - self.fitted)
+
+    @property
+    def terms(self) -> pd.DataFrame:
+        """One row a curve: ``term``, ``edf``, ``lam``, and the ``p_value`` of its being zero."""
+        return self._terms.copy()
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The parametric coefficients, with 95% intervals."""
+        return tables.coefficients_table(self._smoother.penalised("coefficients"))
+
+    @property
+    def optimizer(self) -> Record:
+        """The record of the search for the smoothing parameters."""
+        return self._smoother.penalised("optimizer").estimate.record
+
+    @cached_property
+    def linear(self) -> Linear:
+        """The fit as ŷ = Sy."""
+        return Linear(self._smoother.operator(), Query(self._data.frame), self._locate)
+
+    def predict(self, at: Any = None, **which: Unpack[Which]) -> Floats:
+        """Return the curve at ``at``; None is the data. An incomplete row gives NaN."""
+        if at is None:
+            places = locate_data(self._data, self._smoother, **_checked(which))
+        else:
+            places = self._locate(at, **which)
+        return places.filled(self._smoother.predict(places.query))
+
+    def band(
+        self,
+        at: Any = None,
+        level: float = 0.95,
+        kind: Kind = "pointwise",
+        *,
+        conditional: bool = False,
+        weights: Any = None,
+        seed: Any = 0,
+        **which: Unpack[Which],
+    ) -> pd.DataFrame:
+        """Return the curve with a band.
+
+        Parameters
+        ----------
+        at
+            None is 200 points along the first smooth's x for each ``by`` level, with other
+            columns at their median or mode.
+        level
+            The probability that the band holds what it should.
+        kind
+            ``"pointwise"`` holds the curve at each point, ``"simultaneous"`` at all the points
+            at once, and ``"prediction"`` holds a new reading.
+        conditional
+            Hold λ and σ at their estimates. By default their uncertainty is included.
+        weights
+            Those of the new readings, for a prediction band; by default, the mean weight.
+        seed
+            For the simulation behind a simultaneous band.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of ``at``, then ``estimate``, ``se``, ``lower``, ``upper`` and
+            ``extrapolated``. Its ``attrs`` give ``kind``, ``level`` and ``interval``.
+        """
+        return self._band(self._locate(at, **which), level, kind, conditional, seed, weights)
+
+    def contrast(
+        self,
+        a: Mapping[str, Any],
+        b: Mapping[str, Any],
+        at: Any = None,
+        level: float = 0.95,
+        kind: Kind = "pointwise",
+        *,
+        conditional: bool = False,
+        seed: Any = 0,
+        **which: Unpack[Which],
+    ) -> pd.DataFrame:
+        """Return the band of curve ``a`` minus curve ``b``, any difference in level included.
+
+        ``a`` and ``b`` give values to columns, as in ``{"diet": "d2"}``. The column ``differs``
+        marks where the band excludes zero.
+        """
+        checks.choice("kind of contrast", kind, bands.KINDS[:2])
+        for side in (a, b):
+            if not isinstance(side, Mapping) or not side:
+                raise InputError("Name each curve of a contrast by a dict, such as {'g': 'a'}.")
+            for name in side:
+                if name not in self._data.columns:
+                    raise unknown("column", name, self._data.columns)
+        if set(a) != set(b):
+            raise InputError(
+                f"a sets {list(a)} and b sets {list(b)}: set the same columns in both."
+            )
+        first, second = (self._locate(at, held=side, **which) for side in (a, b))
+        if not np.array_equal(first.complete, second.complete):
+            raise InputError("A curve of the contrast is named by a missing value.")
+        places = replace(first, query=replace(first.query, minus=second.query.frame))
+        table = self._band(places, level, kind, conditional, seed, None)
+        table["differs"] = (table["lower"] > 0) | (table["upper"] < 0)
+        return table
+
+    @one_thread
+    def draws(
+        self,
+        n: int,
+        at: Any = None,
+        *,
+        seed: Any = None,
+        conditional: bool = False,
+        **which: Unpack[Which],
+    ) -> Floats:
+        """Return ``n`` joint draws of the curve, of shape (n, len(at)). None is the band's grid."""
+        n, rng, places = checks.whole("n", n, 0), checks.generator(seed), self._locate(at, **which)
+        checks.cells("The draws", n, len(places.complete), "Ask for fewer draws or points.")
+        curve = self._smoother.curve(places.query, conditional=conditional)
+        draw = curve.sampler(np.arange(places.query.frame.n))
+        drawn = np.concatenate([draw(part.stop - part.start, rng) for part in chunks(n, 2000)])
+        return places.filled(curve.estimate + drawn)
+
+    def profile(self, term: str | None = None) -> pd.DataFrame:
+        """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
+        return pd.DataFrame(self._smoother.profile(term))
+
+    def basis(self, at: Any = None, **which: Unpack[Which]) -> Floats:
+        """Return the basis functions, of shape (len(at), k). None is the band's grid."""
+        penalised, places = self._smoother.penalised("basis"), self._locate(at, **which)
+        return places.filled(tables.basis_matrix(penalised, places.query).T).T
+
+    def mixed_model(self) -> MixedModel:
+        """Return the fit as y = Xβ + Zu + ε."""
+        from bayesmooth.results.mixed import mixed_model
+
+        return mixed_model(self._smoother.penalised("mixed_model").solution)
+
+    def summary(self) -> Summary:
+        """Return a description that prints as text, and shows as tables in a notebook."""
+        from bayesmooth.results.summarise import summarise
+
+        return summarise(self)
+
+    def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
+        """Draw the fit with Matplotlib, and return the axes (an array, for several panels).
+
+        Parameters
+        ----------
+        kind
+            ``"fit"``, ``"terms"``, ``"basis"``, ``"kernels"``, ``"spectrum"`` or ``"profile"``.
+        ax
+            The axes to draw on, one for each panel, or a figure to fill.
+        **options
+            ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative`` and ``wrt``, where
+            they apply.
+        """
+        from bayesmooth.results.views import plot
+
+        return plot(self, kind, ax, options)
+
+    @cached_property
+    @one_thread
+    def _terms(self) -> pd.DataFrame:
+        return tables.terms_table(self._smoother.penalised("terms"))
+
+    def _locate(
+        self, at: Any, held: Mapping[str, Any] | None = None, **which: Unpack[Which]
+    ) -> Places:
+        return locate(self._data, self._smoother, at, held=held, **_checked(which))
+
+    @one_thread
+    def _band(
+        self, places: Places, level: float, kind: str, conditional: bool, seed: Any, weights: Any
+    ) -> pd.DataFrame:
+        level, query = checks.probability("level", level), places.query
+        curve = self._smoother.curve(query, conditional=conditional)
+        if checks.choice("kind", kind, bands.KINDS) == "prediction":
+            if query.term is not None or query.derivative.order:
+                raise InputError("A prediction band is for new readings: drop term and derivative.")
+            noise = self._smoother.noise(query, conditional=conditional)
+            band = bands.prediction(curve, level, noise / self._new_weights(weights, places))
+        elif weights is not None:
+            raise InputError("weights describe new readings: they need kind='prediction'.")
+        elif kind == "simultaneous":
+            band = bands.simultaneous(
+                curve, level, places.representatives(), checks.generator(seed)
+            )
+        else:
+            band = bands.pointwise(curve, level)
+        beyond = np.zeros(len(places.complete), dtype=bool)
+        beyond[places.complete] = self._smoother.extrapolated(query)
+        numbers = {name: places.filled(values) for name, values in vars(band).items()}
+        table = places.table({**numbers, "extrapolated": beyond})
+        table.attrs = {"kind": kind, "level": level, "interval": self._smoother.interval}
+        return table
+
+    def _new_weights(self, weights: Any, places: Places) -> Floats | float:
+        if weights is None:
+            return 1.0 if self._data.weights is None else float(self._data.weights.mean())
+        if isinstance(weights, str):
+            weights = places.shown[checks.choice("column of at", weights, places.shown)]
+        columns = read_columns({"at": places.complete, "weights": weights}, broadcast=True)
+        values = read_weights(columns["weights"])
+        if len(values) != len(places.complete) or not (values > 0).all():
+            raise InputError("weights must be positive, and one number or one for each row of at.")
+        return values[places.complete]
+
+
+def _checked(which: Which) -> Which:
+    for name in which:
+        checks.choice("argument", name, Which.__annotations__)
+    return which

@@ -1,0 +1,136 @@
+"""A fit seen as ŷ = Sy (Hastie and Tibshirani 1990, chapter 3)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack
+
+import numpy as np
+
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats, frozen
+from bayesmooth.results.arguments import Which
+from bayesmooth.results.smoother import Query
+
+if TYPE_CHECKING:
+    from bayesmooth.results.places import Places
+
+MAX_SQUARE = 5_000
+
+
+class Operator(Protocol):
+    """What a method says of its weights."""
+
+    def weights(self, query: Query) -> Floats:
+        """The weight of each row's y in the estimate at each point, of shape (points, n)."""
+
+    def leverage(self) -> Floats:
+        """The diagonal of S."""
+
+    def squared_weights(self, query: Query) -> Floats:
+        """The sum of the squared weights at each point."""
+
+    def thin(self) -> tuple[Floats, Floats] | None:
+        """Give L and R with S = LR', if they are narrower than S."""
+
+
+class Spectrum(NamedTuple):
+    """The smoother's transfer function: it keeps the share ``values[j]`` of ``vectors[:, j]``."""
+
+    values: Floats
+    vectors: Floats
+
+
+@dataclass(frozen=True)
+class Linear:
+    """The smoother matrix S and what follows from it, with the smoothing held as chosen.
+
+    Rows and columns are the rows that the fit used, in the caller's order.
+    """
+
+    _operator: Operator
+    _data: Query
+    _locate: Callable[..., Places]
+
+    def __repr__(self) -> str:
+        return f"<Linear: {self._n:,} × {self._n:,} smoother, trace {self.df_trace:.4g}>"
+
+    def matrix(self) -> Floats:
+        """Return S, of shape (n, n). Refuses past 5,000 rows."""
+        if self._n > MAX_SQUARE:
+            raise InputError(
+                f"This needs an n × n matrix; n is {self._n:,}, and the limit is {MAX_SQUARE:,}. "
+                "Use linear.weights(at) for some of its rows, or linear.leverage."
+            )
+        return self._operator.weights(self._data)
+
+    def weights(self, at: Any, **which: Unpack[Which]) -> Floats:
+        """Return the equivalent kernels, (len(at), n): ``predict(at)`` is these times y."""
+        places = self._locate(at, **which)
+        checks.cells("The weights", len(places.complete), self._n, "Ask for fewer points at once.")
+        return places.filled(self._operator.weights(places.query).T).T
+
+    @cached_property
+    def leverage(self) -> Floats:
+        """The diagonal of S."""
+        return frozen(self._operator.leverage())
+
+    def variance_reduction(self, at: Any = None, **which: Unpack[Which]) -> Floats:
+        """Return Σᵢ lᵢ(x)², the estimate's variance over one reading's. None is the data."""
+        if at is None and not which:
+            return self._operator.squared_weights(self._data)
+        places = self._locate(at, **which)
+        return places.filled(self._operator.squared_weights(places.query))
+
+    @property
+    def df_trace(self) -> float:
+        """tr S."""
+        return float(self.leverage.sum())
+
+    @cached_property
+    def df_variance(self) -> float:
+        """tr SS'."""
+        return float(self.variance_reduction().sum())
+
+    @property
+    def df_fit(self) -> float:
+        """2 tr S − tr SS'."""
+        return 2 * self.df_trace - self.df_variance
+
+    @property
+    def df_residual(self) -> float:
+        """n − 2 tr S + tr SS'."""
+        return self._n - self.df_fit
+
+    def spectrum(self) -> Spectrum:
+        """Return eigenvalues, largest first, and eigenvectors; singular ones if S is not symmetric.
+
+        A basis with fewer functions than rows gives only the values that are not zero.
+        """
+        thin = self._operator.thin()
+        if thin is None:
+            vectors, values, right = np.linalg.svd(matrix := self.matrix())
+            if np.allclose(matrix, matrix.T, atol=1e-10):
+                values = values * np.where(np.einsum("ij,ji->j", vectors, right) < -0.5, -1, 1)
+                order = np.argsort(-np.where(np.abs(values) > 1e-12, values, 0), kind="stable")
+                vectors, values = vectors[:, order], values[order]
+        else:
+            left, upper = np.linalg.qr(thin[0])
+            rotation, values, _ = np.linalg.svd(
+                upper @ np.transpose(np.linalg.qr(thin[1], mode="r"))
+            )
+            kept = values > 1e-13
+            vectors, values = left @ rotation[:, kept], values[kept]
+        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
+        return Spectrum(values, vectors * np.sign(largest))
+
+    def implied_penalty(self) -> Floats:
+        """Return S⁻ − I, where S⁻ is the pseudo-inverse. Refuses past 5,000 rows."""
+        return np.linalg.pinv(self.matrix(), rcond=1e-11) - np.eye(self._n)
+
+    @property
+    def _n(self) -> int:
+        return self._data.frame.n

@@ -1,0 +1,105 @@
+"""A penalised fit seen as a linear mixed model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats
+
+LARGE = 2_000  # a matrix with more columns than this is sparse
+
+
+@dataclass(frozen=True, repr=False)
+class MixedModel:
+    """y = Xβ + Zu + ε over the rows used, with var u = σ²G and var ε = σ²R.
+
+    ``beta`` is the generalised least-squares estimate and ``u`` the best linear unbiased
+    predictor. A curve's block of G is I/λ. Matrices of more than 2,000 columns are sparse.
+    """
+
+    y: Floats
+    X: Any
+    Z: Any
+    G: Any
+    R: Any
+    beta: Floats
+    u: Floats
+    sigma: float
+    fixed_names: tuple[str, ...]
+    blocks: dict[str, slice]  # each term's columns of Z
+    _root: Any  # G = root·root'
+    _whiten: Any  # R⁻¹ = whiten'·whiten
+
+    def __repr__(self) -> str:
+        return f"<MixedModel: {len(self.y):,} rows, {len(self.beta)} fixed, {len(self.u):,} random>"
+
+    def to_statsmodels(self) -> Any:
+        """Return the model as a ``MixedLM``, not yet fitted, with one variance component a term.
+
+        ``MixedLM`` has no weights, and reports convergence at a wrong answer unless it starts near
+        the right one. So the rows are whitened and each term is given as Z·G^½: every component's
+        estimate is then σ², and ``vcomp / scale`` is the ratio of our λ to theirs. Terms whose
+        variance is zero are left out.
+        """
+        from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
+
+        n, remedy = len(self.y), "MixedLM takes dense matrices: use X, Z, G and R themselves."
+        checks.cells("The random effects' design", n, len(self.u), remedy)
+        scaled = _dense(self._whiten @ self.Z @ self._root)
+        parts = {name: scaled[:, b] for name, b in self.blocks.items() if scaled[:, b].any()}
+        if not parts:
+            raise InputError(
+                "No term has a variance above zero, so this is an ordinary regression: give "
+                "y and X to statsmodels' OLS or WLS."
+            )
+        labels = [[[f"{name}.{i + 1}" for i in range(z.shape[1])]] for name, z in parts.items()]
+        components = VCSpec(list(parts), labels, [[z] for z in parts.values()])
+        model = MixedLM(
+            self._whiten @ self.y, self._whiten @ self.X, np.zeros(n), exog_vc=components
+        )
+        model.data.xnames = list(self.fixed_names)
+        return model
+
+
+def mixed_model(solution: Solution) -> MixedModel:
+    """Write a solution in mixed-model form."""
+    dense = solution.dense(exact=True)
+    model, observations, layout = dense.model, dense.observations, dense.layout
+    coordinates, mean = dense.solved.problem.coordinates, dense.solved.mean
+    checks.cells("X and Z", observations.n, len(mean), "Fit a subset of the rows to see them.")
+    rows, nullity = model.rows(observations.frame), coordinates.nullity
+    beta = coordinates.to_fixed[:, :nullity] @ mean[:nullity]
+    beta[:1] += observations.offset(model)
+    lam = dense.estimate.lam[coordinates.owner]
+    root = sparse.diags_array(1 / np.sqrt(lam)).tocsr()
+    weights = observations.precision
+    pairs = zip(model.penalties, coordinates.blocks, strict=True)
+    return MixedModel(
+        y=observations.y.copy(),
+        X=rows @ layout.fixed,
+        Z=rows @ coordinates.transform[:, nullity:],
+        G=_fitting(root @ root.T),
+        R=_fitting(sparse.diags_array(1 / weights).tocsr()),
+        beta=beta,
+        u=np.where(lam < np.inf, mean[nullity:], 0.0),
+        sigma=dense.estimate.sigma,
+        fixed_names=layout.labels,
+        blocks={p.name: slice(b.start - nullity, b.stop - nullity) for p, b in pairs},
+        _root=root,
+        _whiten=sparse.diags_array(np.sqrt(weights)).tocsr(),
+    )
+
+
+def _fitting(matrix: Any) -> Any:
+    return matrix if matrix.shape[1] > LARGE else _dense(matrix)
+
+
+def _dense(matrix: Any) -> Floats:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix)

@@ -1,0 +1,224 @@
+"""A penalised model as a smoother."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.inference.solution import Estimate, Solution, criterion_of
+from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.results.bands import Curve
+from bayesmooth.results.linear import Operator
+from bayesmooth.results.operator import BasisOperator
+from bayesmooth.results.smoother import Needs, Query
+from bayesmooth.solvers.covariance import Sampler
+from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.model import Model, Penalty
+from bayesmooth.terms.term import Smooth, Term, cells
+
+CRITERIA = {"reml": "by REML", "gcv": "by GCV", "cv": "by leave-one-out CV", None: "fixed"}
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """Evaluates a solution at new rows."""
+
+    solution: Solution
+
+    @property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        return self.solution.estimate
+
+    @property
+    def model(self) -> Model:
+        """The terms."""
+        return self.estimate.model
+
+    @property
+    def method(self) -> str:
+        """The name of the basis, or of each."""
+        return " + ".join(dict.fromkeys(s.method for s in self.model.smooths)) or "linear"
+
+    @property
+    def interval(self) -> str:
+        """The kind of interval that the bands are."""
+        return "credible"
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom."""
+        return self.estimate.edf
+
+    @property
+    def sigma(self) -> float:
+        """The size of the noise."""
+        return self.estimate.sigma
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        """What was chosen, by option; a list, one entry a curve, where there are several."""
+        each = [
+            {"lam": float(lam)} | penalty.smooth.options.given() | penalty.smooth.basis.settings
+            for penalty, lam in zip(self.model.penalties, self.estimate.lam, strict=True)
+        ]
+        if len(each) == 1:
+            return each[0]
+        names = dict.fromkeys(name for chosen in each for name in chosen)
+        return {name: [chosen.get(name) for chosen in each] for name in names}
+
+    def describe(self) -> dict[str, str]:
+        """Lines for the summary."""
+        lines = {}
+        if self.model.smooths:
+            lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
+        record = self.estimate.record
+        if record.boundary:
+            lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
+        if not record.converged:
+            lines["Warning"] = "the search for the smoothing parameters did not converge"
+        return lines
+
+    def select(self, name: str | None) -> tuple[list[Term], Penalty | None]:
+        """Find the terms that a name stands for, and the one curve if it names one."""
+        terms = self.model.terms
+        if name is None:
+            return list(terms), None
+        wanted = "".join(str(name).split())
+        for penalty in self.model.penalties:
+            if "".join(penalty.name.split()) == wanted:
+                return [penalty.smooth], penalty
+        found = [term for term in terms if "".join(term.name.split()) == wanted]
+        found = found or [term for term in self.model.smooths if f"s({term.x})" == wanted]
+        if len({term.name for term in found}) != 1:
+            names = [*(term.name for term in terms), *(p.name for p in self.model.penalties)]
+            raise unknown("term", name, dict.fromkeys(names))
+        return found, None
+
+    def curve_index(self, name: str | None) -> int:
+        """Find one curve by name; with no name, the first."""
+        if not self.model.penalties:
+            raise InputError("The model has no smooth term, so it has no λ and no basis.")
+        terms, penalty = self.select(name)
+        own = [j for j, p in enumerate(self.model.penalties) if any(p.smooth is t for t in terms)]
+        if not own:
+            raise unknown("smooth term", name, [p.name for p in self.model.penalties])
+        return own[0 if penalty is None else penalty.cell]
+
+    def needs(self, term: str | None) -> Needs:
+        """The columns that the whole curve, or one term, depends on."""
+        terms, penalty = self.select(term)
+        smooths = [t for t in terms if isinstance(t, Smooth)]
+        axes = self.model.schema.axes
+        xs = [c for t in smooths or terms if t.x for c in t.x.columns if axes[c] is not None]
+        splitting = [t for t in smooths if t.x and xs[0] in t.x.columns] or terms
+        by = [c for t in splitting for f in t.factors for c in f.expression.columns if c not in xs]
+        held = []
+        if penalty is not None and penalty.smooth.factors:
+            (factor,) = penalty.smooth.factors
+            if factor.expression.column is not None:
+                held.append((factor.expression.column, factor.levels[[penalty.cell]]))
+        columns = [c for t in [*smooths, *terms] for c in t.columns]
+        periods = [
+            s.basis.period for s in smooths if s.x and s.x.column == xs[0] and s.basis.period
+        ]
+        repeats = len(periods) == 1 == sum(bool(t.columns) for t in terms if t.x)
+        period = min(periods, default=None)
+        return Needs(_once(columns), _once(xs), _once(by), tuple(held), period, repeats)
+
+    def rows(self, query: Query, points: slice | Ints = slice(None)) -> Rows:
+        """The design whose product with the coefficients answers a query."""
+        only = {term.name for term in self.select(query.term)[0]}
+        rows = self.model.rows(query.frame[points], query.derivative, only)
+        if query.minus is None:
+            return rows
+        return rows - self.model.rows(query.minus[points], query.derivative, only)
+
+    def predict(self, query: Query) -> Floats:
+        """The estimate."""
+        coefficients = self.estimate.coefficients
+        return np.concatenate([self.rows(query, p) @ coefficients for p in chunks(query.frame.n)])
+
+    def curve(self, query: Query, *, conditional: bool) -> Curve:
+        """The estimate with its uncertainty."""
+        spread = self.solution.spread(conditional=conditional)
+
+        def variance() -> Floats:
+            out = np.empty(query.frame.n)
+            for part in chunks(query.frame.n):
+                out[part] = spread.covariance.variance(self.rows(query, part))
+                out[part] += (self.drift(query, part, spread.prior) ** 2).sum(axis=1)
+            return out
+
+        def errors(points: Ints) -> Sampler:
+            inside = spread.covariance.sampler(self.rows(query, points))
+            drift = self.drift(query, points, spread.prior)
+            if not drift.size:
+                return inside
+            return lambda n, rng: (
+                inside(n, rng) + rng.standard_normal((n, drift.shape[1])) @ drift.T
+            )
+
+        return Curve(self.predict(query), variance, errors, spread.dof)
+
+    def drift(self, query: Query, points: slice | Ints, prior: Floats) -> Floats:
+        """A root of the covariance that the priors add beyond the data."""
+        frame, terms = query.frame[points], self.select(query.term)[0]
+        roots = [np.zeros((frame.n, 0))]
+        for penalty, variance in zip(self.model.penalties, prior, strict=True):
+            if any(penalty.smooth is term for term in terms):
+                parts = _drift(penalty, replace(query, frame=frame))
+                if query.minus is not None:
+                    parts += [
+                        -part for part in _drift(penalty, replace(query, frame=query.minus[points]))
+                    ]
+                if parts:
+                    roots.append(np.sqrt(variance) * np.sum(parts, axis=0))
+        return np.hstack(roots)
+
+    def extrapolated(self, query: Query) -> Bools:
+        """Mark the rows that lie beyond the data."""
+        frames: list[Frame] = [query.frame] + ([] if query.minus is None else [query.minus])
+        marks = [t.extrapolated(f) for t in self.select(query.term)[0] if t.columns for f in frames]
+        return np.logical_or.reduce([np.zeros(query.frame.n, dtype=bool), *marks])  # type: ignore[no-any-return]
+
+    def noise(self, query: Query, *, conditional: bool) -> Floats:
+        """The variance of a new reading of weight 1."""
+        return np.full(query.frame.n, self.solution.spread(conditional=conditional).noise)
+
+    def profile(self, term: str | None) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom against one curve's λ."""
+        table = self.solution.profile(self.curve_index(term))
+        return {n: table[n] for n in ("lam", "edf", criterion_of(self.model) or "reml")} | table
+
+    def retuned(self, value: float, term: str | None) -> Penalised:
+        """The same fit with another λ for one curve."""
+        return Penalised(self.solution.retuned(value, self.curve_index(term)))
+
+    def operator(self) -> Operator:
+        """The fit as a linear map of y."""
+        return BasisOperator(self.solution, self.rows)
+
+    def penalised(self, member: str) -> Penalised:
+        """This model."""
+        return self
+
+
+def _once(names: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _drift(penalty: Penalty, query: Query) -> list[Floats]:
+    smooth, frame = penalty.smooth, query.frame
+    own = cells(smooth.factors, frame) == penalty.cell
+    if smooth.basis.drift is None or smooth.x is None or not own.any():
+        return []
+    x, parts = frame.numbers(smooth.x), []
+    for order, weight in smooth.chain_rule(frame, query.derivative).items():
+        if (root := smooth.basis.drift.root(x, order)) is not None:
+            parts.append(root * (own if weight is None else own * weight)[:, None])
+    return parts

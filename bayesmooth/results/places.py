@@ -1,0 +1,183 @@
+"""Turn the ``at`` argument into rows that a smoother can evaluate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.columns import Column, read_column
+from bayesmooth.inputs.errors import InputError, nearest, show
+from bayesmooth.inputs.tables import as_mapping, read_columns
+from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.results.smoother import Needs, Query, Smoother
+from bayesmooth.terms.dataset import Dataset
+from bayesmooth.terms.term import Derivative
+
+GRID = 200
+DENSE_ENOUGH = 2_000  # points along one x whose largest error stands for that of all
+MAX_JOINT = 100_000  # points of a simultaneous band over several columns
+
+
+@dataclass(frozen=True)
+class Places:
+    """Rows as the caller gave them, and the query for those that are complete."""
+
+    shown: dict[str, Any]
+    index: Any
+    complete: Bools
+    query: Query
+
+    def filled(self, values: Floats) -> Floats:
+        """Spread results, along their last axis, over all the rows; NaN where one is incomplete."""
+        if self.complete.all():
+            return values
+        out = np.full((*values.shape[:-1], len(self.complete)), np.nan)
+        out[..., self.complete] = values
+        return out
+
+    def table(self, results: Mapping[str, Any]) -> pd.DataFrame:
+        """Put the caller's columns before the results, whose names take precedence."""
+        shown = {f"{n}_" if n in results else n: column for n, column in self.shown.items()}
+        return pd.DataFrame({**shown, **results}, index=self.index, copy=False)
+
+    def representatives(self) -> Ints:
+        """Choose the rows over which a simultaneous band is simulated."""
+        frame = self.query.frame
+        if frame.n <= DENSE_ENOUGH:
+            return np.arange(frame.n)
+        table = pd.DataFrame({**frame.values, **frame.codes}).drop_duplicates()
+        varying = [name for name in frame.values if table[name].nunique() > 1]
+        if len(varying) == 1 and not frame.codes and len(table) > DENSE_ENOUGH:
+            x = table[varying[0]].sort_values()
+            ranks = np.linspace(0, len(x) - 1, DENSE_ENOUGH // 2).astype(np.intp)
+            even = x.searchsorted(np.linspace(x.iloc[0], x.iloc[-1], DENSE_ENOUGH // 2))
+            return np.asarray(x.index[np.union1d(ranks, even)])
+        if len(table) > MAX_JOINT:
+            raise InputError(
+                f"A simultaneous band over {len(table):,} distinct rows is past the limit of "
+                f"{MAX_JOINT:,}: give a coarser grid."
+            )
+        return np.asarray(table.index)
+
+
+def locate(
+    data: Dataset,
+    smoother: Smoother,
+    at: Any,
+    *,
+    derivative: int = 0,
+    wrt: str | None = None,
+    term: str | None = None,
+    held: Mapping[str, Any] | None = None,
+) -> Places:
+    """Read ``at``; None is the default grid. ``held`` sets columns to one value each."""
+    needs = smoother.needs(term)
+    change = _derivative(data, needs, derivative, wrt)
+    if wrt is not None:
+        needs = replace(needs, xs=(wrt,))
+    held = dict(needs.held) | dict(held or {})
+    given = default_grid(data, needs, held) if at is None else as_mapping(at)
+    if given is None:
+        given = {_only_column(needs, held): at}
+    elif len(needs.columns) == 1 and needs.columns[0] not in given and "x" in given and not held:
+        given = {needs.columns[0] if name == "x" else name: v for name, v in given.items()}
+    given = {name: values for name, values in given.items() if name not in held}
+    for name in needs.columns:
+        if name not in given and name not in held:
+            guess = nearest(name, [other for other in given if other not in needs.columns])
+            hint = "" if guess is None else f" Is {show(guess)} meant to be it?"
+            raise InputError(f"at has no column {name!r}, and needs {list(needs.columns)}.{hint}")
+    columns = read_columns(given | held, broadcast=True)
+    n = len(next(iter(columns.values()), [0]))
+    frame, complete = data.schema.encode({name: columns[name] for name in needs.columns}, n)
+    query = Query(frame, change, term)
+    shown = {name: _shown(data, name, columns[name]) for name in given}
+    return Places(shown, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
+
+
+def locate_data(
+    data: Dataset,
+    smoother: Smoother,
+    *,
+    derivative: int = 0,
+    wrt: str | None = None,
+    term: str | None = None,
+) -> Places:
+    """Find every row of the caller's data at which the curve is defined, used or not."""
+    needs = smoother.needs(term)
+    if needs.held:
+        return locate(data, smoother, data.columns, derivative=derivative, wrt=wrt, term=term)
+    frame, complete = data.all_rows
+    return Places({}, None, complete, Query(frame, _derivative(data, needs, derivative, wrt), term))
+
+
+def default_grid(
+    data: Dataset, needs: Needs, held: Mapping[str, Any], count: int = GRID
+) -> dict[str, Any]:
+    """Run along the first x for each level of ``by``, with all else at its median or mode."""
+    crossed = {
+        name: data.used_columns[name].unique().sort_values()
+        for name in needs.by
+        if name not in held
+    }
+    for name in [x for x in needs.xs if x not in held][:1]:
+        crossed[name] = along(data, name, count)
+    picks = np.indices([len(column) for column in crossed.values()])
+    grid = {
+        name: column if len(crossed) == 1 else column[pick.ravel()]
+        for (name, column), pick in zip(crossed.items(), picks, strict=True)
+    }
+    return {
+        name: grid[name] if name in grid else typical(data, name)
+        for name in needs.columns
+        if name not in held
+    }
+
+
+def along(data: Dataset, name: str, count: int) -> Column:
+    """Spread points evenly over the range of a column."""
+    axis, values = data.schema.axes[name], data.frame.values[name]
+    assert axis is not None
+    return axis.decode(np.linspace(values.min(), values.max(), count))
+
+
+def typical(data: Dataset, name: str) -> Column:
+    """The median of a column of numbers, or the mode of one that holds labels."""
+    axis = data.schema.axes[name]
+    if axis is not None and all(
+        name not in f.expression.columns for f in data.schema.factors.values()
+    ):
+        return axis.decode(np.median(data.frame.values[name], keepdims=True))
+    return read_column(name, data.used_columns[name].to_series().mode().iloc[:1])
+
+
+def _only_column(needs: Needs, held: Mapping[str, Any]) -> str:
+    free = [name for name in needs.columns if name not in held]
+    if len(free) != 1:
+        raise InputError(
+            f"This curve depends on {free}, so at must be a frame or a dict with those columns."
+        )
+    return free[0]
+
+
+def _derivative(data: Dataset, needs: Needs, order: int, wrt: str | None) -> Derivative:
+    order = checks.whole("derivative", order, 0, 3)
+    if wrt is not None:
+        numeric = [name for name in needs.columns if data.schema.axes[name] is not None]
+        return Derivative(order, checks.choice("column for wrt", wrt, numeric))
+    if order and len(needs.xs) != 1:
+        raise InputError(f"Say which column the derivative is along: wrt= one of {list(needs.xs)}.")
+    return Derivative(order, needs.xs[0] if order else "")
+
+
+def _shown(data: Dataset, name: str, column: Column) -> Any:
+    """Show dates that came as text as dates, and labels as they came."""
+    if not isinstance(column, pd.CategoricalIndex):
+        return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
+    axis = data.schema.axes.get(name)
+    return np.asarray(column) if axis is None else axis.decode(axis.encode(name, column)).array

@@ -1,0 +1,91 @@
+"""What ``Fit`` asks of a method. Posteriors, sets of draws and linear smoothers all answer it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.results.bands import Curve
+from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.term import VALUE, Derivative
+
+if TYPE_CHECKING:
+    from bayesmooth.results.linear import Operator
+    from bayesmooth.results.penalised import Penalised
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The columns that a curve depends on."""
+
+    columns: tuple[str, ...]
+    xs: tuple[str, ...]  # those that a curve runs along; the first carries the default grid
+    by: tuple[str, ...] = ()  # those that split it into several curves
+    held: tuple[tuple[str, Any], ...] = ()  # values that the name of the term fixes
+    period: float | None = None  # the shortest cycle along the first x
+    repeats: bool = False  # whether the curve is nothing but that cycle
+
+
+@dataclass(frozen=True)
+class Query:
+    """Where a curve is wanted, and which."""
+
+    frame: Frame
+    derivative: Derivative = VALUE
+    term: str | None = None
+    minus: Frame | None = None  # subtract the curve at these rows
+
+
+class Smoother(Protocol):
+    """A fitted method."""
+
+    @property
+    def method(self) -> str:
+        """Its name."""
+
+    @property
+    def interval(self) -> str:
+        """``"credible"`` or ``"confidence"``."""
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom."""
+
+    @property
+    def sigma(self) -> float:
+        """The size of the noise."""
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        """What was chosen, by option."""
+
+    def describe(self) -> dict[str, str]:
+        """Lines for the summary."""
+
+    def needs(self, term: str | None) -> Needs:
+        """The columns that the whole curve, or one term, depends on."""
+
+    def predict(self, query: Query) -> Floats:
+        """The estimate."""
+
+    def curve(self, query: Query, *, conditional: bool) -> Curve:
+        """The estimate with its uncertainty."""
+
+    def extrapolated(self, query: Query) -> Bools:
+        """Mark the rows that lie beyond the data."""
+
+    def noise(self, query: Query, *, conditional: bool) -> Floats:
+        """The variance of a new reading of weight 1."""
+
+    def profile(self, term: str | None) -> dict[str, Floats]:
+        """Columns: the smoothing parameter, ``edf``, the criterion used, then any others."""
+
+    def retuned(self, value: float, term: str | None) -> Smoother:
+        """The same fit with another value of that smoothing parameter."""
+
+    def operator(self) -> Operator:
+        """The fit as a linear map of y."""
+
+    def penalised(self, member: str) -> Penalised:
+        """The penalised model behind the fit, or an error that says why there is none."""

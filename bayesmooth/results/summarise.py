@@ -1,0 +1,36 @@
+"""Gather what a summary says."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from bayesmooth.display.summary import Summary, number
+from bayesmooth.inputs.errors import InputError
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+
+def summarise(fit: Fit) -> Summary:
+    """Describe a fit."""
+    rows = f"{fit.n:,}"
+    if fit.n_dropped:
+        rows += f" ({fit.n_dropped:,} dropped for missing values)"
+    if weightless := len(fit._data.used) - fit.n - fit.n_dropped:
+        rows += f" ({weightless:,} with zero weight)"
+    chosen = {k: v for k, v in fit.smoothing.items() if k not in ("lam", "knots")}
+    settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
+    facts = {
+        "Method": fit.method + settings,
+        "Rows": rows,
+        "edf": number(fit.edf),
+        "sigma": number(fit.sigma),
+        **fit._smoother.describe(),
+    }
+    tables = {}
+    with suppress(InputError):  # a method without terms has no such tables
+        tables["Curves"] = fit.terms
+        if len(coefficients := fit.coefficients) > 1:
+            tables["Coefficients"] = coefficients
+    return Summary.of(fit.formula, facts, {name: t for name, t in tables.items() if len(t)})

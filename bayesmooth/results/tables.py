@@ -1,0 +1,71 @@
+"""The tables of a penalised fit."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.results.bands import Curve, pointwise
+from bayesmooth.results.penalised import Penalised
+from bayesmooth.results.smoother import Query
+
+
+def terms_table(fit: Penalised) -> pd.DataFrame:
+    """One row a curve, with the test that it is zero."""
+    estimate, dense = fit.estimate, fit.solution.dense(exact=False)
+    penalties = fit.model.penalties
+    return pd.DataFrame(
+        {
+            "term": [penalty.name for penalty in penalties],
+            "edf": estimate.curve_edf,
+            "lam": estimate.lam,
+            "p_value": np.array([dense.test(j, whole=True)[1] for j in range(len(penalties))]),
+        }
+    )
+
+
+def coefficients_table(fit: Penalised) -> pd.DataFrame:
+    """One row for each parametric coefficient that was not dropped as aliased."""
+    model, layout = fit.model, fit.solution.dense(exact=False).layout
+    own = layout.owner < 0
+    size = model.starts[len(model.parametric)]
+    columns = layout.fixed[:size, own]
+    norms = np.linalg.norm(columns, axis=0)
+    reading = Rows.from_dense((np.linalg.pinv(columns / norms, rcond=1e-15) / norms[:, None]).T)
+    rows = Rows(reading.index, reading.value, model.size)
+    spread = fit.solution.spread(conditional=False)
+    curve = Curve(
+        rows @ fit.estimate.coefficients,
+        lambda: spread.covariance.variance(rows),
+        lambda points: spread.covariance.sampler(rows[points]),
+        spread.dof,
+    )
+    band = pointwise(curve, 0.95)
+    ratio = np.abs(band.estimate) / (band.se * curve.shrink)
+    return pd.DataFrame(
+        {
+            "term": [label for label, kept in zip(layout.labels, own, strict=True) if kept],
+            **vars(band),
+            "p_value": 2 * stdtr(curve.dof, -ratio),
+        }
+    )
+
+
+def basis_matrix(fit: Penalised, query: Query) -> Floats:
+    """The functions of one term, or of every smooth side by side."""
+    fit.curve_index(query.term)
+    terms, penalty = fit.select(query.term)
+    names, parts = {term.name for term in terms}, []
+    smooths = [s for s in fit.solution.dense(exact=True).model.smooths if s.name in names]
+    size = sum(smooth.size for smooth in smooths)
+    checks.cells("The basis", query.frame.n, size, "Ask for fewer points, or a smaller k.")
+    for smooth in smooths:
+        rows = smooth.rows if penalty is None else smooth.local_rows
+        matrix = rows(query.frame, query.derivative).dense()
+        if smooth.basis.shown is not None:
+            blocks = matrix.reshape(query.frame.n, -1, smooth.cell_size) @ smooth.basis.shown
+            matrix = blocks.reshape(query.frame.n, -1)
+        parts.append(matrix)
+    return np.hstack(parts)

@@ -1,0 +1,193 @@
+"""Gather the tables behind each kind of plot."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.display import canvas, plots
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Ints
+from bayesmooth.results.bands import Kind
+from bayesmooth.results.places import GRID, along, default_grid, typical
+from bayesmooth.results.smoother import Needs
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+MAX_POINTS = 5_000
+
+
+def plot(fit: Fit, kind: str, ax: Any, options: dict[str, Any]) -> Any:
+    """Draw one kind of plot."""
+    view = VIEWS[checks.choice("kind of plot", kind, VIEWS)]
+    for name in options:
+        checks.choice(
+            f"option of the {kind} plot", name, list(inspect.signature(view).parameters)[2:]
+        )
+    return view(fit, ax, **options)
+
+
+def curve(
+    fit: Fit,
+    ax: Any,
+    *,
+    band: Kind = "pointwise",
+    level: float = 0.95,
+    at: Any = None,
+    term: str | None = None,
+    derivative: int = 0,
+    wrt: str | None = None,
+) -> Any:
+    """The curve and its band, over the data."""
+    needs = fit._smoother.needs(term)
+    x, by = main_column(fit, term, wrt), [c for c in needs.by if c not in dict(needs.held)]
+    by = [name for name in by if name != x]
+    points = None if derivative else _partial_residuals(fit, [x, *by], term)
+    if at is None:
+        at = fine_grid(fit, replace(needs, xs=(x,)) if wrt else needs)
+        if needs.repeats and x == needs.xs[0]:
+            at[x] = _folded(fit, x, at[x], needs.period, squeeze=True)
+            if points is not None:
+                points[x] = _folded(fit, x, pd.Index(points[x]), needs.period)
+    table = fit.band(
+        at, level, band, term=term, derivative=derivative, wrt=x if derivative else None
+    )
+    label = term or fit._data.response_name
+    if derivative:
+        per = "day" if fit._data.columns[x].dtype.kind in "Mm" else x
+        label = f"{label} per {per}" + ("", "²", "³")[derivative - 1]
+    elif term is None and len(needs.columns) > 1 + len(by):
+        label += " (adjusted for the other terms)"
+    (axes,) = canvas.panels(ax, 1)
+    plots.curves(axes, table, x, by, points, label, zero=bool(derivative or term))
+    return axes
+
+
+def terms(fit: Fit, ax: Any, *, band: Kind = "pointwise", level: float = 0.95) -> Any:
+    """One panel for each smooth's and each factor's own effect, over its partial residuals."""
+    model = fit._smoother.penalised("The terms plot").model
+    factors = [term for term in model.parametric if term.factors and term.x is None]
+    names = dict.fromkeys(term.name for term in (*model.smooths, *factors))
+    if not names:
+        raise InputError("The model has no smooth or factor to plot: see coefficients.")
+    axes = canvas.panels(ax, len(names))
+    for panel, name in zip(axes, names, strict=True):
+        curve(fit, panel, band=band, level=level, term=name)
+    return axes
+
+
+def basis(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
+    """One curve's basis functions."""
+    penalised = fit._smoother.penalised("The basis plot")
+    name = penalised.model.penalties[penalised.curve_index(term)].name
+    x = main_column(fit, name)
+    at = one_curve(fit, x, along(fit._data, x, 600), name)
+    (axes,) = canvas.panels(ax, 1)
+    plots.lines(axes, at[x], fit.basis(at, term=name), x, f"basis functions of {name}")
+    return axes
+
+
+def kernels(fit: Fit, ax: Any, *, at: Any = None) -> Any:
+    """The weights that the estimate at a few points gives to each row."""
+    x = main_column(fit)
+    if at is None:
+        ranks = np.argsort(fit._data.frame.values[x])[np.linspace(0, fit.n - 1, 11, dtype=int)]
+        at = fit._data.used_columns[x][ranks[[1, 5, 9]]]
+    at = one_curve(fit, x, at)
+    rows = shown_rows(fit, x)
+    weights = fit.linear.weights(at)[:, rows].T
+    (axes,) = canvas.panels(ax, 1)
+    names = [f"at {plots.brief(place)}" for place in fit._locate(at).table({})[x]]
+    plots.lines(axes, fit._data.used_columns[x][rows], weights, x, "weight", names)
+    return axes
+
+
+def spectrum(fit: Fit, ax: Any) -> Any:
+    """The smoother's eigenvalues, and its leading eigenvectors."""
+    x, (values, vectors) = main_column(fit), fit.linear.spectrum()
+    axes, rows = canvas.panels(ax, 2), shown_rows(fit, x)
+    plots.transfer(axes[0], values[: int(4 * fit.edf) + 10])
+    picked = vectors[rows, :5]
+    names = [f"{j + 1}: keeps {value:.0%}" for j, value in enumerate(values[:5])]
+    plots.lines(axes[1], fit._data.used_columns[x][rows], picked, x, "vector", names)
+    return axes
+
+
+def profile(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
+    """The criterion, beside fits with less and more smoothing than was chosen."""
+    table = fit.profile(term)
+    axes = canvas.panels(ax, 2)
+    x = main_column(fit, term)
+    at = one_curve(fit, x, along(fit._data, x, 300), term)
+    near = [int(np.argmin(np.abs(table["edf"] - fit.edf * f))) for f in (0.5, 2.5) if len(table)]
+    others = [fit._smoother.retuned(table.iloc[i, 0], term) for i in near]
+    fits = [fit, *(replace(fit, _smoother=other) for other in others)]
+    names = [f"edf {each.edf:.3g}" + (" (chosen)" if each is fit else "") for each in fits]
+    plots.criterion(axes[0], table, [each.edf for each in fits])
+    plots.scatter(axes[1], _partial_residuals(fit, [x], term), x)
+    curves = np.column_stack([each.predict(at, term=term) for each in fits])
+    plots.lines(axes[1], at[x], curves, x, term or fit._data.response_name, names)
+    return axes
+
+
+def fine_grid(fit: Fit, needs: Needs) -> dict[str, Any]:
+    """The default grid, with enough points to show every turn of the curve."""
+    turns = 6 * fit.edf if fit.edf < 1000 else 0
+    if needs.period and not needs.repeats:
+        turns += 24 * np.ptp(fit._data.frame.values[needs.xs[0]]) / needs.period
+    return default_grid(fit._data, needs, dict(needs.held), int(np.clip(turns, GRID, 2000)))
+
+
+def _folded(fit: Fit, x: str, column: Any, period: Any, *, squeeze: bool = False) -> Any:
+    """Bring values into the first cycle: wrap them or, for a grid, squeeze them."""
+    axis, values = fit._data.schema.axes[x], fit._data.frame.values[x]
+    assert axis is not None
+    past = axis.encode(x, column) - values.min()
+    return axis.decode(values.min() + (past * period / past.max() if squeeze else past % period))
+
+
+def main_column(fit: Fit, term: str | None = None, wrt: str | None = None) -> str:
+    """The column along the bottom of a plot."""
+    needs = fit._smoother.needs(term)
+    return checks.choice(
+        "column to plot along", wrt or next(iter(needs.xs + needs.by), None), needs.columns
+    )
+
+
+def one_curve(fit: Fit, x: str, at: Any, term: str | None = None) -> dict[str, Any]:
+    """Hold every column but x at a typical value."""
+    return {c: at if c == x else typical(fit._data, c) for c in fit._smoother.needs(term).columns}
+
+
+def shown_rows(fit: Fit, x: str) -> Ints:
+    """Choose rows to draw, in order of x: all of them, or an even share of too many."""
+    order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
+    return order[np.linspace(0, fit.n - 1, min(fit.n, MAX_POINTS)).astype(np.intp)]
+
+
+def _partial_residuals(fit: Fit, shown: list[str], term: str | None) -> pd.DataFrame:
+    """The residuals added to the plotted curve; for one curve, the data themselves."""
+    data, rows = fit._data, shown_rows(fit, shown[0])
+    needs = fit._smoother.needs(term)
+    for name, value in needs.held:
+        rows = rows[np.asarray(data.used_columns[name][rows]) == value[0]]
+    at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in shown}
+    y = fit.predict(at, term=term) + fit.residuals[data.used][rows]
+    return fit._locate(at, term=term).table({"estimate": y})
+
+
+VIEWS: dict[str, Callable[..., Any]] = {
+    "fit": curve,
+    "terms": terms,
+    "basis": basis,
+    "kernels": kernels,
+    "spectrum": spectrum,
+    "profile": profile,
+}

@@ -1,0 +1,93 @@
+"""One penalty, diagonalised (Demmler and Reinsch 1975): every criterion costs O(k) for each λ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from bayesmooth.numerics.arrays import Floats
+
+# λ is infinite, for every purpose, at this multiple of the largest eigenvalue.
+INFINITE = 1e20
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The ridge problem rss + ‖z − diag(s)·v‖² + λ‖v‖², where u = vectors·v."""
+
+    s: Floats  # (r,) falling; zero for directions that the data do not reach
+    z: Floats  # (r,)
+    rss: float
+    vectors: Floats  # (r, r)
+
+    @classmethod
+    def of(cls, design: Floats, response: Floats, rss: float, negligible: float) -> Spectrum:
+        """Decompose a design whose singular values count as zero below ``negligible``."""
+        rows, r = design.shape
+        s, z = np.zeros((2, r))
+        vectors: Floats = np.eye(r)
+        if rows and r:
+            left, values, right = _svd(design)
+            rank = np.count_nonzero(values > negligible)
+            s[:rank], z[:rank], vectors = values[:rank], response @ left[:, :rank], right.T
+            response = response - left[:, :rank] @ z[:rank]
+        return cls(s, z, rss + float(response @ response), vectors)
+
+    @cached_property
+    def eigenvalues(self) -> Floats:
+        """The λ at which each direction is shrunk by half."""
+        return self.s**2
+
+    @cached_property
+    def rank(self) -> int:
+        """The number of directions that the data reach."""
+        return int(np.count_nonzero(self.s))
+
+    @property
+    def infinite(self) -> float:
+        """A λ that stands for infinity."""
+        return INFINITE * float(self.eigenvalues[0]) if self.rank else 1e200
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """A range of log λ, beyond which nothing changes."""
+        if not self.rank:
+            return 0.0, 0.0
+        low, high = np.log(self.eigenvalues[[self.rank - 1, 0]])
+        return float(low - 20), float(high + 12)
+
+    def shrinkage(self, log_lam: Floats) -> Floats:
+        """The share h of each direction that is kept, with one row for each λ."""
+        return np.asarray(self.eigenvalues / (self.eigenvalues + np.exp(log_lam)[:, None]))
+
+    def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
+        """The penalised sum of squares D, and log|I + Z'Z/λ|."""
+        ratio = self.eigenvalues * np.exp(-log_lam)[:, None]
+        return self.rss + (1 / (1 + ratio)) @ self.z**2, np.log1p(ratio).sum(axis=1)
+
+    def residual(self, log_lam: Floats) -> tuple[Floats, Floats]:
+        """The residual sum of squares, and Σh."""
+        ratio = self.eigenvalues * np.exp(-log_lam)[:, None]
+        lost = 1 / (1 + ratio)
+        return self.rss + lost**2 @ self.z**2, (ratio * lost).sum(axis=1)
+
+    def moments(self, log_lam: Floats) -> tuple[Floats, Floats]:
+        """Σh and Σh²."""
+        kept = self.shrinkage(log_lam)
+        return kept.sum(axis=1), (kept**2).sum(axis=1)
+
+    def means(self, log_lam: Floats) -> Floats:
+        """The posterior mean of v, with one row for each λ."""
+        return np.asarray(self.s * self.z / (self.eigenvalues + np.exp(log_lam)[:, None]))
+
+
+def _svd(design: Floats) -> tuple[Floats, Floats, Floats]:
+    wide = design.shape[0] < design.shape[1]
+    try:
+        return np.linalg.svd(design, full_matrices=wide)
+    except np.linalg.LinAlgError:  # divide and conquer fails to converge, very rarely
+        left, values, right = scipy.linalg.svd(design, full_matrices=wide, lapack_driver="gesvd")
+        return left, values, right

@@ -1,0 +1,131 @@
+"""Build the terms of a stated model on its data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesmooth.bases import read_options
+from bayesmooth.bases.basis import Basis, Covariate, Penalised
+from bayesmooth.bases.knots import check_size, named
+from bayesmooth.bases.natural import natural_spline
+from bayesmooth.bases.spline import Spline
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.terms.dataset import Dataset, is_factor
+from bayesmooth.terms.expressions import Expression
+from bayesmooth.terms.frame import Factor, labels_of
+from bayesmooth.terms.model import Model
+from bayesmooth.terms.parametric import parametric_terms
+from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
+from bayesmooth.terms.term import Smooth, reach
+
+
+def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
+    """Give the model with each basis at its starting size, and each smooth's x."""
+    parametric = [tuple(_resolved(v, data) for v in term) for term in spec.parametric]
+    splits = [_split(smooth, data) for smooth in spec.smooths]
+    for smooth, (factors, _) in zip(spec.smooths, splits, strict=True):
+        if smooth.by is not None and factors:
+            alone = [term[0].expression for term in parametric if len(term) == 1]
+            if smooth.by.expression not in alone:
+                name = f"C({smooth.by.expression})"
+                parametric.append((Variable(name, smooth.by.expression, categorical=True),))
+    curves = sum(len(factors[0].levels) if factors else 1 for factors, _ in splits)
+    lone = parametric == [()] and splits == [((), None)]
+
+    smooths, covariates = [], []
+    for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
+        options = read_options(smooth.method, smooth.options)
+        x = smooth.x.frozen(data.frame.values)
+        values = covariate(x, data)
+        ends = reach(factors, values.values, data.frame)
+        if factors and (single := ends[:, 0] == ends[:, 1]).any():
+            raise InputError(
+                f"{smooth.name} needs at least 2 distinct values of {x} in each level, but "
+                f"{factors[0].levels[np.argmax(single)]} has 1. Leave that level out, or pool "
+                "the curves with group= in place of by=."
+            )
+        k = _starting_size(options, values, data.n / len(ends), curves)
+        basis = _basis(options, values, k, lone=lone)
+        if len(values.distinct) < basis.null.shape[1]:
+            raise InputError(
+                f"{smooth.name} needs at least {basis.null.shape[1]} distinct values of {x}, and "
+                f"has {len(values.distinct)}: lower the order."
+            )
+        covariates.append(values)
+        smooths.append(
+            Smooth(
+                name=smooth.name,
+                factors=factors,
+                x=x,
+                multiplier=multiplier,
+                reach=ends,
+                method=smooth.method,
+                options=options,
+                basis=basis,
+            )
+        )
+    fixed = parametric_terms(parametric, data.schema.factors, data.frame)
+    model = Model(data.schema, tuple(fixed), tuple(smooths))
+    if not lone and model.size > checks.MAX_COEFFICIENTS:
+        raise InputError(
+            f"The model has {model.size:,} coefficients outside its groups, and the limit is "
+            f"{checks.MAX_COEFFICIENTS:,}. Lower k, or use group= in place of by= for many curves."
+        )
+    return model, covariates
+
+
+def covariate(x: Expression, data: Dataset) -> Covariate:
+    """Evaluate the x of a smooth, which must vary."""
+    axis = None if x.column is None else data.schema.axes[x.column]
+    values = Covariate(str(x), data.frame.numbers(x), axis or Numbers())
+    if len(values.distinct) < 2:
+        raise InputError(
+            f"A curve needs at least 2 distinct values of {x}, but every row has "
+            f"{values.axis.decode(values.distinct)[0]}."
+        )
+    return values
+
+
+def _resolved(variable: Variable, data: Dataset) -> Variable:
+    """Settle whether a variable is a factor."""
+    if variable.categorical or str(variable.expression) not in data.schema.factors:
+        return variable
+    expression = variable.expression.frozen(data.frame.values)
+    labels = labels_of(expression, data.used_columns, data.frame)
+    return replace(variable, categorical=is_factor(variable, labels))
+
+
+def _split(smooth: SmoothSpec, data: Dataset) -> tuple[tuple[Factor, ...], Expression | None]:
+    """Read ``by`` as a factor or as a multiplier."""
+    if smooth.by is None:
+        return (), None
+    by = smooth.by.expression
+    if _resolved(smooth.by, data).categorical:
+        return (data.schema.factors[str(by)],), None
+    if by.column is not None and data.columns[by.column].dtype.kind in "iu":
+        raise InputError(
+            f"{by} holds integers, so by={by} is ambiguous. Write by=C({by}) for one curve a "
+            f"label, or by=I(1.0 * {by}) (or convert it to float) for a varying coefficient."
+        )
+    return (), by.frozen(data.frame.values)
+
+
+def _starting_size(options: Penalised, x: Covariate, rows: float, curves: int) -> int:
+    """Start generous: the penalty does the smoothing, and a larger k costs only time."""
+    largest = options.largest(x) or checks.MAX_K
+    if options.lam == 0:  # here k itself does the smoothing
+        k = min(2 + 2 * rows**0.2, len(x.distinct), rows - 1)
+    else:
+        k = min(options.usual * max(1.0, rows / 1000) ** 0.2, max(10, 800 / curves))
+        k = max(k, 2 * (options.df or 0) + 2)
+    return max(min(round(k), largest, checks.MAX_K), options.smallest)
+
+
+def _basis(options: Penalised, x: Covariate, k: int, *, lone: bool) -> Basis:
+    exact = isinstance(options, Spline) and named(options.knots, "all") and options.order == 2
+    if lone and isinstance(options, Spline) and exact and options.lam != 0:
+        check_size(options.k, options.knots, len(x.distinct))
+        return natural_spline(x)
+    return options.build(x, k)

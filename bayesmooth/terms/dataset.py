@@ -1,0 +1,141 @@
+"""Meet a stated model with its data: choose the rows, and learn how to encode them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inputs.axes import Axis, learn_axis
+from bayesmooth.inputs.columns import Column, is_labels
+from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.terms.expressions import Expression
+from bayesmooth.terms.frame import Factor, Frame, Schema, complete_rows, encode_values, labels_of
+from bayesmooth.terms.spec import Spec, Variable
+
+FEWEST_ROWS = 3
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The caller's rows, and those among them that the fit uses."""
+
+    formula: str
+    response_name: str
+    columns: dict[str, Column]  # the predictors, in every row
+    response: Floats  # in every row; NaN where it is missing
+    used: Bools
+    n_dropped: int
+    schema: Schema
+    frame: Frame  # this and the rest: the used rows only
+    y: Floats
+    weights: Floats | None
+    transforms: tuple[Expression, ...]  # those that may be undefined in a row that is not used
+
+    @property
+    def n(self) -> int:
+        """The number of rows used."""
+        return self.frame.n
+
+    @cached_property
+    def used_columns(self) -> dict[str, Column]:
+        """The predictors, in the rows used."""
+        return _subset(self.columns, self.used)
+
+    @cached_property
+    def all_rows(self) -> tuple[Frame, Bools]:
+        """Encode every row that the model can speak for, used or not, and say which they are."""
+        if self.used.all():
+            return self.frame, self.used
+        frame, complete = self.schema.encode(self.columns, len(self.used), self.schema.factors)
+        known = np.ones(frame.n, dtype=bool)
+        for codes in frame.codes.values():
+            known &= codes >= 0
+        for expression in self.transforms:
+            known &= np.isfinite(expression(frame.values))
+        complete[complete] = known
+        return frame[np.flatnonzero(known)], complete
+
+
+def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Dataset:
+    """Leave out rows that have a missing value or no weight, and encode the rest."""
+    numeric = {spec.response.column, *(smooth.x.column for smooth in spec.smooths)}
+    axes: dict[str, Axis | None] = {
+        name: None if is_labels(column) and name not in numeric else learn_axis(column)
+        for name, column in columns.items()
+    }
+    for name in spec.response.columns:
+        if columns[name].dtype.kind in "Mm":
+            raise InputError(f"The response {name} holds dates or times: convert it to numbers.")
+    values = encode_values(columns, axes)
+    checked = [*values.values(), *([] if weights is None else [weights])]
+    complete = complete_rows(checked, len(checked[0]))
+    used = complete if weights is None else complete & (weights > 0)
+    n = int(np.count_nonzero(used))
+    if n < FEWEST_ROWS:
+        reason = "" if n == len(used) else f" of {len(used):,}; the rest lack a value or a weight"
+        raise InputError(f"A fit needs at least {FEWEST_ROWS} complete rows, and has {n}{reason}.")
+
+    frame, kept = Frame(len(used), values, {}), _subset(columns, used)
+    if n < len(used):
+        frame = frame[np.flatnonzero(used)]
+        weights = None if weights is None else weights[used]
+    outcome = spec.response.frozen(frame.values)
+    y = frame.numbers(outcome)
+    factors = _factors(spec, kept, frame)
+    predictors = spec.predictors
+    return Dataset(
+        formula=spec.text,
+        response_name=str(spec.response),
+        columns={name: columns[name] for name in predictors},
+        response=y if n == len(used) else _finite(outcome(values)),
+        used=used,
+        n_dropped=len(used) - int(np.count_nonzero(complete)),
+        schema=Schema({name: axes[name] for name in predictors}, factors),
+        frame=replace(frame, values={name: frame.values[name] for name in predictors}),
+        y=y,
+        weights=weights,
+        transforms=tuple(
+            e.frozen(frame.values)
+            for e in spec.expressions
+            if not e.column and str(e) not in factors
+        ),
+    )
+
+
+def _subset(columns: Mapping[str, Column], rows: Bools) -> dict[str, Column]:
+    return dict(columns) if rows.all() else {name: c[rows] for name, c in columns.items()}
+
+
+def _finite(values: Floats) -> Floats:
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _factors(spec: Spec, columns: Mapping[str, Column], frame: Frame) -> dict[str, Factor]:
+    """Learn the levels of each variable that is a factor, and add its codes to the frame."""
+    factors: dict[str, Factor] = {}
+    for variable in spec.variables:
+        name, expression = str(variable.expression), variable.expression.frozen(frame.values)
+        labels = labels_of(expression, columns, frame)
+        if name not in factors and is_factor(variable, labels):
+            factor = Factor.learn(name, expression, labels)
+            factors[name] = factor if variable.levels is None else _ordered(factor, variable)
+            frame.codes[name] = factors[name].encode(labels)
+    return factors
+
+
+def is_factor(variable: Variable, labels: Column) -> bool:
+    """Text, categories and true-or-false values are factors, as is anything inside C()."""
+    return variable.categorical or labels.dtype.kind in "bOU"
+
+
+def _ordered(factor: Factor, variable: Variable) -> Factor:
+    order = factor.encode(pd.Index(variable.levels)).tolist()
+    for code, level in enumerate(factor.levels):
+        if code not in order:
+            raise unknown(f"level of {factor.name}", level, variable.levels or ())
+    return replace(factor, levels=factor.levels[[c for c in dict.fromkeys(order) if c >= 0]])

@@ -1,0 +1,229 @@
+"""Read a formula. patsy splits it into terms; no part of it is ever run as code."""
+
+from __future__ import annotations
+
+import ast
+import tokenize
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.bases import BASES, option_names, read_options
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError, show, unknown
+from bayesmooth.terms.expressions import Expression, function_name
+from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
+
+MAX_LENGTH = 100_000
+CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+TUNING = ("select", "lam", "df")
+# What an option's value may call.
+BUILDERS: dict[str, Any] = {
+    "linspace": np.linspace,
+    "arange": np.arange,
+    "array": np.array,
+    "range": range,
+    "float": float,
+}
+
+
+def parse(
+    formula: Any, columns: Collection[str], defaults: Mapping[str, Any], names: Mapping[str, Any]
+) -> Spec:
+    """Read a formula against the data's columns.
+
+    ``defaults`` are options for every smooth, and ``names`` the caller's variables, which an
+    option's value may use.
+    """
+    import patsy
+
+    if not isinstance(formula, str) or len(formula) > MAX_LENGTH:
+        raise InputError(f"The formula must be text such as 'y ~ s(x)', not {show(formula)}.")
+    try:
+        description = _description(formula)
+    except patsy.PatsyError as error:
+        raise _pointed(
+            formula, error.origin, f"{error.message[:1].upper()}{error.message[1:]}."
+        ) from None
+    except (SyntaxError, tokenize.TokenError, AssertionError, ValueError, RecursionError) as error:
+        raise InputError(f"The formula {formula!r} cannot be read: {error}") from None
+    left = [factor for term in description.lhs_termlist for factor in term.factors]
+    if len(left) != 1:
+        raise InputError(f"{formula!r} needs one response to the left of ~, as in 'y ~ s(x)'.")
+    reader = _Reader(formula, columns, defaults, names)
+    with reader.reading(left[0]) as node:
+        response = reader.expression(node)
+
+    parametric = []
+    smooths: list[SmoothSpec] = []
+    for term in description.rhs_termlist:
+        variables = []
+        for factor in term.factors:
+            with reader.reading(factor) as node:
+                if isinstance(node, ast.Call) and function_name(node) == "s":
+                    _alone(node, term.factors, factor)
+                    smooths.append(reader.smooth(node, smooths))
+                else:
+                    variables.append(reader.variable(node))
+        if len(variables) == len(term.factors):
+            parametric.append(tuple(variables))
+    if not parametric and not smooths:
+        raise InputError(f"{formula!r} has no terms: add one, as in 'y ~ s(x)'.")
+    if defaults and not smooths:
+        raise InputError(f"The option {next(iter(defaults))} is for smooths; {formula!r} has none.")
+    return Spec(" ".join(formula.split()), response, tuple(parametric), tuple(smooths))
+
+
+@lru_cache(maxsize=64)
+def _description(formula: str) -> Any:
+    """Split a formula once, however many data sets it is fitted to."""
+    import patsy
+
+    return patsy.ModelDesc.from_formula(formula)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    formula: str
+    columns: Collection[str]
+    defaults: Mapping[str, Any]
+    names: Mapping[str, Any]
+
+    @contextmanager
+    def reading(self, factor: Any) -> Iterator[ast.expr]:
+        """Give a factor's syntax tree, and point any error at its text."""
+        try:
+            yield ast.parse(factor.code, mode="eval").body
+        except InputError as error:
+            raise _pointed(self.formula, factor.origin, str(error)) from None
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            message = 'This cannot be read. Quote a name that has spaces or signs: Q("odd name").'
+            raise _pointed(self.formula, factor.origin, message) from None
+
+    def expression(self, node: ast.expr) -> Expression:
+        expression = Expression.parse(node)
+        for name in expression.columns:
+            if name not in self.columns:
+                raise unknown("column", name, self.columns)
+        if not expression.columns:
+            raise InputError(f"{expression} names no column.")
+        return expression
+
+    def variable(self, node: ast.expr) -> Variable:
+        if not isinstance(node, ast.Call) or function_name(node) != "C":
+            return Variable(ast.unparse(node), self.expression(node))
+        given = _arguments(node, ["data", "contrast", "levels"])
+        for name in given:
+            checks.choice("argument of C", name, ("data", "contrast", "levels"))
+        variable = Variable(ast.unparse(node), self.expression(given["data"]), categorical=True)
+        if "levels" in given:
+            variable = replace(
+                variable, levels=tuple(np.ravel(self.value(given["levels"])).tolist())
+            )
+        if (coding := given.get("contrast")) is not None:
+            name = checks.choice("coding", function_name(coding) or ast.unparse(coding), CODINGS)
+            variable = replace(variable, coding=name)
+            if isinstance(coding, ast.Call) and (coding.args or coding.keywords):
+                checks.choice("coding with a reference level", name, CODINGS[:2])
+                reference = [*coding.args, *(keyword.value for keyword in coding.keywords)][0]
+                variable = replace(variable, reference=self.value(reference))
+        return variable
+
+    def smooth(self, node: ast.Call, earlier: list[SmoothSpec]) -> SmoothSpec:
+        if len(node.args) > 1:
+            raise InputError(
+                "s() takes one x. Name its options, and add smooths: s(a) + s(b, k=9)."
+            )
+        given = _arguments(node, ["x"])
+        x = self.expression(given.pop("x"))
+        by = self.variable(given.pop("by")) if "by" in given else None
+        options = {name: self.value(value) for name, value in given.items()}
+        defaults = dict(self.defaults)
+        if any(name in options for name in TUNING):
+            defaults = {name: value for name, value in defaults.items() if name not in TUNING}
+        options = defaults | options
+        name = options.pop("name", None)
+        method = checks.choice("basis", options.pop("basis", "spline"), BASES)
+        known = {"by", "name", "basis", *(n for other in BASES for n in option_names(other))}
+        for option in options:
+            checks.choice("option", option, sorted(known))
+        read_options(method, options)
+        label = f"s({x})" if by is None else f"s({x}, by={by.expression})"
+        if name is None and any(smooth.name == label for smooth in earlier):
+            name = f"{label[:-1]}, basis={method!r})"
+        if any(smooth.name == str(name) for smooth in earlier):
+            raise InputError(f"Two smooths are called {name}: give one another name=.")
+        return SmoothSpec(label if name is None else str(name), x, method, options, by)
+
+    def value(self, node: ast.expr) -> Any:
+        """Evaluate an option: a literal, a variable of the caller's, or simple arithmetic."""
+        match node:
+            case ast.Constant(value=value):
+                return value
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return [self.value(item) for item in items]
+            case ast.Name(id=name) if name in self.names:
+                return self.names[name]
+            case ast.Name(id="inf") | ast.Attribute(attr="inf"):
+                return np.inf
+            case ast.Name(id=name):
+                raise InputError(f"{name} is not defined. If it is text, quote it: {name!r}.")
+            case ast.Call(args=arguments, keywords=[]) if function_name(node) in BUILDERS:
+                return _built(str(function_name(node)), [self.value(a) for a in arguments])
+            case ast.Call(func=function) if ast.unparse(function).lower().endswith("timedelta"):
+                return self._duration(node)
+        expression = Expression.parse(node)
+        values = {name: self.value(ast.Name(name)) for name in expression.columns}
+        return np.asarray(expression(values)).tolist()
+
+    def _duration(self, node: Any) -> Any:
+        import pandas as pd
+
+        keywords = {keyword.arg: self.value(keyword.value) for keyword in node.keywords}
+        arguments = [self.value(argument) for argument in node.args]
+        if len(arguments) == 1 and not keywords and not isinstance(arguments[0], str):
+            raise InputError("Name the unit, as in timedelta(days=7).")
+        try:
+            return pd.Timedelta(*arguments, **keywords)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{ast.unparse(node)} is not a length of time: {error}") from None
+
+
+def _built(name: str, arguments: list[Any]) -> Any:
+    try:
+        if name == "linspace" and len(arguments) > 2:
+            checks.whole("The number of points", arguments[2], 0, checks.MAX_K)
+        if name in ("arange", "range"):
+            start, stop, step = [0, *arguments, 1] if len(arguments) == 1 else [*arguments, 1][:3]
+            checks.whole("The number of points", int((stop - start) / step), 0, checks.MAX_K)
+        return np.asarray(BUILDERS[name](*arguments)).tolist()
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise InputError(f"{name} cannot take these arguments: {error}") from None
+
+
+def _arguments(node: ast.Call, positional: list[str]) -> dict[str, ast.expr]:
+    given = dict(zip(positional, node.args, strict=False))
+    given |= {str(keyword.arg): keyword.value for keyword in node.keywords}
+    if positional[0] not in given or len(node.args) > len(positional):
+        raise InputError(f"{function_name(node)}() takes a column first, and then named options.")
+    return given
+
+
+def _alone(node: ast.Call, factors: Any, factor: Any) -> None:
+    if len(factors) > 1:
+        other = next(each.code for each in factors if each is not factor)
+        x = ast.unparse(node.args[0]) if node.args else "x"
+        raise InputError(
+            f"{function_name(node)}() cannot be part of an interaction. For a curve that depends "
+            f"on {other}, write s({x}, by={other})."
+        )
+
+
+def _pointed(formula: str, origin: Any, message: str) -> InputError:
+    start, end = (0, len(formula)) if origin is None else (origin.start, origin.end)
+    line = "".join(" " if character.isspace() else character for character in formula)
+    return InputError(f"{message}\n    {line}\n    {' ' * start}{'^' * max(end - start, 1)}")

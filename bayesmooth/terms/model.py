@@ -1,0 +1,103 @@
+"""All the terms of a model, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.numerics.threads import in_parallel
+from bayesmooth.terms.frame import Frame, Schema
+from bayesmooth.terms.term import VALUE, Derivative, Parametric, Smooth, Term
+
+
+@dataclass(frozen=True)
+class Penalty:
+    """One curve: a block of columns with its own λ."""
+
+    name: str
+    smooth: Smooth
+    term: int  # its place among the smooths
+    cell: int
+    columns: slice
+
+
+@dataclass(frozen=True)
+class Model:
+    """The design is the parametric terms' columns, then the smooths'."""
+
+    schema: Schema
+    parametric: tuple[Parametric, ...]
+    smooths: tuple[Smooth, ...]
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Every term, in the order of the columns."""
+        return (*self.parametric, *self.smooths)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each term's columns begin, and where the last ends."""
+        starts = [0]
+        for term in self.terms:
+            starts.append(starts[-1] + term.size)
+        return starts
+
+    @property
+    def size(self) -> int:
+        """The number of columns."""
+        return self.starts[-1]
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first column is the constant."""
+        return bool(self.parametric) and not self.parametric[0].columns
+
+    @cached_property
+    def penalties(self) -> list[Penalty]:
+        """Every curve, in term order and then level order."""
+        found = []
+        for term, smooth in enumerate(self.smooths):
+            for cell, name in enumerate(smooth.curve_names):
+                start = self.starts[len(self.parametric) + term] + cell * smooth.cell_size
+                columns = slice(start, start + smooth.cell_size)
+                found.append(Penalty(name, smooth, term, cell, columns))
+        return found
+
+    def with_smooth(self, term: int, **changes: Any) -> Model:
+        """Change one smooth's basis or options."""
+        smooths = list(self.smooths)
+        smooths[term] = replace(smooths[term], **changes)
+        return replace(self, smooths=tuple(smooths))
+
+    def blocks(
+        self, frame: Frame, derivative: Derivative = VALUE, only: Collection[str] | None = None
+    ) -> list[Rows]:
+        """Give each term's design; terms that are not among ``only`` are left empty."""
+        return [
+            term.rows(frame, derivative) if only is None or term.name in only else
+            Rows(np.empty((0, frame.n), dtype=np.int32), np.empty((0, frame.n)), term.size)
+            for term in self.terms
+        ]  # fmt: skip
+
+    def rows(
+        self, frame: Frame, derivative: Derivative = VALUE, only: Collection[str] | None = None
+    ) -> Rows:
+        """Give the design."""
+        return Rows.side_by_side(self.blocks(frame, derivative, only))
+
+    def evaluate(self, frame: Frame, coefficients: Floats) -> Floats:
+        """Give Bθ without holding B."""
+        out = np.zeros(frame.n)
+
+        def fill(part: slice) -> None:
+            for start, block in zip(self.starts, self.blocks(frame[part]), strict=False):
+                out[part] += block @ coefficients[start : start + block.size]
+
+        list(in_parallel(fill, chunks(frame.n)))
+        return out

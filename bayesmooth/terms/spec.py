@@ -1,0 +1,55 @@
+"""A model as the user stated it, before it meets any data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bayesmooth.terms.expressions import Expression
+
+
+@dataclass(frozen=True)
+class Variable:
+    """One factor of a parametric term."""
+
+    name: str
+    expression: Expression
+    categorical: bool = False  # written inside C()
+    coding: str = "Treatment"
+    reference: Any = None
+    levels: tuple[Any, ...] | None = None
+
+
+@dataclass(frozen=True)
+class SmoothSpec:
+    """``s(x, ...)`` without ``group``."""
+
+    name: str
+    x: Expression
+    method: str = "spline"
+    options: dict[str, Any] = field(default_factory=dict)
+    by: Variable | None = None
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A response and its terms. The empty parametric term is the intercept."""
+
+    text: str
+    response: Expression
+    parametric: tuple[tuple[Variable, ...], ...]
+    smooths: tuple[SmoothSpec, ...]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Everything that may turn out to be a number or a factor."""
+        by = [smooth.by for smooth in self.smooths if smooth.by is not None]
+        return [*(variable for term in self.parametric for variable in term), *by]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Everything on the right-hand side."""
+        return [*(s.x for s in self.smooths), *(v.expression for v in self.variables)]
+
+    @property
+    def predictors(self) -> list[str]:
+        """The columns on the right-hand side."""
+        return list(dict.fromkeys(name for e in self.expressions for name in e.columns))

@@ -1,0 +1,32 @@
+# Usage: Rscript peers.R JOB FOLDER. FOLDER holds one file of doubles for each column.
+suppressMessages({library(mgcv); library(jsonlite)})
+args <- commandArgs(trailingOnly = TRUE)
+files <- list.files(args[2], full.names = TRUE)
+d <- as.data.frame(setNames(lapply(files, function(f) readBin(f, "double", file.size(f) / 8)), basename(files)))
+grid <- data.frame(x = seq(0, 1, length.out = 200))
+
+timed <- function(work) {
+  once <- function() { start <- Sys.time(); work(); as.numeric(Sys.time() - start, units = "secs") }
+  first <- once()
+  if (first > 8) return(first)
+  median(replicate(max(1, min(50, floor(2 / first))), once()))
+}
+banded <- function(fit) predict(fit, grid, se.fit = TRUE)
+
+# Each replicate's estimate and standard error at its own x.
+replicates <- function(fit) {
+  parts <- lapply(split(d, d$replicate), function(one) predict(fit(one), se.fit = TRUE))
+  list(estimate = unname(unlist(lapply(parts, `[[`, "fit"))), se = unname(unlist(lapply(parts, `[[`, "se.fit"))))
+}
+
+result <- switch(args[1],
+  bam = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), data = d))),
+  discrete = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), data = d, discrete = TRUE))),
+  smooth.spline = timed(function() smooth.spline(d$x, d$y, all.knots = TRUE)),
+  additive = timed(function() bam(
+    y ~ s(a, bs = "cr", k = 20) + s(b, bs = "cr", k = 20) + s(c, bs = "cr", k = 20) + s(d, bs = "cr", k = 20),
+    data = d, discrete = TRUE)),
+  accuracy = replicates(function(one) gam(y ~ s(x, k = min(40, nrow(one) - 1)), data = one, method = "REML")),
+  stop("unknown job")
+)
+cat(toJSON(result, auto_unbox = TRUE, digits = 8), "\n")

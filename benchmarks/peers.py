@@ -1,0 +1,37 @@
+"""Usage: python peers.py JOB FOLDER. FOLDER holds one file of doubles for each column."""
+
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from harness import timed
+
+GRID = {"x": np.linspace(0, 1, 200)}
+
+
+def whittaker(data):
+    import whittaker
+
+    model = whittaker.GAM("y ~ s(x, bs='cr', k=40)")
+    model.fit(data, method="REML")
+    model.predict(GRID, se=True)
+
+
+def gamfit(data):
+    import gamfit
+
+    gamfit.fit(data, "y ~ s(x, k=40)").predict(GRID, interval=0.95)
+
+
+def pygam(data):
+    from pygam import LinearGAM, s
+
+    model = LinearGAM(s(0, n_splines=40)).gridsearch(data["x"][:, None], data["y"], progress=False)
+    model.confidence_intervals(GRID["x"])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    columns = {file.name: np.fromfile(file) for file in Path(sys.argv[2]).iterdir()}
+    print(timed(lambda: globals()[sys.argv[1]](columns)))

@@ -1,0 +1,45 @@
+"""Coverage and test sizes in simulation.
+
+python benchmarks/simulations.py [STUDY ...]
+"""
+
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+import bayesmooth as bsm
+
+
+def holds(band, truth):
+    return ((band.lower <= truth) & (truth <= band.upper)).to_numpy()
+
+
+def additive(rng):
+    data = dict(zip("abc", rng.random((3, 200)), strict=True))
+    wave, faint = np.sin(2 * np.pi * data["a"]), data["b"] + 0.1 * np.sin(2 * np.pi * data["b"])
+    data["y"] = wave + faint + rng.normal(0, 0.3, 200)
+    fit = bsm.fit("y ~ s(a) + s(b) + s(c)", data)
+    return {
+        "pointwise, whole model": holds(fit.band(data), wave + faint).mean(),
+        "pointwise, wave": holds(fit.band(data, term="s(a)"), wave - wave.mean()).mean(),
+        "pointwise, faint curve": holds(fit.band(data, term="s(b)"), faint - faint.mean()).mean(),
+        "pointwise, null term": holds(fit.band(data, term="s(c)"), 0).mean(),
+        "null term rejected at 5%": fit.terms.p_value[2] < 0.05,
+        "search converged": fit.optimizer.converged,
+    }
+
+
+STUDIES = {additive: 1000}
+
+if __name__ == "__main__":
+    print("| Study (replicates) | Measure | Share |\n|---|---|---|")
+    for study, replicates in STUDIES.items():
+        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            with ProcessPoolExecutor() as pool:
+                runs = list(
+                    pool.map(study, np.random.default_rng(0).spawn(replicates), chunksize=10)
+                )
+            for measure in runs[0]:
+                share = np.mean([run[measure] for run in runs])
+                print(f"| {study.__name__} ({replicates}) | {measure} | {share:.3f} |", flush=True)

@@ -1,0 +1,75 @@
+"""Time bayesmooth beside whichever peers are installed.
+
+    python benchmarks/speed.py [GROUP ...]
+
+RSCRIPT names an Rscript that has mgcv and jsonlite, and PEER_PYTHON a Python that has the others.
+"""
+
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+from harness import in_python, in_r, limit, race, timed
+
+import bayesmooth as bsm
+
+
+def curve_data(n):
+    rng = np.random.default_rng(1)
+    x = rng.random(n)
+    return {"x": x, "y": np.sin(2 * np.pi * x**3) ** 3 + rng.normal(0, 0.3, n)}
+
+
+def curve():
+    for n, fixed, automatic in ((200, 2, None), (10**4, 5, 2), (10**6, 20, 10)):
+        data = curve_data(n)
+        peers = {"bam": in_r("bam", data), "bam(discrete)": in_r("discrete", data)}
+        if n <= 10**4:
+            peers |= {name: in_python(name, data) for name in ("whittaker", "gamfit", "pygam")}
+        ours = timed(lambda data=data: bsm.smooth(**data, k=40).band())
+        race(f"Curve, k = 40, n = {n:,}", ours, peers, fixed)
+        ours = timed(lambda data=data: bsm.fit("y ~ s(x, k=40)", data).band())
+        race("The same, by formula", ours, peers, fixed)
+        if automatic:
+            ours = timed(lambda data=data: bsm.smooth(**data).band())
+            race(f"Curve, all defaults, n = {n:,}", ours, peers, automatic)
+    tracemalloc.start()
+    bsm.smooth(**data).band()
+    limit("Peak memory a row, n = 1,000,000", tracemalloc.get_traced_memory()[1] / n, 150, " bytes")
+    tracemalloc.stop()
+
+
+def startup():
+    def process(code):
+        return timed(lambda: subprocess.run([sys.executable, "-c", code], check=True), budget=6)
+
+    ours = process("import bayesmooth as b; b.smooth(range(50), [i % 7 for i in range(50)]).band()")
+    base = process("import pandas, scipy.interpolate")
+    limit(
+        "New process to first band, over `import pandas, scipy.interpolate`", ours / base, 2.5, "×"
+    )
+
+
+def exact():
+    data = curve_data(10**5)
+    ours = timed(lambda: bsm.smooth(**data, knots="all").band())
+    race("A knot at every x, n = 100,000", ours, {"smooth.spline": in_r("smooth.spline", data)}, 2)
+
+
+def additive():
+    rng = np.random.default_rng(1)
+    data = dict(zip("abcd", rng.random((4, 10**5)), strict=True))
+    a, b, c, _ = data.values()
+    data["y"] = np.sin(np.pi * a) + np.exp(2 * b) + np.sin(9 * c**2) + rng.normal(0, 1, 10**5)
+    ours = timed(lambda: bsm.fit("y ~ s(a) + s(b) + s(c) + s(d)", data, k=20))
+    race("Four smooths, k = 20, n = 100,000", ours, {"bam(discrete)": in_r("additive", data)}, 2)
+
+
+GROUPS = [curve, startup, exact, additive]
+
+if __name__ == "__main__":
+    print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")
+    for group in GROUPS:
+        if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            group()
