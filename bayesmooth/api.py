@@ -15,6 +15,7 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_weights
+from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.penalised import Penalised
@@ -82,7 +83,7 @@ def fit(formula: str, data: Any, *, weights: Any = None, **options: Unpack[Optio
     Parameters
     ----------
     formula
-        Parametric terms in patsy's notation, and smooths ``s(x, ...)``.
+        Parametric terms in patsy's notation, smooths ``s(x, ...)`` and random effects ``re(g)``.
     data
         A pandas or Polars frame, an Arrow table, or a dict of columns.
     weights
@@ -107,7 +108,8 @@ def _fit(spec: Spec, values: Mapping[str, Any], weights: Any) -> Fit:
     precision = None if weights is None else read_weights(columns.pop(WEIGHTS))
     data = read_dataset(spec, columns, precision)
     model, xs = build_model(spec, data)
-    solution = fit_model(model, Observations(data.frame, data.y, data.weights), xs)
+    with working("Fitting"):
+        solution = fit_model(model, Observations(data.frame, data.y, data.weights), xs)
     return Fit(data, Penalised(solution))
 
 

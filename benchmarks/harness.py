@@ -17,8 +17,11 @@ PEER_PYTHON = os.environ.get("PEER_PYTHON", sys.executable)
 
 
 def timed(work, budget=2.0):
-    """The median of warm runs, in seconds. Work that outlasts the budget is timed once more."""
+    """The median of warm runs, in seconds. Work that takes over ten is timed once."""
+    start = time.perf_counter()
     work()
+    if (first := time.perf_counter() - start) > 10:
+        return first
     times, stop = [], time.perf_counter() + budget
     while not times or (time.perf_counter() < stop and len(times) < 200):
         start = time.perf_counter()

@@ -31,6 +31,17 @@ def pygam(data):
     model.confidence_intervals(GRID["x"])
 
 
+def mssm(data):
+    import pandas as pd
+    from mssm.models import GAMM, Formula, Gaussian, f, fs, i, lhs
+
+    frame = pd.DataFrame(data).assign(g=lambda d: d.g.astype(int).astype(str))
+    terms = [i(), f(["x"], nk=19), fs(["x"], rf="g", nk=8)]
+    GAMM(Formula(lhs("y"), terms, frame, print_warn=False), Gaussian()).fit(
+        progress_bar=False, n_cores=2, method="Chol"
+    )
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     columns = {file.name: np.fromfile(file) for file in Path(sys.argv[2]).iterdir()}

@@ -30,7 +30,32 @@ def additive(rng):
     }
 
 
-STUDIES = {additive: 1000}
+def subjects(rng):
+    g = np.repeat(np.arange(20), rng.integers(8, 21, 20))
+    x, own = rng.random(len(g)), rng.normal(0, [[0.5], [0.4], [0.25], [0.12]], (4, 20))[:, g]
+    truth = np.sin(2 * np.pi * x) + own[0] + own[1] * (x - 0.5)
+    truth += own[2] * np.cos(2 * np.pi * x) + own[3] * np.sin(3 * np.pi * x)
+    data = {"x": x, "g": g, "y": truth + rng.normal(0, 0.25, len(g))}
+    fit = bsm.fit("y ~ s(x) + s(x, group=g)", data)
+    joint, noise = fit.band(kind="simultaneous"), fit.variance_components.iloc[-1:]
+    return {
+        "simultaneous, population": holds(joint, np.sin(2 * np.pi * joint.x)).all(),
+        "pointwise, subjects": holds(fit.band(data), truth).mean(),
+        "interval for sigma": holds(noise, 0.25).all(),
+        "search converged": fit.optimizer.converged,
+    }
+
+
+def few_groups(rng):
+    g = np.repeat(np.arange(5), 6)
+    fit = bsm.fit("y ~ re(g)", {"g": g, "y": rng.normal(0, 0.7, 5)[g] + rng.normal(0, 1, 30)})
+    return {
+        "interval for the mean": holds(fit.coefficients, 0).all(),
+        "interval for sd_intercept": holds(fit.variance_components[:1], 0.7).all(),
+    }
+
+
+STUDIES = {additive: 1000, subjects: 600, few_groups: 1000}
 
 if __name__ == "__main__":
     print("| Study (replicates) | Measure | Share |\n|---|---|---|")

@@ -10,7 +10,7 @@ import sys
 import tracemalloc
 
 import numpy as np
-from harness import in_python, in_r, limit, race, timed
+from harness import in_python, in_r, limit, race, seconds, timed
 
 import bayesmooth as bsm
 
@@ -66,7 +66,42 @@ def additive():
     race("Four smooths, k = 20, n = 100,000", ours, {"bam(discrete)": in_r("additive", data)}, 2)
 
 
-GROUPS = [curve, startup, exact, additive]
+def nested_data(curves):
+    rng = np.random.default_rng(curves)
+    g = np.repeat(np.arange(curves), rng.integers(15, 26, curves))
+    x, own = rng.random(len(g)), rng.normal(0, [[0.5], [0.5], [0.3], [0.15]], (4, curves))[:, g]
+    y = np.sin(2 * np.pi * x) + own[0] + own[1] * x + rng.normal(0, 0.2, len(g))
+    y += own[2] * np.cos(2 * np.pi * x) + own[3] * np.cos(3 * np.pi * x)
+    return {"x": x, "y": y + rng.normal(0, 0.4, curves)[g // 4], "g": g, "outer": g // 4}
+
+
+def nested():
+    for path in ("g", "outer/g"):
+        formula, times = f"y ~ s(x, k=20) + s(x, group={path}, k=8)", {}
+        for curves, target in ((200, 5), (1000, 20), (10_000, None)):
+            data = nested_data(curves)
+            times[curves] = timed(lambda data=data, formula=formula: bsm.fit(formula, data))
+            if target and path == "g":
+                race(
+                    f"Nested, {curves:,} curves",
+                    times[curves],
+                    {"mssm": in_python("mssm", data)},
+                    target,
+                )
+        title = f"group={path}: 10,000 curves ({seconds(times[10_000])})"
+        limit(f"{title} over 1,000", times[10_000] / times[1000], 15, "×")
+        tracemalloc.start()
+        bsm.fit(formula, data).band()
+        limit(
+            f"group={path}: peak memory with a band",
+            tracemalloc.get_traced_memory()[1] / 1e9,
+            1.5,
+            " GB",
+        )
+        tracemalloc.stop()
+
+
+GROUPS = [curve, startup, exact, additive, nested]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -10,7 +10,7 @@ import bayesmooth as bsm
 
 EXPECTED = json.loads((Path(__file__).parent / "reference" / "expected.json").read_text())
 KINDS = {"penalised_spline", "regression_spline", "smoothing_spline", "broken_line", "pspline"}
-KINDS |= {"cyclic", "additive", "by_factor"}
+KINDS |= {"cyclic", "additive", "by_factor", "random_slope", "random_intercept", "nested"}
 CASES = [case for case in EXPECTED if case["kind"] in KINDS]
 
 
@@ -21,6 +21,10 @@ def measured(fit, field, at):
         return getattr(fit, field)
     if field.startswith("df_"):
         return getattr(fit.linear, field)
+    if field.startswith("sd_") or field in ("corr", "rho"):
+        name = "sd_intercept" if field in ("sd_outer", "sd_inner") else field
+        rows = fit.variance_components[fit.variance_components.parameter == name]
+        return rows.estimate.iloc[int(field == "sd_inner")]
     return fit.smoothing[field]
 
 

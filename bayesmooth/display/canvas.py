@@ -66,3 +66,13 @@ def legend(ax: Any, entries: list[tuple[Any, str]], title: str | None = None) ->
         handles, names = zip(*entries, strict=True)
         title = title and plain(title)
         ax.legend(handles, [plain(n) for n in names], title=title, frameon=False, fontsize="small")
+
+
+def headline(axes: Any, note: str) -> None:
+    """Name the shared axes of many panels once, and put a note above them."""
+    figure = axes[0].figure
+    figure.supxlabel(axes[0].get_xlabel(), fontsize="medium")
+    figure.supylabel(axes[0].get_ylabel(), fontsize="medium")
+    figure.suptitle(note, fontsize="small", color=GREY)
+    for panel in axes:
+        panel.set(xlabel="", ylabel="")

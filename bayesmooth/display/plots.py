@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.display.canvas import GREY, label, legend, plain, style
-from bayesmooth.display.summary import number
 from bayesmooth.numerics.arrays import Floats
 
 
@@ -20,8 +19,9 @@ def curves(
     y: str,
     *,
     zero: bool = False,
+    members: pd.DataFrame | None = None,
 ) -> None:
-    """Draw a band table, one colour for each level of ``by``, over ``points``."""
+    """Draw a band table, one colour for each level of ``by``, over ``points`` and ``members``."""
     column, by = _named(band, x), [_named(band, name) for name in by]
     if zero:
         ax.axhline(0, color=GREY, lw=0.6)
@@ -30,6 +30,9 @@ def curves(
         look = style(i)
         if points is not None and name in (groups := _split(points, by)):
             scatter(ax, groups[name], x, look["color"] if by else GREY, len(points))
+        if members is not None and name in (groups := _split(members, by)):
+            for _, own in groups[name].groupby("curve"):
+                ax.plot(_x(own[column]), own["estimate"], color=look["color"], lw=0.5, alpha=0.3)
         if len(part) < 8 or part[column].dtype.kind not in "fiuMm":
             errors = [part["estimate"] - part["lower"], part["upper"] - part["estimate"]]
             line = ax.errorbar(
@@ -41,7 +44,10 @@ def curves(
             ax.fill_between(
                 along, part["lower"], part["upper"], color=look["color"], alpha=0.22, lw=0
             )
-            (line,) = ax.plot(along, part["estimate"], lw=1.8, **look)
+            (line,) = ax.plot(along, part["estimate"], lw=2, zorder=3, **look)
+            if "differs" in part:
+                clear = part["estimate"].where(part["differs"])
+                ax.plot(along, clear, lw=5, color=look["color"], solid_capstyle="butt")
         entries.append((line, name))
     if by:
         legend(ax, entries, ", ".join(by))
@@ -53,7 +59,15 @@ def caption(band: pd.DataFrame) -> str:
     """Say what a band is."""
     kind, interval = band.attrs["kind"], band.attrs["interval"]
     words = kind if kind == "prediction" else f"{kind} {interval}"
-    return f"{100 * band.attrs['level']:g}% {words} band"
+    marked = "; thick where it excludes zero" if "differs" in band else ""
+    return f"{100 * band.attrs['level']:g}% {words} band{marked}"
+
+
+def as_group(ax: Any, at: "pd.Series[Any]", population: Floats, name: str) -> None:
+    """Finish one group's panel."""
+    ax.plot(_x(at), population, color="black", lw=1, ls="--")
+    ax.set_title("", loc="right")
+    ax.set_title(plain(name), fontsize="small")
 
 
 def scatter(ax: Any, points: pd.DataFrame, x: str, colour: str = GREY, crowd: int = 0) -> None:
@@ -97,13 +111,6 @@ def criterion(ax: Any, profile: pd.DataFrame, marked: Sequence[float]) -> None:
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
     label(ax, "effective degrees of freedom", f"{name.upper()} criterion (lower is better)")
-
-
-def brief(value: Any) -> str:
-    """Write a place on an axis briefly."""
-    if isinstance(value, pd.Timestamp):
-        return f"{value:%Y-%m-%d}" if value == value.normalize() else f"{value:%Y-%m-%d %H:%M}"
-    return number(value)
 
 
 def _named(table: pd.DataFrame, name: str) -> str:

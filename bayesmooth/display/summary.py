@@ -29,7 +29,7 @@ class Summary(str):
         html = [f"<p><code>{escape(title)}</code></p><table>{rows}</table>"]
         for name, table in tables.items():
             shown = worded(table)
-            text += ["", name, shown.to_string(index=False)]
+            text += ["", name, _aligned(shown, table)]
             html += [f"<p><b>{escape(name)}</b></p>", shown.to_html(index=False, border=0)]
         summary = cls("\n".join(text))
         summary.html = '<div class="tex2jax_ignore mathjax_ignore">' + "".join(html) + "</div>"
@@ -42,11 +42,23 @@ class Summary(str):
         return self.html
 
 
+def _aligned(shown: pd.DataFrame, table: pd.DataFrame) -> str:
+    """Set words to the left and numbers to the right."""
+    columns = []
+    for name in shown:
+        cells = [name, *shown[name]]
+        pad = str.rjust if table[name].dtype.kind in "fiu" else str.ljust
+        columns.append([pad(cell, max(map(len, cells))) for cell in cells])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
 def worded(table: pd.DataFrame) -> pd.DataFrame:
     """Round a table for reading."""
-    shown = table.map(number)
+    shown = table.astype(object).map(number)
     if "p_value" in table:
-        shown["p_value"] = ["<0.0001" if p < 1e-4 else f"{p:.2g}" for p in table["p_value"]]
+        shown["p_value"] = [
+            "<0.0001" if p < 1e-4 else number(float(f"{p:.2g}")) for p in table["p_value"]
+        ]
     return shown
 
 
@@ -59,3 +71,10 @@ def number(value: Any) -> str:
             "" if value != value else f"{value:.0f}" if 1e4 <= abs(value) < 1e7 else f"{value:.4g}"
         )
     return "-" if value is None else str(value)
+
+
+def brief(value: Any) -> str:
+    """Write a place on an axis briefly."""
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d}" if value == value.normalize() else f"{value:%Y-%m-%d %H:%M}"
+    return number(value)

@@ -14,7 +14,7 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import by_reml, estimated, score
 from bayesmooth.inference.significance import likelihood_ratio
-from bayesmooth.inference.solution import Estimate, Spread, criterion_of, prior_variance
+from bayesmooth.inference.solution import Estimate, Spread, Variances, criterion_of, prior_variance
 from bayesmooth.inference.validation import Along, by_validation
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.covariance import Root
@@ -78,6 +78,10 @@ class DenseSolution:
         held = conditional or criterion_of(self.model) != "reml"
         return self._conditional if held else self._averaged
 
+    def variances(self) -> Variances:
+        """Plausible values of σ²."""
+        return Variances.of_noise(self.estimate)
+
     def inverse(self, weights: Floats) -> Root:
         """(B'WB + P)⁻¹ for other weights, with the penalty held."""
         reduced = replace(self.observations, weights=weights).reduce(self.model)
@@ -88,8 +92,7 @@ class DenseSolution:
         """The criteria and the degrees of freedom along one λ."""
         along = Along(self.solved, curve, self.scale, self.model, self.observations)
         path = Path(along.conditional.spectrum, self.scale)
-        low, high = path.solver.bounds
-        log_lam = np.linspace(low + 17, high - 6, 81) if path.solver.rank else np.zeros(0)
+        log_lam = path.overview()
         here = path.score(np.log(np.maximum(self.solved.lam[[curve]], 1e-300)))
         return {
             "lam": np.exp(log_lam),
@@ -137,7 +140,7 @@ class DenseSolution:
                 shift = rival.estimate.coefficients - self.estimate.coefficients
                 parts.append(np.sqrt(probability) * np.column_stack([rival._moments()[0], shift]))
             root = np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r"))
-        return Spread(Root(root), noise, prior, np.inf if self.scale.known else self.scale.dof)
+        return Spread(Root(root), noise, prior, self.scale.student)
 
     def _moments(self) -> tuple[Floats, float, Floats]:
         root, noise, prior = averaged(self.solved, self.scale, estimated(self.model.penalties))

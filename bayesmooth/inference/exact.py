@@ -16,7 +16,7 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import choose
-from bayesmooth.inference.solution import Estimate, Spread, criterion_of, prior_variance
+from bayesmooth.inference.solution import Estimate, Spread, Variances, criterion_of, prior_variance
 from bayesmooth.inference.validation import left_out
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.solvers.chain import Chain
@@ -108,6 +108,10 @@ class ExactSolution:
         covariance = ChainCovariance(self.chain, self.lam, (Component(1.0, self.lam, variance),))
         return Spread(covariance, variance, prior_variance(variance, self.estimate.lam))
 
+    def variances(self) -> Variances:
+        """Plausible values of σ²."""
+        return Variances.of_noise(self.estimate)
+
     def inverse(self, weights: Floats) -> ChainCovariance:
         """(B'WB + P)⁻¹ for other weights, with the penalty held."""
         chain = replace(self.chain, weights=np.bincount(self.knot, weights))
@@ -115,8 +119,7 @@ class ExactSolution:
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along λ."""
-        low, high = self.chain.bounds
-        log_lam = np.linspace(low + 18, high - 6, 61)
+        log_lam = self.path.overview()
         rss, wiggles = self.chain.residual(log_lam)
         return {
             "lam": np.exp(log_lam),
@@ -155,5 +158,4 @@ class ExactSolution:
         )
         covariance = ChainCovariance(self.chain, self.lam, tuple(Component(*p) for p in parts))
         prior = np.array([weights @ (variances * np.exp(-log_lam))])
-        dof = np.inf if scale.known else scale.dof
-        return Spread(covariance, float(weights @ variances), prior, dof)
+        return Spread(covariance, float(weights @ variances), prior, scale.student)

@@ -14,6 +14,7 @@ from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
 from bayesmooth.inference.dense import DenseSolution, fit_dense
 from bayesmooth.inference.exact import fit_exact
+from bayesmooth.inference.nested import fit_nested
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution, criterion_of
@@ -43,26 +44,33 @@ def fit_model(model: Model, observations: Observations, xs: Sequence[Covariate])
     solution = _grown(_fit(model, observations, xs), xs)
     for term, smooth in bending.items():
         solution = _fit(_with_curvature_knots(solution, term, smooth, xs[term]), observations, xs)
-    return solution.validated(select) if select in ("gcv", "cv") else solution
+    return solution.dense(exact=True).validated(select) if select in ("gcv", "cv") else solution
 
 
-def _fit(model: Model, observations: Observations, xs: Sequence[Covariate]) -> DenseSolution:
+def _fit(model: Model, observations: Observations, xs: Sequence[Covariate]) -> Solution:
     """Fit with each basis at its present size."""
-    solution = fit_dense(model, observations, observations.reduce(model))
+    solution = _solve(model, observations)
     free = [
         term
         for term, smooth in enumerate(model.smooths)
         if isinstance(smooth.options, GaussianProcess) and smooth.options.lengthscale is None
     ]
     for term in free * min(len(free), 2):
-        solution = _with_lengthscale(solution, term, xs[term])
+        top = _with_lengthscale(solution.dense(exact=True), term, xs[term])
+        solution = _solve(top.model, observations) if model.random else top
     return solution
 
 
-def _grown(solution: DenseSolution, xs: Sequence[Covariate]) -> DenseSolution:
+def _solve(model: Model, observations: Observations) -> Solution:
+    if not model.random:
+        return fit_dense(model, observations, observations.reduce(model))
+    return fit_nested(model, observations)
+
+
+def _grown(solution: Solution, xs: Sequence[Covariate]) -> Solution:
     """Enlarge each automatic basis that looks too small, for as long as the evidence rises."""
     residuals = None
-    growing = [t for t, s in enumerate(solution.model.smooths) if s.options.lam != 0]
+    growing = [t for t, s in enumerate(solution.estimate.model.smooths) if s.options.lam != 0]
     while growing:
         term = growing.pop(0)
         estimate, x = solution.estimate, xs[term]
@@ -124,14 +132,14 @@ def _with_lengthscale(solution: DenseSolution, term: int, x: Covariate) -> Dense
     return replace(at(best), rivals=tuple(pairs))
 
 
-def _with_curvature_knots(pilot: DenseSolution, term: int, wanted: Smooth, x: Covariate) -> Model:
+def _with_curvature_knots(pilot: Solution, term: int, wanted: Smooth, x: Covariate) -> Model:
     """Give a smooth its own options back, with knots where the pilot fit bends."""
-    estimate, smooth = pilot.estimate, pilot.model.smooths[term]
-    own = [penalty.columns for penalty in pilot.model.penalties if penalty.term == term]
+    estimate, smooth = pilot.estimate, pilot.estimate.model.smooths[term]
+    own = [penalty.columns for penalty in pilot.estimate.model.penalties if penalty.term == term]
     curves = np.column_stack([estimate.coefficients[columns] for columns in own])
     count = sizing.functions_of(wanted) + 2 - wanted.options.smallest
     breaks = by_curvature(x, lambda at: smooth.functions.rows(at) @ curves, count, estimate.sigma)
     knots = x.axis.decode(breaks).tolist()
     basis = wanted.options.changed(knots=knots, k=None).build(x, 0)
     basis = replace(basis, settings=basis.settings | {"knots": knots})
-    return pilot.model.with_smooth(term, options=wanted.options, basis=basis)
+    return pilot.estimate.model.with_smooth(term, options=wanted.options, basis=basis)

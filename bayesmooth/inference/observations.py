@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -46,11 +47,15 @@ class Observations:
         """What is taken from y before the algebra and given back to the intercept."""
         return float(self.y.mean()) if model.has_intercept else 0.0
 
-    def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
-        """Return some rows of R^(−½)·[B response]."""
-        last = Rows.from_dense(response[None, part])
-        rows = Rows.side_by_side([*model.blocks(self.frame[part]), last])
+    def whiten(self, design: Callable[[Frame], Rows], part: slice) -> Rows:
+        """Return some rows of R^(−½)·design."""
+        rows = design(self.frame[part])
         return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
+
+    def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
+        """Return some rows of R^(−½)·[B response], without the groups' columns."""
+        last = Rows.from_dense(response[None, part])
+        return self.whiten(lambda f: Rows.side_by_side([*model.shared_rows(f), last]), part)
 
     def gram(self, model: Model, response: Floats) -> Floats:
         """Return [B response]'R⁻¹[B response]."""

@@ -61,6 +61,11 @@ class Scale:
         """The number of error contrasts, n − p₀."""
         return self.n - self.nullity
 
+    @property
+    def student(self) -> float:
+        """The degrees of freedom of the errors' t distribution."""
+        return np.inf if self.known else self.dof
+
     def score(self, deviance: Floats | float, logdet: Floats | float) -> Floats:
         """−2 log restricted likelihood, less a constant."""
         misfit = deviance if self.known else self.dof * np.log(deviance / np.float64(self.dof))
@@ -108,6 +113,11 @@ class Path:
     def score(self, log_lam: Floats) -> Floats:
         """The REML criterion."""
         return self.scale.score(*self.solver.likelihood(log_lam))
+
+    def overview(self) -> Floats:
+        """The log λ of a profile."""
+        low, high = self.solver.bounds
+        return np.linspace(low + 17, high - 6, 81 if self.solver.rank else 0)
 
     def best(self, criterion: Callable[[Floats], Floats] | None = None) -> float:
         """Minimise REML, or another criterion. The straight line wins ties, as λ = ∞."""

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance
 
 # The value at a point, and a function that gives the gradient and Hessian there.
 Objective: TypeAlias = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
@@ -112,6 +113,7 @@ def newton(
             converged = gain < 1e-2
             break
         scores.append(value)
+        advance()
     return x, Record("Newton", converged, tuple(scores), largest)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.numerics.arrays import Bools, Floats
-from bayesmooth.solvers.dense import Problem, Solved
+from bayesmooth.solvers.dense import Coordinates, Problem, Solved
 from bayesmooth.terms.model import Penalty
 
 SWEEPS = 30
@@ -33,14 +33,12 @@ def choose(penalty: Penalty, path: Path) -> float:
 
 def by_reml(problem: Problem, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, Record]:
     """Alternate Newton's method with a global search along each λ, which escapes local optima."""
-    spectra = problem.coordinates.spectra
-    lam = np.array([choose(p, Path(s, scale)) for p, s in zip(penalties, spectra, strict=True)])
     if len(penalties) < 2:
-        solved = problem.solve(lam)
+        solved = problem.solve(_alone(problem.coordinates, scale, penalties))
         return solved, Record("global search", scores=(score(solved, scale),))
     free = estimated(penalties)
-    low, high = newton_bounds(problem)
-    lam = np.where(free, np.exp(np.clip(np.log(lam + 1e-300), low + 20, high - 4)), lam)
+    high = newton_bounds(problem.coordinates)[1]
+    lam = starting_lam(problem.coordinates, scale, penalties)
     scores: tuple[float, ...] = ()
     for _ in range(SWEEPS):
         moving = free & (lam < np.exp(high))
@@ -53,21 +51,33 @@ def by_reml(problem: Problem, scale: Scale, penalties: Sequence[Penalty]) -> tup
     return solved, replace(record, scores=scores, converged=record.converged and not moved)
 
 
+def starting_lam(coordinates: Coordinates, scale: Scale, penalties: Sequence[Penalty]) -> Floats:
+    """Start each λ where it would be alone, but away from the flat ends of its range."""
+    lam, (low, high) = _alone(coordinates, scale, penalties), newton_bounds(coordinates)
+    inside = np.exp(np.clip(np.log(lam + 1e-300), low + 20, high - 4))
+    return np.where(estimated(penalties) & (low < high), inside, lam)
+
+
+def _alone(coordinates: Coordinates, scale: Scale, penalties: Sequence[Penalty]) -> Floats:
+    pairs = zip(penalties, coordinates.spectra, strict=True)
+    return np.array([choose(penalty, Path(spectrum, scale)) for penalty, spectrum in pairs])
+
+
 def score(solved: Solved, scale: Scale) -> float:
     """The REML criterion."""
     return float(scale.score(solved.deviance, solved.logdet))
 
 
-def newton_bounds(problem: Problem) -> tuple[Floats, Floats]:
+def newton_bounds(coordinates: Coordinates) -> tuple[Floats, Floats]:
     """Give the range of each log λ. At the top, a curve has a hundredth of a wiggle left."""
-    low, high = np.array([s.bounds for s in problem.coordinates.spectra]).reshape(-1, 2).T
+    low, high = np.array([s.bounds for s in coordinates.spectra]).reshape(-1, 2).T
     return low, np.where(low < high, high - 7, high)
 
 
 def sweep(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, bool]:
     """Search along each λ in turn, and say whether that gained anything."""
     moved, problem = False, solved.problem
-    top = np.exp(newton_bounds(problem)[1])
+    top = np.exp(newton_bounds(problem.coordinates)[1])
     for j, penalty in enumerate(penalties):
         options, infinite = penalty.smooth.options, problem.coordinates.spectra[j].infinite
         if options.lam is not None:
@@ -102,7 +112,7 @@ def _descend(problem: Problem, scale: Scale, lam: Floats, moving: Bools) -> tupl
 
         return score(solved, scale), derivatives
 
-    low, high = newton_bounds(problem)
+    low, high = newton_bounds(problem.coordinates)
     found, record = newton(objective, np.log(lam[moving]), low[moving], high[moving])
     return filled(found), record
 

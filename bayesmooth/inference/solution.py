@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from scipy.special import chdtri
 
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.search import Record
@@ -31,6 +32,8 @@ class Estimate:
     curve_edf: Floats
     score: float  # the REML criterion
     record: Record
+    factors: tuple[Floats, ...] = ()  # each random term's Λ, with covariance σ²ΛΛ'
+    group_edf: Floats = field(default_factory=lambda: np.zeros(0))
 
     def with_boundaries(self) -> Estimate:
         """Name, in the record, the curves whose λ is infinite."""
@@ -47,6 +50,21 @@ class Spread:
     noise: float  # σ²
     prior: Floats  # σ²/λ for each curve, which sets the drift beyond the data
     dof: float = np.inf  # of Student's t
+    factors: tuple[Floats, ...] = ()  # a root of each random term's covariance
+
+
+@dataclass(frozen=True)
+class Variances:
+    """Plausible values of the variance parameters, one row a draw."""
+
+    noise: Floats  # σ²
+    factors: tuple[Floats, ...] = ()  # roots of each random term's covariance
+
+    @classmethod
+    def of_noise(cls, estimate: Estimate) -> Variances:
+        """Spread σ² as a χ² on the residual degrees of freedom."""
+        dof = max(estimate.observations.n - estimate.edf, 0.1)
+        return cls(estimate.sigma**2 * dof / chdtri(dof, (np.arange(4000) + 0.5) / 4000))
 
 
 class Solution(Protocol):
@@ -58,6 +76,9 @@ class Solution(Protocol):
 
     def spread(self, *, conditional: bool) -> Spread:
         """Its uncertainty, with or without that of λ and σ."""
+
+    def variances(self) -> Variances:
+        """Plausible values of σ² and of each random term's covariance."""
 
     def inverse(self, weights: Floats) -> Covariance:
         """(B'WB + P)⁻¹ for other weights, with the penalty held."""
@@ -80,7 +101,9 @@ def criterion_of(model: Model) -> str | None:
         raise InputError(
             f"The smooths ask for select={sorted(chosen)}: one criterion fits them all."
         )
-    if options and all(o.lam is not None or o.df is not None for o in options):
+    if model.random and chosen - {"reml"}:
+        raise InputError(f"select={chosen.pop()!r} cannot choose the groups' variances: use REML.")
+    if options and not model.random and all(o.lam is not None or o.df is not None for o in options):
         return None
     return chosen.pop() if chosen else "reml"
 

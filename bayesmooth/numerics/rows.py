@@ -34,6 +34,11 @@ class Rows:
         return cls(index, np.ascontiguousarray(columns), size)
 
     @classmethod
+    def empty(cls, n: int, size: int) -> Rows:
+        """A matrix of zeros."""
+        return cls(np.empty((0, n), dtype=np.int32), np.empty((0, n)), size)
+
+    @classmethod
     def side_by_side(cls, blocks: Sequence[Rows]) -> Rows:
         """Join matrices with the same number of rows, left to right."""
         value = np.concatenate([block.value for block in blocks])

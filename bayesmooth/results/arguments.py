@@ -14,8 +14,11 @@ class Which(TypedDict, total=False):
         The column that the derivative is along, where the model has several.
     term
         One term's own effect, without the intercept.
+    new_groups
+        Take unseen labels, and levels left out of ``at``, as new groups, and add their variation.
     """
 
     derivative: int
     wrt: str | None
     term: str | None
+    new_groups: bool

@@ -20,6 +20,7 @@ from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results import bands, tables
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.bands import Kind
+from bayesmooth.results.components import components_table
 from bayesmooth.results.linear import Linear
 from bayesmooth.results.places import Places, locate, locate_data
 from bayesmooth.results.smoother import Query, Smoother
@@ -34,7 +35,7 @@ class Fit:
     """A fitted curve or model, from any method. It never changes.
 
     ``at`` is x values, or a frame or dict of columns, in which scalars repeat. Whatever takes
-    ``at`` also takes ``derivative``, ``wrt`` and ``term``.
+    ``at`` also takes ``derivative``, ``wrt``, ``term`` and ``new_groups``.
     """
 
     _data: Dataset
@@ -106,6 +107,11 @@ class Fit:
     def coefficients(self) -> pd.DataFrame:
         """The parametric coefficients, with 95% intervals."""
         return tables.coefficients_table(self._smoother.penalised("coefficients"))
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """The groups' standard deviations and correlations, and the noise's, with 95% intervals."""
+        return self._variances.copy()
 
     @property
     def optimizer(self) -> Record:
@@ -244,7 +250,8 @@ class Fit:
         Parameters
         ----------
         kind
-            ``"fit"``, ``"terms"``, ``"basis"``, ``"kernels"``, ``"spectrum"`` or ``"profile"``.
+            ``"fit"``, ``"terms"``, ``"groups"``, ``"contrast"`` (with ``a`` and ``b``),
+            ``"basis"``, ``"kernels"``, ``"spectrum"`` or ``"profile"``.
         ax
             The axes to draw on, one for each panel, or a figure to fill.
         **options
@@ -260,6 +267,11 @@ class Fit:
     def _terms(self) -> pd.DataFrame:
         return tables.terms_table(self._smoother.penalised("terms"))
 
+    @cached_property
+    @one_thread
+    def _variances(self) -> pd.DataFrame:
+        return components_table(self._smoother.penalised("variance_components").solution)
+
     def _locate(
         self, at: Any, held: Mapping[str, Any] | None = None, **which: Unpack[Which]
     ) -> Places:
@@ -270,6 +282,8 @@ class Fit:
         self, places: Places, level: float, kind: str, conditional: bool, seed: Any, weights: Any
     ) -> pd.DataFrame:
         level, query = checks.probability("level", level), places.query
+        if kind == "prediction":  # a new reading belongs to some group, named or not
+            query = replace(query, new_groups=True)
         curve = self._smoother.curve(query, conditional=conditional)
         if checks.choice("kind", kind, bands.KINDS) == "prediction":
             if query.term is not None or query.derivative.order:

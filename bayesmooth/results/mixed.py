@@ -12,6 +12,7 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.rows import Rows
 
 LARGE = 2_000  # a matrix with more columns than this is sparse
 
@@ -21,7 +22,8 @@ class MixedModel:
     """y = Xβ + Zu + ε over the rows used, with var u = σ²G and var ε = σ²R.
 
     ``beta`` is the generalised least-squares estimate and ``u`` the best linear unbiased
-    predictor. A curve's block of G is I/λ. Matrices of more than 2,000 columns are sparse.
+    predictor. A curve's block of G is I/λ. With groups, Z, G and R are sparse; so is any
+    matrix of more than 2,000 columns.
     """
 
     y: Floats
@@ -74,31 +76,47 @@ def mixed_model(solution: Solution) -> MixedModel:
     model, observations, layout = dense.model, dense.observations, dense.layout
     coordinates, mean = dense.solved.problem.coordinates, dense.solved.mean
     checks.cells("X and Z", observations.n, len(mean), "Fit a subset of the rows to see them.")
-    rows, nullity = model.rows(observations.frame), coordinates.nullity
+    rows, nullity = Rows.side_by_side(model.shared_rows(observations.frame)), coordinates.nullity
     beta = coordinates.to_fixed[:, :nullity] @ mean[:nullity]
     beta[:1] += observations.offset(model)
     lam = dense.estimate.lam[coordinates.owner]
-    root = sparse.diags_array(1 / np.sqrt(lam)).tocsr()
-    weights = observations.precision
     pairs = zip(model.penalties, coordinates.blocks, strict=True)
+    blocks = {p.name: slice(b.start - nullity, b.stop - nullity) for p, b in pairs}
+    designs, roots = [rows @ coordinates.transform[:, nullity:]], [sparse.diags_array(lam**-0.5)]
+    effects = [np.where(lam < np.inf, mean[nullity:], 0.0)]
+    estimate, starts = solution.estimate, model.starts[-1 - len(model.random) :]
+    for term, factor, start in zip(model.random, estimate.factors, starts, strict=False):
+        each, first = sparse.eye_array(term.groups), sum(map(len, effects))
+        blocks[term.name] = slice(first, first + term.size)
+        designs.append(
+            term.rows(observations.frame).sparse() @ sparse.kron(each, np.linalg.inv(term.reported))
+        )
+        roots.append(sparse.kron(each, term.reported @ factor))
+        own = estimate.coefficients[start : start + term.size].reshape(term.groups, -1)
+        effects.append((own @ term.reported.T).ravel())
+    root, weights = sparse.csr_array(sparse.block_diag(roots)), observations.precision
+
+    def fitting(matrix: Any) -> Any:
+        return (
+            sparse.csr_array(matrix) if model.random or matrix.shape[1] > LARGE else _dense(matrix)
+        )
+
     return MixedModel(
         y=observations.y.copy(),
         X=rows @ layout.fixed,
-        Z=rows @ coordinates.transform[:, nullity:],
-        G=_fitting(root @ root.T),
-        R=_fitting(sparse.diags_array(1 / weights).tocsr()),
+        Z=fitting(sparse.hstack([sparse.csr_array(d) for d in designs]))
+        if model.random
+        else designs[0],
+        G=fitting(root @ root.T),
+        R=fitting(sparse.diags_array(1 / weights)),
         beta=beta,
-        u=np.where(lam < np.inf, mean[nullity:], 0.0),
-        sigma=dense.estimate.sigma,
+        u=np.concatenate(effects),
+        sigma=estimate.sigma,
         fixed_names=layout.labels,
-        blocks={p.name: slice(b.start - nullity, b.stop - nullity) for p, b in pairs},
+        blocks=blocks,
         _root=root,
         _whiten=sparse.diags_array(np.sqrt(weights)).tocsr(),
     )
-
-
-def _fitting(matrix: Any) -> Any:
-    return matrix if matrix.shape[1] > LARGE else _dense(matrix)
 
 
 def _dense(matrix: Any) -> Floats:

@@ -29,7 +29,7 @@ class BasisOperator:
         """The weight of each row's y in the estimate at each point, of shape (points, n)."""
         data = Query(self.solution.estimate.observations.frame)
         out = np.empty((query.frame.n, data.frame.n))
-        for points in chunks(query.frame.n, 2**22 // self.solution.estimate.model.size):
+        for points in chunks(query.frame.n, 2**22 // len(self.solution.estimate.coefficients)):
             pull = self._inverse.times(self.rows(query, points).dense().T)
             for part in chunks(data.frame.n):
                 out[points, part] = (self.rows(data, part) @ pull).T
@@ -50,7 +50,7 @@ class BasisOperator:
     def thin(self) -> tuple[Floats, Floats] | None:
         """Give L and R with S = LR', if they are narrower than S."""
         estimate = self.solution.estimate
-        size, n = estimate.model.size, estimate.observations.n
+        size, n = len(estimate.coefficients), estimate.observations.n
         if size >= n or size * n > MAX_CELLS:
             return None
         rows = self.rows(Query(estimate.observations.frame), slice(None))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,12 @@ from bayesmooth.results.bands import Curve
 from bayesmooth.results.linear import Operator
 from bayesmooth.results.operator import BasisOperator
 from bayesmooth.results.smoother import Needs, Query
+from bayesmooth.results.unobserved import Unobserved
 from bayesmooth.solvers.covariance import Sampler
 from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.groups import Random
 from bayesmooth.terms.model import Model, Penalty
-from bayesmooth.terms.term import Smooth, Term, cells
+from bayesmooth.terms.term import Smooth, Term
 
 CRITERIA = {"reml": "by REML", "gcv": "by GCV", "cv": "by leave-one-out CV", None: "fixed"}
 
@@ -42,7 +44,9 @@ class Penalised:
     @property
     def method(self) -> str:
         """The name of the basis, or of each."""
-        return " + ".join(dict.fromkeys(s.method for s in self.model.smooths)) or "linear"
+        curved = any(term.is_curve for term in self.model.random)
+        plain = "group curves" if curved else "linear"
+        return " + ".join(dict.fromkeys(s.method for s in self.model.smooths)) or plain
 
     @property
     def interval(self) -> str:
@@ -76,6 +80,9 @@ class Penalised:
         lines = {}
         if self.model.smooths:
             lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
+        if self.model.random:
+            counts = {"/".join(term.path): term.groups for term in self.model.random}
+            lines["Groups"] = ", ".join(f"{n:,} of {name}" for name, n in counts.items())
         record = self.estimate.record
         if record.boundary:
             lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
@@ -94,6 +101,8 @@ class Penalised:
                 return [penalty.smooth], penalty
         found = [term for term in terms if "".join(term.name.split()) == wanted]
         found = found or [term for term in self.model.smooths if f"s({term.x})" == wanted]
+        if family := [t for t in self.model.random if "".join(t.family.split()) == wanted]:
+            return [*family], None
         if len({term.name for term in found}) != 1:
             names = [*(term.name for term in terms), *(p.name for p in self.model.penalties)]
             raise unknown("term", name, dict.fromkeys(names))
@@ -114,7 +123,8 @@ class Penalised:
         terms, penalty = self.select(term)
         smooths = [t for t in terms if isinstance(t, Smooth)]
         axes = self.model.schema.axes
-        xs = [c for t in smooths or terms if t.x for c in t.x.columns if axes[c] is not None]
+        curves = [*smooths, *(t for t in terms if isinstance(t, Random) and t.is_curve)]
+        xs = [c for t in curves or terms if t.x for c in t.x.columns if axes[c] is not None]
         splitting = [t for t in smooths if t.x and xs[0] in t.x.columns] or terms
         by = [c for t in splitting for f in t.factors for c in f.expression.columns if c not in xs]
         held = []
@@ -128,7 +138,10 @@ class Penalised:
         ]
         repeats = len(periods) == 1 == sum(bool(t.columns) for t in terms if t.x)
         period = min(periods, default=None)
-        return Needs(_once(columns), _once(xs), _once(by), tuple(held), period, repeats)
+        paths = tuple(dict.fromkeys(t.path for t in terms if isinstance(t, Random)))
+        return Needs(
+            _once(columns), _once(xs), _once(by), tuple(held), period, repeats, paths, bool(smooths)
+        )
 
     def rows(self, query: Query, points: slice | Ints = slice(None)) -> Rows:
         """The design whose product with the coefficients answers a query."""
@@ -147,38 +160,21 @@ class Penalised:
         """The estimate with its uncertainty."""
         spread = self.solution.spread(conditional=conditional)
 
-        def variance() -> Floats:
-            out = np.empty(query.frame.n)
-            for part in chunks(query.frame.n):
-                out[part] = spread.covariance.variance(self.rows(query, part))
-                out[part] += (self.drift(query, part, spread.prior) ** 2).sum(axis=1)
-            return out
+        def unobserved(points: slice | Ints) -> Unobserved:
+            return Unobserved.of(self.model, self.select(query.term)[0], query.part(points), spread)
 
-        def errors(points: Ints) -> Sampler:
-            inside = spread.covariance.sampler(self.rows(query, points))
-            drift = self.drift(query, points, spread.prior)
-            if not drift.size:
-                return inside
-            return lambda n, rng: (
-                inside(n, rng) + rng.standard_normal((n, drift.shape[1])) @ drift.T
+        def variance() -> Floats:
+            parts = chunks(query.frame.n)
+            known = spread.covariance.variance
+            return np.concatenate(
+                [known(self.rows(query, p)) + unobserved(p).variance() for p in parts]
             )
 
-        return Curve(self.predict(query), variance, errors, spread.dof)
+        def errors(points: Ints) -> Sampler:
+            known, rest = spread.covariance.sampler(self.rows(query, points)), unobserved(points)
+            return (lambda n, rng: known(n, rng) + rest.draw(n, rng)) if rest else known
 
-    def drift(self, query: Query, points: slice | Ints, prior: Floats) -> Floats:
-        """A root of the covariance that the priors add beyond the data."""
-        frame, terms = query.frame[points], self.select(query.term)[0]
-        roots = [np.zeros((frame.n, 0))]
-        for penalty, variance in zip(self.model.penalties, prior, strict=True):
-            if any(penalty.smooth is term for term in terms):
-                parts = _drift(penalty, replace(query, frame=frame))
-                if query.minus is not None:
-                    parts += [
-                        -part for part in _drift(penalty, replace(query, frame=query.minus[points]))
-                    ]
-                if parts:
-                    roots.append(np.sqrt(variance) * np.sum(parts, axis=0))
-        return np.hstack(roots)
+        return Curve(self.predict(query), variance, errors, spread.dof)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
@@ -210,15 +206,3 @@ class Penalised:
 
 def _once(names: list[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
-
-
-def _drift(penalty: Penalty, query: Query) -> list[Floats]:
-    smooth, frame = penalty.smooth, query.frame
-    own = cells(smooth.factors, frame) == penalty.cell
-    if smooth.basis.drift is None or smooth.x is None or not own.any():
-        return []
-    x, parts = frame.numbers(smooth.x), []
-    for order, weight in smooth.chain_rule(frame, query.derivative).items():
-        if (root := smooth.basis.drift.root(x, order)) is not None:
-            parts.append(root * (own if weight is None else own * weight)[:, None])
-    return parts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from bayesmooth.inputs.tables import as_mapping, read_columns
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.smoother import Needs, Query, Smoother
 from bayesmooth.terms.dataset import Dataset
+from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.term import Derivative
 
 GRID = 200
@@ -73,6 +74,7 @@ def locate(
     derivative: int = 0,
     wrt: str | None = None,
     term: str | None = None,
+    new_groups: bool = False,
     held: Mapping[str, Any] | None = None,
 ) -> Places:
     """Read ``at``; None is the default grid. ``held`` sets columns to one value each."""
@@ -94,8 +96,12 @@ def locate(
             raise InputError(f"at has no column {name!r}, and needs {list(needs.columns)}.{hint}")
     columns = read_columns(given | held, broadcast=True)
     n = len(next(iter(columns.values()), [0]))
-    frame, complete = data.schema.encode({name: columns[name] for name in needs.columns}, n)
-    query = Query(frame, change, term)
+    groups = _group_columns(needs, columns, data.columns)
+    wanted = {name: columns[name] for name in (*needs.columns, *groups)}
+    frame, complete = data.schema.encode(wanted, n, set(groups) - set(needs.columns))
+    if not new_groups:
+        _refuse_unseen(data, frame, {name: column[complete] for name, column in wanted.items()})
+    query = Query(frame, change, term, new_groups=bool(new_groups))
     shown = {name: _shown(data, name, columns[name]) for name in given}
     return Places(shown, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
 
@@ -107,6 +113,7 @@ def locate_data(
     derivative: int = 0,
     wrt: str | None = None,
     term: str | None = None,
+    new_groups: bool = False,
 ) -> Places:
     """Find every row of the caller's data at which the curve is defined, used or not."""
     needs = smoother.needs(term)
@@ -154,6 +161,33 @@ def typical(data: Dataset, name: str) -> Column:
     ):
         return axis.decode(np.median(data.frame.values[name], keepdims=True))
     return read_column(name, data.used_columns[name].to_series().mode().iloc[:1])
+
+
+def _group_columns(needs: Needs, given: Collection[str], known: Collection[str]) -> list[str]:
+    """List the columns that name groups. A near miss must not pass for leaving one out."""
+    for path in needs.paths:
+        if path[-1] not in given:
+            guess = nearest(path[-1], [name for name in given if name not in known], cutoff=0.85)
+            if guess is not None:
+                raise InputError(f"at has {show(guess)}, but the groups are in {path[-1]!r}.")
+        elif path[-1] not in needs.columns and (outer := [n for n in path if n not in given]):
+            raise InputError(f"{path[-1]} is nested in {outer[-1]}: give that in at too.")
+    return [name for path in needs.paths for name in path if name in given]
+
+
+def _refuse_unseen(data: Dataset, frame: Frame, columns: Mapping[str, Column]) -> None:
+    for name, grouping in data.schema.groupings.items():
+        if name in frame.codes and (frame.codes[name] < 0).any():
+            column = grouping.factor.name
+            label = columns[column][int(np.argmax(frame.codes[name] < 0))]
+            within = (
+                grouping.parent
+                and f" within that {data.schema.groupings[grouping.parent].factor.name}"
+            )
+            raise InputError(
+                f"The fit has no {column} {show(label)}{within or ''}. Give new_groups=True for a "
+                f"new one, or leave {column} out of at for the level above."
+            )
 
 
 def _only_column(needs: Needs, held: Mapping[str, Any]) -> str:

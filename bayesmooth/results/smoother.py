@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.bands import Curve
 from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.term import VALUE, Derivative
@@ -25,6 +25,8 @@ class Needs:
     held: tuple[tuple[str, Any], ...] = ()  # values that the name of the term fixes
     period: float | None = None  # the shortest cycle along the first x
     repeats: bool = False  # whether the curve is nothing but that cycle
+    paths: tuple[tuple[str, ...], ...] = ()  # the columns that name each level of groups, if wanted
+    curved: bool = True  # whether any term is a smooth
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,11 @@ class Query:
     derivative: Derivative = VALUE
     term: str | None = None
     minus: Frame | None = None  # subtract the curve at these rows
+    new_groups: bool = False
+
+    def part(self, points: slice | Ints) -> Query:
+        """The query at some of its rows."""
+        return replace(self, frame=self.frame[points], minus=self.minus and self.minus[points])
 
 
 class Smoother(Protocol):

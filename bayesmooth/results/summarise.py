@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bayesmooth.display.summary import Summary, number
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.results.differences import differences
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -33,4 +34,7 @@ def summarise(fit: Fit) -> Summary:
         tables["Curves"] = fit.terms
         if len(coefficients := fit.coefficients) > 1:
             tables["Coefficients"] = coefficients
+        if len(components := fit.variance_components) > 1:
+            tables["Variance components"] = components
+    tables["Differences"] = differences(fit)
     return Summary.of(fit.formula, facts, {name: t for name, t in tables.items() if len(t)})

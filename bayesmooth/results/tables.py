@@ -16,14 +16,17 @@ def terms_table(fit: Penalised) -> pd.DataFrame:
     """One row a curve, with the test that it is zero."""
     estimate, dense = fit.estimate, fit.solution.dense(exact=False)
     penalties = fit.model.penalties
-    return pd.DataFrame(
-        {
-            "term": [penalty.name for penalty in penalties],
-            "edf": estimate.curve_edf,
-            "lam": estimate.lam,
-            "p_value": np.array([dense.test(j, whole=True)[1] for j in range(len(penalties))]),
-        }
-    )
+    rows = [
+        (penalty.name, estimate.curve_edf[j], estimate.lam[j], dense.test(j, whole=True)[1])
+        for j, penalty in enumerate(penalties)
+    ]
+    for term, factor, edf in zip(
+        fit.model.random, estimate.factors, estimate.group_edf, strict=True
+    ):
+        if term.is_curve:
+            variance = factor[-1, -1] ** 2 if term.cell_size > len(term.effects) else 0.0
+            rows.append((term.name, edf, 1 / variance if variance else np.inf, np.nan))
+    return pd.DataFrame(rows, columns=["term", "edf", "lam", "p_value"])
 
 
 def coefficients_table(fit: Penalised) -> pd.DataFrame:
@@ -34,7 +37,7 @@ def coefficients_table(fit: Penalised) -> pd.DataFrame:
     columns = layout.fixed[:size, own]
     norms = np.linalg.norm(columns, axis=0)
     reading = Rows.from_dense((np.linalg.pinv(columns / norms, rcond=1e-15) / norms[:, None]).T)
-    rows = Rows(reading.index, reading.value, model.size)
+    rows = Rows(reading.index, reading.value, model.starts[-1])
     spread = fit.solution.spread(conditional=False)
     curve = Curve(
         rows @ fit.estimate.coefficients,

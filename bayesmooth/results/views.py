@@ -11,17 +11,19 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.display import canvas, plots
+from bayesmooth.display.summary import brief
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Ints
+from bayesmooth.results import group_views
 from bayesmooth.results.bands import Kind
-from bayesmooth.results.places import GRID, along, default_grid, typical
+from bayesmooth.results.places import GRID, along, default_grid
+from bayesmooth.results.slices import main_column, one_curve, partial_residuals, shown_rows
 from bayesmooth.results.smoother import Needs
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
 
-MAX_POINTS = 5_000
+MAX_CURVES = 150
 
 
 def plot(fit: Fit, kind: str, ax: Any, options: dict[str, Any]) -> Any:
@@ -49,7 +51,7 @@ def curve(
     needs = fit._smoother.needs(term)
     x, by = main_column(fit, term, wrt), [c for c in needs.by if c not in dict(needs.held)]
     by = [name for name in by if name != x]
-    points = None if derivative else _partial_residuals(fit, [x, *by], term)
+    points = None if derivative else partial_residuals(fit, [x, *by], term)
     if at is None:
         at = fine_grid(fit, replace(needs, xs=(x,)) if wrt else needs)
         if needs.repeats and x == needs.xs[0]:
@@ -66,7 +68,13 @@ def curve(
     elif term is None and len(needs.columns) > 1 + len(by):
         label += " (adjusted for the other terms)"
     (axes,) = canvas.panels(ax, 1)
-    plots.curves(axes, table, x, by, points, label, zero=bool(derivative or term))
+    members = None
+    if needs.paths and x in needs.xs and term is None:
+        places = group_views.group_curves(fit, x, by, MAX_CURVES)[0]
+        values = fit.predict(places, derivative=derivative, wrt=x)
+        members = fit._locate(places).table({"estimate": values})
+        members["curve"] = np.arange(len(places)) // group_views.POINTS
+    plots.curves(axes, table, x, by, points, label, zero=bool(derivative or term), members=members)
     return axes
 
 
@@ -104,7 +112,7 @@ def kernels(fit: Fit, ax: Any, *, at: Any = None) -> Any:
     rows = shown_rows(fit, x)
     weights = fit.linear.weights(at)[:, rows].T
     (axes,) = canvas.panels(ax, 1)
-    names = [f"at {plots.brief(place)}" for place in fit._locate(at).table({})[x]]
+    names = [f"at {brief(place)}" for place in fit._locate(at).table({})[x]]
     plots.lines(axes, fit._data.used_columns[x][rows], weights, x, "weight", names)
     return axes
 
@@ -131,7 +139,7 @@ def profile(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
     fits = [fit, *(replace(fit, _smoother=other) for other in others)]
     names = [f"edf {each.edf:.3g}" + (" (chosen)" if each is fit else "") for each in fits]
     plots.criterion(axes[0], table, [each.edf for each in fits])
-    plots.scatter(axes[1], _partial_residuals(fit, [x], term), x)
+    plots.scatter(axes[1], partial_residuals(fit, [x], term), x)
     curves = np.column_stack([each.predict(at, term=term) for each in fits])
     plots.lines(axes[1], at[x], curves, x, term or fit._data.response_name, names)
     return axes
@@ -153,39 +161,11 @@ def _folded(fit: Fit, x: str, column: Any, period: Any, *, squeeze: bool = False
     return axis.decode(values.min() + (past * period / past.max() if squeeze else past % period))
 
 
-def main_column(fit: Fit, term: str | None = None, wrt: str | None = None) -> str:
-    """The column along the bottom of a plot."""
-    needs = fit._smoother.needs(term)
-    return checks.choice(
-        "column to plot along", wrt or next(iter(needs.xs + needs.by), None), needs.columns
-    )
-
-
-def one_curve(fit: Fit, x: str, at: Any, term: str | None = None) -> dict[str, Any]:
-    """Hold every column but x at a typical value."""
-    return {c: at if c == x else typical(fit._data, c) for c in fit._smoother.needs(term).columns}
-
-
-def shown_rows(fit: Fit, x: str) -> Ints:
-    """Choose rows to draw, in order of x: all of them, or an even share of too many."""
-    order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
-    return order[np.linspace(0, fit.n - 1, min(fit.n, MAX_POINTS)).astype(np.intp)]
-
-
-def _partial_residuals(fit: Fit, shown: list[str], term: str | None) -> pd.DataFrame:
-    """The residuals added to the plotted curve; for one curve, the data themselves."""
-    data, rows = fit._data, shown_rows(fit, shown[0])
-    needs = fit._smoother.needs(term)
-    for name, value in needs.held:
-        rows = rows[np.asarray(data.used_columns[name][rows]) == value[0]]
-    at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in shown}
-    y = fit.predict(at, term=term) + fit.residuals[data.used][rows]
-    return fit._locate(at, term=term).table({"estimate": y})
-
-
 VIEWS: dict[str, Callable[..., Any]] = {
     "fit": curve,
     "terms": terms,
+    "groups": group_views.groups,
+    "contrast": group_views.contrast,
     "basis": basis,
     "kernels": kernels,
     "spectrum": spectrum,

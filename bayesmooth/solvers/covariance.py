@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 
 # Gives n joint draws, of shape (n, rows).
@@ -31,25 +31,46 @@ class Covariance(Protocol):
 
 @dataclass(frozen=True)
 class Root:
-    """V = FF' for a dense F."""
+    """V = FF' + SS', for a dense F and, where there are groups, a sparse S."""
 
     dense: Floats  # (size, p)
+    sparse: Any = None  # (size, size)
 
     def variance(self, rows: Rows) -> Floats:
         """The diagonal of B V B'."""
-        return rows.squared_norms(self.dense)
+        out = rows.squared_norms(self.dense)
+        if self.sparse is not None:
+            for part in chunks(len(rows), 2000):
+                out[part] += (rows[part].sparse() @ self.sparse).power(2).sum(axis=1)
+        return out
 
     def sampler(self, rows: Rows) -> Sampler:
-        """Prepare draws of Bθ about zero."""
-        root = self._symmetric
-        return lambda n, rng: (rows @ (root @ rng.standard_normal((n, root.shape[1])).T)).T
+        """Prepare draws of Bθ about zero, from only the coefficients that the rows touch."""
+        used, index = np.unique(rows.index, return_inverse=True)
+        local = Rows(index.reshape(rows.index.shape).astype(np.int32), rows.value, len(used))
+        dense, sparse = self.dense[used] @ self._rotation, None
+        if self.sparse is not None:
+            sparse = self.sparse[used]
+            sparse = sparse[:, np.unique(sparse.indices)]
+
+        def draw(n: int, rng: np.random.Generator) -> Floats:
+            coefficients = dense @ rng.standard_normal((n, dense.shape[1])).T
+            if sparse is not None:
+                coefficients += sparse @ rng.standard_normal((sparse.shape[1], n))
+            return np.asarray((local @ coefficients).T)
+
+        return draw
 
     def times(self, right: Floats) -> Floats:
         """V times a (size, m) matrix."""
-        return np.asarray(self.dense @ (self.dense.T @ right))
+        out = self.dense @ (self.dense.T @ right)
+        return np.asarray(
+            out if self.sparse is None else out + self.sparse @ (self.sparse.T @ right)
+        )
 
     @cached_property
-    def _symmetric(self) -> Floats:
-        """The root that V alone decides, so that a seed gives the same draws in any row order."""
-        left, values, _ = np.linalg.svd(self.dense, full_matrices=False)
-        return np.asarray((left * values) @ left.T)
+    def _rotation(self) -> Floats:
+        """Turn F into a root that FF' alone decides: a seed then draws alike in any row order."""
+        anchor = np.random.default_rng(0).standard_normal(self.dense.shape)
+        left, _, right = np.linalg.svd(self.dense.T @ anchor)
+        return np.asarray(left @ right)

@@ -14,7 +14,8 @@ from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.terms.dataset import Dataset, is_factor
 from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.frame import Factor, labels_of
+from bayesmooth.terms.frame import Factor, Grouping, labels_of
+from bayesmooth.terms.groups import Random, random_terms
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.parametric import parametric_terms
 from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
@@ -32,7 +33,7 @@ def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
                 name = f"C({smooth.by.expression})"
                 parametric.append((Variable(name, smooth.by.expression, categorical=True),))
     curves = sum(len(factors[0].levels) if factors else 1 for factors, _ in splits)
-    lone = parametric == [()] and splits == [((), None)]
+    lone = not spec.random and parametric == [()] and splits == [((), None)]
 
     smooths, covariates = [], []
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
@@ -67,7 +68,7 @@ def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
             )
         )
     fixed = parametric_terms(parametric, data.schema.factors, data.frame)
-    model = Model(data.schema, tuple(fixed), tuple(smooths))
+    model = Model(data.schema, tuple(fixed), tuple(smooths), tuple(_random(spec, data)))
     if not lone and model.size > checks.MAX_COEFFICIENTS:
         raise InputError(
             f"The model has {model.size:,} coefficients outside its groups, and the limit is "
@@ -86,6 +87,24 @@ def covariate(x: Expression, data: Dataset) -> Covariate:
             f"{values.axis.decode(values.distinct)[0]}."
         )
     return values
+
+
+def _random(spec: Spec, data: Dataset) -> list[Random]:
+    terms: list[Random] = []
+    for stated in spec.random:
+        x = stated.x and stated.x.frozen(data.frame.values)
+        groupings: list[Grouping] = []
+        for column in stated.path:
+            parent = groupings[-1].name if groupings else None
+            groupings += [
+                g
+                for g in data.schema.groupings.values()
+                if (g.parent, g.factor.name) == (parent, column)
+            ]
+        terms += random_terms(
+            stated, groupings, (x, covariate(x, data)) if x else None, terms, data.n
+        )
+    return terms
 
 
 def _resolved(variable: Variable, data: Dataset) -> Variable:

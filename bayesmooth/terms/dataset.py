@@ -14,7 +14,15 @@ from bayesmooth.inputs.columns import Column, is_labels
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.frame import Factor, Frame, Schema, complete_rows, encode_values, labels_of
+from bayesmooth.terms.frame import (
+    Factor,
+    Frame,
+    Grouping,
+    Schema,
+    complete_rows,
+    encode_values,
+    labels_of,
+)
 from bayesmooth.terms.spec import Spec, Variable
 
 FEWEST_ROWS = 3
@@ -34,6 +42,7 @@ class Dataset:
     frame: Frame  # this and the rest: the used rows only
     y: Floats
     weights: Floats | None
+    fixed_factors: tuple[str, ...]  # those whose unseen labels have no curve
     transforms: tuple[Expression, ...]  # those that may be undefined in a row that is not used
 
     @property
@@ -53,8 +62,8 @@ class Dataset:
             return self.frame, self.used
         frame, complete = self.schema.encode(self.columns, len(self.used), self.schema.factors)
         known = np.ones(frame.n, dtype=bool)
-        for codes in frame.codes.values():
-            known &= codes >= 0
+        for name in self.fixed_factors:
+            known &= frame.codes[name] >= 0
         for expression in self.transforms:
             known &= np.isfinite(expression(frame.values))
         complete[complete] = known
@@ -63,9 +72,13 @@ class Dataset:
 
 def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Dataset:
     """Leave out rows that have a missing value or no weight, and encode the rest."""
-    numeric = {spec.response.column, *(smooth.x.column for smooth in spec.smooths)}
+    numeric = {spec.response.column, *(x.column for x in spec.xs)}
+    grouping = {column for term in spec.random for column in term.path}
+    grouping -= {c for e in replace(spec, random=()).expressions + spec.xs for c in e.columns}
     axes: dict[str, Axis | None] = {
-        name: None if is_labels(column) and name not in numeric else learn_axis(column)
+        name: None
+        if (is_labels(column) or name in grouping) and name not in numeric
+        else learn_axis(column)
         for name, column in columns.items()
     }
     for name in spec.response.columns:
@@ -87,6 +100,7 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
     outcome = spec.response.frozen(frame.values)
     y = frame.numbers(outcome)
     factors = _factors(spec, kept, frame)
+    groupings = _groupings(spec, factors, frame)
     predictors = spec.predictors
     return Dataset(
         formula=spec.text,
@@ -95,10 +109,15 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         response=y if n == len(used) else _finite(outcome(values)),
         used=used,
         n_dropped=len(used) - int(np.count_nonzero(complete)),
-        schema=Schema({name: axes[name] for name in predictors}, factors),
+        schema=Schema({name: axes[name] for name in predictors}, factors, groupings),
         frame=replace(frame, values={name: frame.values[name] for name in predictors}),
         y=y,
         weights=weights,
+        fixed_factors=tuple(
+            name
+            for v in replace(spec, random=()).variables
+            if (name := str(v.expression)) in factors
+        ),
         transforms=tuple(
             e.frozen(frame.values)
             for e in spec.expressions
@@ -126,6 +145,18 @@ def _factors(spec: Spec, columns: Mapping[str, Column], frame: Frame) -> dict[st
             factors[name] = factor if variable.levels is None else _ordered(factor, variable)
             frame.codes[name] = factors[name].encode(labels)
     return factors
+
+
+def _groupings(spec: Spec, factors: Mapping[str, Factor], frame: Frame) -> dict[str, Grouping]:
+    """Learn each level of nesting, and add its codes to the frame."""
+    groupings = {}
+    for term in spec.random:
+        parent = None
+        for column in term.path:
+            grouping = Grouping.learn(parent, factors[column], frame)
+            groupings[grouping.name], parent = grouping, grouping.name
+            frame.codes[parent] = grouping.encode(frame)
+    return groupings
 
 
 def is_factor(variable: Variable, labels: Column) -> bool:

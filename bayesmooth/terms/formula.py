@@ -16,7 +16,7 @@ from bayesmooth.bases import BASES, option_names, read_options
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, show, unknown
 from bayesmooth.terms.expressions import Expression, function_name
-from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
+from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec, Variable
 
 MAX_LENGTH = 100_000
 CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
@@ -58,24 +58,34 @@ def parse(
     with reader.reading(left[0]) as node:
         response = reader.expression(node)
 
-    parametric = []
+    parametric, random = [], []
     smooths: list[SmoothSpec] = []
     for term in description.rhs_termlist:
         variables = []
         for factor in term.factors:
             with reader.reading(factor) as node:
-                if isinstance(node, ast.Call) and function_name(node) == "s":
-                    _alone(node, term.factors, factor)
-                    smooths.append(reader.smooth(node, smooths))
-                else:
+                if not isinstance(node, ast.Call) or function_name(node) not in ("s", "re"):
                     variables.append(reader.variable(node))
+                    continue
+                _alone(node, term.factors, factor)
+                if function_name(node) == "re" or "group" in [k.arg for k in node.keywords]:
+                    random.append(reader.random(node))
+                else:
+                    smooths.append(reader.smooth(node, smooths))
         if len(variables) == len(term.factors):
             parametric.append(tuple(variables))
     if not parametric and not smooths:
-        raise InputError(f"{formula!r} has no terms: add one, as in 'y ~ s(x)'.")
-    if defaults and not smooths:
+        raise InputError(f"{formula!r} has no terms outside groups: add one, such as 1 or s(x).")
+    labels = [term.name for term in smooths] + [term.name for term in random]
+    if len(set(labels)) < len(labels):
+        raise InputError(
+            f"Two terms are called {max(labels, key=labels.count)}: rename or drop one."
+        )
+    if defaults and not smooths and not any(term.is_curve for term in random):
         raise InputError(f"The option {next(iter(defaults))} is for smooths; {formula!r} has none.")
-    return Spec(" ".join(formula.split()), response, tuple(parametric), tuple(smooths))
+    return Spec(
+        " ".join(formula.split()), response, tuple(parametric), tuple(smooths), tuple(random)
+    )
 
 
 @lru_cache(maxsize=64)
@@ -141,23 +151,61 @@ class _Reader:
         given = _arguments(node, ["x"])
         x = self.expression(given.pop("x"))
         by = self.variable(given.pop("by")) if "by" in given else None
-        options = {name: self.value(value) for name, value in given.items()}
-        defaults = dict(self.defaults)
-        if any(name in options for name in TUNING):
-            defaults = {name: value for name, value in defaults.items() if name not in TUNING}
-        options = defaults | options
-        name = options.pop("name", None)
-        method = checks.choice("basis", options.pop("basis", "spline"), BASES)
-        known = {"by", "name", "basis", *(n for other in BASES for n in option_names(other))}
-        for option in options:
-            checks.choice("option", option, sorted(known))
-        read_options(method, options)
+        if "correlated" in given:
+            raise InputError("correlated is for the curves of groups: it needs group=.")
+        name, method, options = self.options(given, tuned=not set(given) & set(TUNING))
         label = f"s({x})" if by is None else f"s({x}, by={by.expression})"
         if name is None and any(smooth.name == label for smooth in earlier):
             name = f"{label[:-1]}, basis={method!r})"
-        if any(smooth.name == str(name) for smooth in earlier):
-            raise InputError(f"Two smooths are called {name}: give one another name=.")
         return SmoothSpec(label if name is None else str(name), x, method, options, by)
+
+    def random(self, node: ast.Call) -> RandomSpec:
+        if function_name(node) == "re":
+            given = _arguments(node, ["group"])
+            for argument in given:
+                checks.choice("argument of re", argument, ("group", "slope", "name"))
+            path = self.path(given["group"])
+            x = self.expression(given["slope"]) if "slope" in given else None
+            label = f"re({'/'.join(path)}{'' if x is None else f', slope={x}'})"
+            return RandomSpec(str(self.value(given["name"])) if "name" in given else label, path, x)
+        given = _arguments(node, ["x"])
+        x, path = self.expression(given.pop("x")), self.path(given.pop("group"))
+        for argument in set(given) & {"by", *TUNING}:
+            raise InputError(
+                f"{argument} does not apply with group=: all the groups share one covariance, "
+                f"chosen by REML. Give {argument} to the population's curve, s({x}, ...)."
+            )
+        correlated = self.value(given.pop("correlated")) if "correlated" in given else 0
+        name, method, options = self.options(given, tuned=False)
+        if method == "gp" and options.get("lengthscale") is None:
+            raise InputError("With group=, a Gaussian process needs its lengthscale given.")
+        if isinstance(options.get("knots"), str):
+            checks.choice("knots for groups", options["knots"], ("quantile", "uniform", "all"))
+        label = f"s({x}, group={'/'.join(path)})" if name is None else str(name)
+        return RandomSpec(label, path, x, True, method, options, correlated)
+
+    def path(self, node: ast.expr) -> tuple[str, ...]:
+        """Read ``a/b/c``."""
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
+            return (*self.path(node.left), *self.path(node.right))
+        column = self.variable(node).expression.column
+        if column is None:
+            raise InputError("Name groups by a column, or by nested columns: a/b.")
+        return (column,)
+
+    def options(
+        self, given: Mapping[str, ast.expr], *, tuned: bool
+    ) -> tuple[Any, str, dict[str, Any]]:
+        """Give a smooth's name, basis and options. If ``tuned``, defaults may set its λ."""
+        options = {n: value for n, value in self.defaults.items() if tuned or n not in TUNING}
+        options |= {name: self.value(value) for name, value in given.items()}
+        known = {"name", "basis", *(n for other in BASES for n in option_names(other))}
+        for option in options.keys() - known:
+            raise unknown("option", option, sorted(known | {"by", "group", "correlated"}))
+        name = options.pop("name", None)
+        method = checks.choice("basis", options.pop("basis", "spline"), BASES)
+        read_options(method, options)
+        return name, method, options
 
     def value(self, node: ast.expr) -> Any:
         """Evaluate an option: a literal, a variable of the caller's, or simple arithmetic."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +65,7 @@ class Factor:
         return cls(name, expression, categorical.categories[seen])
 
     def encode(self, labels: Column) -> Ints:
-        """Number the labels. Those never seen get −1, −2, and so on."""
+        """Number the labels. One never seen gets a negative number that its text decides."""
         codes, distinct = labels.factorize()
         distinct = pd.Index(np.asarray(distinct)) if is_labels(distinct) else distinct
         place = self.levels.get_indexer(distinct)
@@ -74,8 +74,41 @@ class Factor:
             spelt = {str(level): code for code, level in enumerate(self.levels)}
             spelt |= {level: code for code, level in enumerate(self.levels)}
             place[unseen] = [spelt.get(v, spelt.get(str(v), -1)) for v in distinct[unseen]]
-            place[place < 0] = -1 - np.arange((place < 0).sum())
-        return np.asarray(place[codes], dtype=np.int32)
+            place[place < 0] = _fresh(np.array([str(v) for v in distinct[place < 0]], dtype=object))
+        return np.asarray(place[codes], dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The combinations of a factor's labels with those that enclose it, as the fitted rows hold."""
+
+    name: str
+    parent: str | None
+    factor: Factor
+    keys: Ints  # sorted
+
+    @classmethod
+    def learn(cls, parent: str | None, factor: Factor, frame: Frame) -> Grouping:
+        """Number the combinations that occur."""
+        blank = cls(f"{parent or ''}/{factor.name!r}", parent, factor, np.zeros(0, dtype=np.int64))
+        return replace(blank, keys=np.sort(pd.unique(blank._keys(frame)[0])))
+
+    def encode(self, frame: Frame) -> Ints:
+        """Number each row's group. One never seen gets a negative number."""
+        keys, known = self._keys(frame)
+        place = pd.Index(self.keys).get_indexer(keys)
+        unseen = ~known | (place < 0)
+        place[unseen] = _fresh(keys[unseen])
+        return np.asarray(place)
+
+    def _keys(self, frame: Frame) -> tuple[Ints, Bools]:
+        own = frame.codes[self.factor.name]
+        outer = np.zeros_like(own) if self.parent is None else frame.codes[self.parent]
+        return outer * len(self.factor.levels) + own, (own >= 0) & (outer >= 0)
+
+
+def _fresh(labels: Any) -> Ints:
+    return np.asarray(-1 - (pd.util.hash_array(labels) >> np.uint64(2)).astype(np.int64))
 
 
 @dataclass(frozen=True)
@@ -84,6 +117,7 @@ class Schema:
 
     axes: dict[str, Axis | None]  # None for labels
     factors: dict[str, Factor]
+    groupings: dict[str, Grouping]
 
     def encode(
         self, columns: Mapping[str, Column], n: int, lenient: Iterable[str] = ()
@@ -104,6 +138,9 @@ class Schema:
                 codes = frame.codes[name] = factor.encode(labels)
                 if name not in lenient and (codes < 0).any():
                     raise unknown(f"level of {name}", labels[np.argmin(codes >= 0)], factor.levels)
+        for name, grouping in self.groupings.items():
+            if grouping.factor.name in frame.codes and grouping.parent in (None, *frame.codes):
+                frame.codes[name] = grouping.encode(frame)
         return frame, complete
 
 

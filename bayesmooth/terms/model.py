@@ -13,6 +13,7 @@ from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.terms.frame import Frame, Schema
+from bayesmooth.terms.groups import Random
 from bayesmooth.terms.term import VALUE, Derivative, Parametric, Smooth, Term
 
 
@@ -29,16 +30,17 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Model:
-    """The design is the parametric terms' columns, then the smooths'."""
+    """The design is the parametric terms' columns, then the smooths', then the groups'."""
 
     schema: Schema
     parametric: tuple[Parametric, ...]
     smooths: tuple[Smooth, ...]
+    random: tuple[Random, ...] = ()
 
     @property
     def terms(self) -> tuple[Term, ...]:
         """Every term, in the order of the columns."""
-        return (*self.parametric, *self.smooths)
+        return (*self.parametric, *self.smooths, *self.random)
 
     @cached_property
     def starts(self) -> list[int]:
@@ -50,8 +52,8 @@ class Model:
 
     @property
     def size(self) -> int:
-        """The number of columns."""
-        return self.starts[-1]
+        """The number of columns before the groups'."""
+        return self.starts[len(self.parametric) + len(self.smooths)]
 
     @property
     def has_intercept(self) -> bool:
@@ -80,16 +82,21 @@ class Model:
     ) -> list[Rows]:
         """Give each term's design; terms that are not among ``only`` are left empty."""
         return [
-            term.rows(frame, derivative) if only is None or term.name in only else
-            Rows(np.empty((0, frame.n), dtype=np.int32), np.empty((0, frame.n)), term.size)
+            term.rows(frame, derivative)
+            if only is None or term.name in only
+            else Rows.empty(frame.n, term.size)
             for term in self.terms
-        ]  # fmt: skip
+        ]
 
     def rows(
         self, frame: Frame, derivative: Derivative = VALUE, only: Collection[str] | None = None
     ) -> Rows:
         """Give the design."""
         return Rows.side_by_side(self.blocks(frame, derivative, only))
+
+    def shared_rows(self, frame: Frame) -> list[Rows]:
+        """Give the design of each term that is not random."""
+        return [term.rows(frame) for term in (*self.parametric, *self.smooths)]
 
     def evaluate(self, frame: Frame, coefficients: Floats) -> Floats:
         """Give Bθ without holding B."""

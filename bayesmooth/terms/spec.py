@@ -30,6 +30,19 @@ class SmoothSpec:
 
 
 @dataclass(frozen=True)
+class RandomSpec:
+    """``s(x, group=a/b)`` or ``re(a/b, slope=x)``."""
+
+    name: str
+    path: tuple[str, ...]
+    x: Expression | None = None
+    is_curve: bool = False
+    method: str = "spline"
+    options: dict[str, Any] = field(default_factory=dict)
+    correlated: int = 0
+
+
+@dataclass(frozen=True)
 class Spec:
     """A response and its terms. The empty parametric term is the intercept."""
 
@@ -37,17 +50,24 @@ class Spec:
     response: Expression
     parametric: tuple[tuple[Variable, ...], ...]
     smooths: tuple[SmoothSpec, ...]
+    random: tuple[RandomSpec, ...] = ()
+
+    @property
+    def xs(self) -> list[Expression]:
+        """What the curves and random slopes run along."""
+        return [*(s.x for s in self.smooths), *(r.x for r in self.random if r.x is not None)]
 
     @property
     def variables(self) -> list[Variable]:
         """Everything that may turn out to be a number or a factor."""
         by = [smooth.by for smooth in self.smooths if smooth.by is not None]
-        return [*(variable for term in self.parametric for variable in term), *by]
+        groups = [Variable(c, Expression.of(c), True) for r in self.random for c in r.path]
+        return [*(variable for term in self.parametric for variable in term), *by, *groups]
 
     @property
     def expressions(self) -> list[Expression]:
         """Everything on the right-hand side."""
-        return [*(s.x for s in self.smooths), *(v.expression for v in self.variables)]
+        return [*self.xs, *(v.expression for v in self.variables)]
 
     @property
     def predictors(self) -> list[str]:

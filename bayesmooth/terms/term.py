@@ -191,7 +191,7 @@ def cells(factors: tuple[Factor, ...], frame: Frame) -> Ints:
     """Number each row's combination of levels; the first factor changes fastest."""
     cell: Ints = np.zeros(frame.n, dtype=np.int32)
     for factor in reversed(factors):
-        cell = cell * np.int32(len(factor.levels)) + frame.codes[factor.name]
+        cell = cell * np.int32(len(factor.levels)) + frame.codes[factor.name].astype(np.int32)
     return cell
 
 

@@ -1,0 +1,163 @@
+"""Arrange a model's random terms into levels, and gather their cross-products."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.solvers.nested import Level, Sensitivity, Tree, accumulate
+from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.model import Model
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where a random term's effects sit within a level."""
+
+    level: int
+    start: int
+    width: int
+    repeats: int  # 1, or the number of groups of a crossed term
+
+    @property
+    def columns(self) -> slice:
+        """The term's columns of the level."""
+        return slice(self.start, self.start + self.width * self.repeats)
+
+    def vectors(self, values: Floats) -> Floats:
+        """Take the term's part of (groups, width, ...), with one row for each of its groups."""
+        return values[:, self.columns].reshape(-1, self.width, *values.shape[2:])
+
+    def matrices(self, values: Floats) -> Floats:
+        """Take each of the term's groups' own blocks of (groups, width, width)."""
+        shape = (len(values), *(self.repeats, self.width) * 2)
+        blocks = values[:, self.columns, self.columns].reshape(shape)
+        return np.asarray(np.einsum("grarb->grab", blocks)).reshape(-1, self.width, self.width)
+
+    def part(self, whole: Sensitivity) -> Sensitivity:
+        """Take the term's part of its level's sensitivity."""
+        information = self.matrices(whole.information[None]).sum(axis=0)
+        return Sensitivity(self.vectors(whole.scores), self.matrices(whole.alone), information)
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """The largest grouping with those that enclose it, innermost first.
+
+    Any others cross it. They make one more level with a single group, whose cost is cubic in their
+    number of effects.
+    """
+
+    levels: tuple[Level, ...]
+    groupings: tuple[str | None, ...]  # of each level; None for the crossed one
+    seats: tuple[Seat, ...]  # of each random term
+
+    @classmethod
+    def of(cls, model: Model, frame: Frame) -> Hierarchy:
+        """Find the nesting from the rows, however the terms were written."""
+        terms = model.random
+        load: dict[str, int] = {}
+        for term in terms:
+            load[term.grouping.name] = load.get(term.grouping.name, 0) + term.size
+        counts = {term.grouping.name: term.groups for term in terms}
+        chain: list[str] = []
+        for name in sorted(load, key=lambda name: -load[name]):
+            trial = sorted([*chain, name], key=lambda name: -counts[name])
+            codes = [frame.codes[each] for each in trial]
+            if all(np.array_equal(_parents(a, b)[a], b) for a, b in pairwise(codes)):
+                chain = trial
+        seats, widths = [], [0] * (len(chain) + 1)
+        for term in terms:
+            name = term.grouping.name
+            level, repeats = (chain.index(name), 1) if name in chain else (len(chain), term.groups)
+            seats.append(Seat(level, widths[level], term.cell_size, repeats))
+            widths[level] += term.cell_size * repeats
+        if widths[-1] > checks.MAX_COEFFICIENTS:
+            raise InputError(
+                f"The crossed factors other than the largest have {widths[-1]:,} effects, and the "
+                f"limit is {checks.MAX_COEFFICIENTS:,}. Lower their k, or use re() for them."
+            )
+        names: list[str | None] = [*chain, None] if widths[-1] else [*chain]
+        widths = [*widths[: len(names)], model.size + 1]
+        codes = [_codes(frame, name) for name in [*names, None]]
+        levels = [
+            Level(int(own.max()) + 1, widths[i], tuple(_parents(own, up) for up in codes[i + 1 :]))
+            for i, own in enumerate(codes)
+        ]
+        remedy = "Lower k, in the groups' curves or in the others."
+        checks.cells(
+            "The groups' cross-products", levels[0].groups * widths[0], sum(widths), remedy
+        )
+        return cls(tuple(levels), tuple(names), tuple(seats))
+
+    def gather(self, model: Model, observations: Observations) -> Tree:
+        """Form the cross-products in one pass, with y less its offset."""
+        widths = [level.width for level in self.levels]
+        blocks = [np.zeros((v.groups, v.width, sum(widths[i:]))) for i, v in enumerate(self.levels)]
+        response = observations.y - observations.offset(model)
+        for part in chunks(observations.n):
+            frame = observations.frame[part]
+            rows = observations.whitened(model, response, part)
+            blocks[-1][0] += rows.half_gram()
+            for i in reversed(range(len(self.groupings))):
+                own = observations.whiten(partial(self._rows, model, i), part)
+                rows = Rows.side_by_side([own, rows])
+                accumulate(blocks[i], rows, _codes(frame, self.groupings[i]), own.width)
+        blocks[-1] += blocks[-1].transpose(0, 2, 1)
+        return Tree(self.levels, tuple(blocks))
+
+    def factors(self, each: Sequence[Floats]) -> list[Floats]:
+        """Give each level's Λ from each term's."""
+        return [
+            block_diag(
+                *(
+                    f
+                    for f, s in zip(each, self.seats, strict=True)
+                    if s.level == i
+                    for _ in range(s.repeats)
+                )
+            )
+            for i in range(len(self.groupings))
+        ]
+
+    def flat(self, values: Sequence[Floats]) -> Floats:
+        """Put every level's coefficients, (groups, width, j), in the model's order."""
+        parts = [seat.vectors(values[seat.level]) for seat in self.seats]
+        return np.concatenate([values[-1][0, :-1], *(p.reshape(-1, p.shape[2]) for p in parts)])
+
+    @cached_property
+    def places(self) -> list[Ints]:
+        """For each level, the place of each group's effects in the model's order."""
+        places = [
+            np.empty((level.groups, level.width), dtype=np.intp) for level in self.levels[:-1]
+        ]
+        start = self.levels[-1].width - 1
+        for seat in self.seats:
+            own = places[seat.level][:, seat.columns]
+            own[:] = np.arange(start, start := start + own.size).reshape(own.shape)
+        return list(places)
+
+    def _rows(self, model: Model, level: int, frame: Frame) -> Rows:
+        terms = [t for t, seat in zip(model.random, self.seats, strict=True) if seat.level == level]
+        crossed = self.groupings[level] is None
+        return Rows.side_by_side([t.rows(frame) if crossed else t.local_rows(frame) for t in terms])
+
+
+def _codes(frame: Frame, grouping: str | None) -> Ints:
+    return np.zeros(frame.n, dtype=np.intp) if grouping is None else frame.codes[grouping]
+
+
+def _parents(inner: Ints, outer: Ints) -> Ints:
+    parents = np.zeros(inner.max() + 1, dtype=np.intp)
+    parents[inner] = outer
+    return parents

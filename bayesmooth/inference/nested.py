@@ -1,0 +1,172 @@
+"""The fit of a model with groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmooth.inference.averaging import averaged
+from bayesmooth.inference.covariances import Pattern, State, System
+from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.group_posterior import expected_factors, parameter_draws
+from bayesmooth.inference.group_search import search
+from bayesmooth.inference.hierarchy import Hierarchy
+from bayesmooth.inference.layout import Layout
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.search import Record
+from bayesmooth.inference.selection import estimated
+from bayesmooth.inference.solution import Estimate, Spread, Variances, prior_variance
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.covariance import Root
+from bayesmooth.solvers.dense import Coordinates
+from bayesmooth.solvers.products import Reduced
+from bayesmooth.terms.model import Model
+
+
+def fit_nested(
+    model: Model, observations: Observations, start: NestedSolution | None = None
+) -> NestedSolution:
+    """Choose the covariances and each λ by REML, from an earlier fit's if there is one."""
+    hierarchy = (
+        Hierarchy.of(model, observations.frame) if start is None else start.state.system.hierarchy
+    )
+    tree = hierarchy.gather(model, observations)
+    reduced = Reduced.from_gram(tree.blocks[-1][0])
+    floor = max(observations.floor, 1e-14 * tree.blocks[-1][0, -1, -1])
+    layout = Layout.of(model, reduced)
+    coordinates = Coordinates.of(
+        replace(reduced, rss=max(reduced.rss, floor)), layout.fixed, layout.wiggles
+    )
+    patterns = [
+        Pattern.of(len(term.effects), np.einsum("gaa->a", own) / len(own))
+        for term, seat in zip(model.random, hierarchy.seats, strict=True)
+        for own in [seat.matrices(tree.blocks[seat.level])]
+    ]
+    scale = Scale(observations.n, coordinates.nullity)
+    system = System(hierarchy, tree, coordinates, tuple(patterns), scale, floor)
+    state, record = search(system, model.penalties, start.state if start else None)
+    return NestedSolution(model, observations, layout, state, record)
+
+
+@dataclass(frozen=True)
+class NestedSolution:
+    """A model with groups, factored at its chosen variances."""
+
+    model: Model
+    observations: Observations
+    layout: Layout
+    state: State
+    record: Record
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        state, top = self.state, self._top(self.state).estimate
+        pairs = list(zip(state.factors, state.sensitivities, strict=True))
+        group_edf = np.array([np.sum(part.information * (f @ f.T)) for f, part in pairs])
+        edf = top.edf + float(group_edf.sum())
+        rss = state.solved.rss - sum(np.sum((part.scores @ f) ** 2) for f, part in pairs)
+        coefficients = state.system.hierarchy.flat(state.means)[:, 0]
+        coefficients[: self.model.size] = top.coefficients
+        return replace(
+            top,
+            coefficients=coefficients,
+            sigma=state.system.scale.sigma(max(rss, state.system.floor), edf),
+            edf=edf,
+            score=state.score,
+            record=replace(top.record, boundary=top.record.boundary + self._boundaries()),
+            factors=state.factors,
+            group_edf=group_edf,
+        )
+
+    def spread(self, *, conditional: bool) -> Spread:
+        """Its uncertainty, with or without that of the variances."""
+        return self._conditional if conditional else self._averaged
+
+    def variances(self) -> Variances:
+        """Plausible values of σ² and of each random term's covariance."""
+        system = self.state.system
+        t, noise = parameter_draws(self.state, estimated(self.model.penalties))
+        factors = [p.factor(own) for p, own in zip(system.patterns, system.split(t), strict=True)]
+        return Variances(noise, tuple(np.sqrt(noise)[:, None, None] * f for f in factors))
+
+    def inverse(self, weights: Floats) -> Root:
+        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+        system = self.state.system
+        tree = system.hierarchy.gather(self.model, replace(self.observations, weights=weights))
+        state = replace(system, tree=tree).at(self.state.t, self.state.solved.lam)
+        return self._root(state, state.solved.root, 1.0)
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The criterion and the degrees of freedom along one λ, with the groups' held."""
+        solved = self.state.solved
+        path = Path(solved.conditional(curve).spectrum, self.state.system.scale)
+        log_lam = path.overview()
+        return {
+            "lam": np.exp(log_lam),
+            "edf": path.solver.residual(log_lam)[1] + self.estimate.edf - solved.edf[curve],
+            "reml": path.score(log_lam)
+            - path.score(np.log(solved.lam[[curve]]))
+            + self.state.score,
+        }
+
+    def retuned(self, lam: float, curve: int) -> NestedSolution:
+        """The same fit with another λ for one curve."""
+        solved = self._top(self.state).retuned(lam, curve).solved
+        return replace(self, state=replace(self.state, solved=solved))
+
+    def dense(self, *, exact: bool) -> DenseSolution:
+        """The rest of the model, with the groups integrated out.
+
+        Unless ``exact``, their covariances are at the posterior means, which widens the tests.
+        """
+        return self._top(self.state if exact else self._expected)
+
+    def _top(self, state: State) -> DenseSolution:
+        parts = state.reduced, self.layout, state.system.scale, state.solved, self.record
+        return DenseSolution(self.model, self.observations, *parts)
+
+    def _boundaries(self) -> tuple[str, ...]:
+        found = []
+        for term, factor in zip(self.model.random, self.state.factors, strict=True):
+            c = len(term.effects)
+            if not factor.any():
+                found.append(term.name)
+                continue
+            if c and not factor[:c, :c].any():
+                found.append(f"the {' and '.join(term.effects)} of {term.name}")
+            elif c and np.linalg.matrix_rank(factor[:c, :c]) < c:
+                found.append(f"a combination of the {' and '.join(term.effects)} of {term.name}")
+            if c < len(factor) and not factor[c, c]:
+                found.append(f"the wiggle of {term.name}")
+        return tuple(found)
+
+    def _root(self, state: State, top: Floats, sigma: float) -> Root:
+        hierarchy = state.system.hierarchy
+        dense = hierarchy.flat(state.eliminated.descend(state.lifted(top)))
+        return Root(dense, sigma * state.eliminated.root(hierarchy.places, len(dense)))
+
+    @cached_property
+    def _expected(self) -> State:
+        state = self.state
+        return state.system.with_factors(expected_factors(state), state.solved.lam, state.t)
+
+    @cached_property
+    def _conditional(self) -> Spread:
+        state, sigma = self.state, self.estimate.sigma
+        root = self._root(state, sigma * state.solved.root, sigma)
+        prior = prior_variance(sigma**2, self.estimate.lam)
+        return Spread(root, sigma**2, prior, np.inf, tuple(sigma * f for f in state.factors))
+
+    @cached_property
+    def _averaged(self) -> Spread:
+        state, system = self._expected, self.state.system
+        top, noise, prior = averaged(state.solved, system.scale, estimated(self.model.penalties))
+        root = self._root(state, top, np.sqrt(noise))
+        shift = system.hierarchy.flat(state.means) - system.hierarchy.flat(self.state.means)
+        root = replace(root, dense=np.hstack([root.dense, shift]))
+        factors = tuple(np.sqrt(noise) * factor for factor in state.factors)
+        return Spread(root, noise, prior, system.scale.student, factors)

@@ -1,0 +1,40 @@
+"""The table of variance components."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inference.solution import Solution
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.terms.groups import Random
+
+
+def components_table(solution: Solution) -> pd.DataFrame:
+    """One row a parameter, outer levels first, with 95% intervals."""
+    estimate, plausible = solution.estimate, solution.variances()
+    rows = []
+    terms = zip(estimate.model.random, estimate.factors, plausible.factors, strict=True)
+    for term, factor, draws in sorted(terms, key=lambda parts: parts[0].groups):
+        values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
+        rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
+    rows.append(_row("Residual", "sigma", estimate.sigma, np.sqrt(plausible.noise)))
+    return pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper"])
+
+
+def parameters(term: Random, factors: Floats) -> dict[str, Floats]:
+    """Name what roots of a term's covariance, (draws, q, q), say in the user's units."""
+    roots, count = term.reported @ factors, len(term.effects)
+    sds = np.linalg.norm(roots, axis=2)
+    found = {f"sd_{name}": sds[:, a] for a, name in enumerate(term.effects)}
+    if term.effects[:2] == ("intercept", "slope"):
+        product = np.maximum(sds[:, 0] * sds[:, 1], 1e-300)
+        found["corr"] = np.clip((roots[:, 0] * roots[:, 1]).sum(axis=1) / product, -1, 1)
+    if term.cell_size > count:
+        found["sd_wiggle"] = sds[:, -1] * term.wiggle_size
+    return found
+
+
+def _row(
+    term: str, name: str, estimate: float, draws: Floats
+) -> tuple[str, str, float, float, float]:
+    lower, upper = np.quantile(draws, [0.025, 0.975])
+    return term, name, float(estimate), float(min(lower, estimate)), float(max(upper, estimate))

@@ -1,0 +1,50 @@
+"""Slices through a model, and the readings to show beside them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Ints
+from bayesmooth.results.places import typical
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+MAX_POINTS = 5_000
+
+
+def main_column(fit: Fit, term: str | None = None, wrt: str | None = None) -> str:
+    """The column along the bottom of a plot."""
+    needs = fit._smoother.needs(term)
+    return checks.choice(
+        "column to plot along", wrt or next(iter(needs.xs + needs.by), None), needs.columns
+    )
+
+
+def one_curve(fit: Fit, x: str, at: Any, term: str | None = None) -> dict[str, Any]:
+    """Hold every column but x at a typical value."""
+    return {c: at if c == x else typical(fit._data, c) for c in fit._smoother.needs(term).columns}
+
+
+def shown_rows(fit: Fit, x: str) -> Ints:
+    """Choose rows to draw, in order of x: all of them, or an even share of too many."""
+    order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
+    return order[np.linspace(0, fit.n - 1, min(fit.n, MAX_POINTS)).astype(np.intp)]
+
+
+def partial_residuals(
+    fit: Fit, shown: list[str], term: str | None, rows: Ints | None = None
+) -> pd.DataFrame:
+    """The residuals added to the plotted curve; for one curve, the data themselves."""
+    data, rows = fit._data, shown_rows(fit, shown[0]) if rows is None else rows
+    needs = fit._smoother.needs(term)
+    for name, value in needs.held:
+        rows = rows[np.asarray(data.used_columns[name][rows]) == value[0]]
+    named = [*shown, *(column for path in needs.paths for column in path)]
+    at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in named}
+    y = fit.predict(at, term=term) + fit.residuals[data.used][rows]
+    return fit._locate(at, term=term).table({"estimate": y})
