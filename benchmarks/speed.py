@@ -7,6 +7,7 @@ RSCRIPT names an Rscript that has mgcv and jsonlite, and PEER_PYTHON a Python th
 
 import subprocess
 import sys
+import time
 import tracemalloc
 
 import numpy as np
@@ -101,7 +102,45 @@ def nested():
         tracemalloc.stop()
 
 
-GROUPS = [curve, startup, exact, additive, nested]
+def posterior():
+    import arviz as az
+    import pymc as pm
+
+    def usual(data):
+        mixed = bsm.smooth(**data, k=40).mixed_model()
+        design = mixed.Z / np.linalg.norm(mixed.Z, axis=0).max() * np.sqrt(len(mixed.y))
+        with pm.Model():
+            wiggles = pm.HalfNormal("tau", 10) * pm.Normal("u", shape=design.shape[1])
+            mean = mixed.X @ pm.Normal("beta", 0, 10, shape=2) + design @ wiggles
+            pm.Normal("y", mean, pm.HalfNormal("sigma", 1), observed=mixed.y)
+            return pm.sample(chains=4, cores=2, random_seed=1, progressbar=False)
+
+    def ours(data):
+        return bsm.smooth(**data, k=40).sample(seed=1).idata
+
+    def run(sampler, n):
+        """Seconds in all, and for each effective draw of the worst parameter."""
+        start = time.perf_counter()
+        idata = sampler(curve_data(n))
+        took, ess = time.perf_counter() - start, az.ess(idata)
+        return took, took / min(float(ess[name].min()) for name in ess.data_vars)
+
+    small, large = run(ours, 500), run(ours, 10**5)
+    race(
+        "Full posterior, n = 500, for each effective draw",
+        small[1],
+        {"non-centred PyMC": run(usual, 500)[1]},
+        20,
+    )
+    limit(
+        f"Full posterior: n = 100,000 over n = 500 ({seconds(small[0])})",
+        large[0] / small[0],
+        2,
+        "×",
+    )
+
+
+GROUPS = [curve, startup, exact, additive, nested, posterior]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -127,6 +127,12 @@ class State:
         weight = self.system.scale.slopes(self.solved.deviance)[0]
         return [s.information - weight * s.scores.T @ s.scores for s in self.sensitivities]
 
+    @property
+    def group_edf(self) -> Floats:
+        """Each random term's degrees of freedom."""
+        pairs = zip(self.factors, self.sensitivities, strict=True)
+        return np.array([np.sum(part.information * (f @ f.T)) for f, part in pairs])
+
     def lifted(self, columns: Floats) -> Floats:
         """Take the dense block's coordinates to the top level's, whose response row is zero."""
         top = self.system.coordinates.transform @ columns
@@ -158,7 +164,7 @@ class State:
         curves = np.zeros((len(solved.mean), len(solved.lam)))
         for j, block in enumerate(system.coordinates.blocks):
             curves[block, j] = -solved.mean[block]
-            rise[count + j] = solved.lam[j] * solved.mean[block] @ solved.mean[block]
+        rise[count:] = solved.penalties
         moves[-1][0, :, count:] = self.lifted(curves)
         loads = system.tree.times(moves)
         plain = sum(np.tensordot(m, r, ((0, 1), (0, 1))) for m, r in zip(moves, loads, strict=True))

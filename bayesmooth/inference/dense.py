@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesmooth.inference.averaging import averaged
 from bayesmooth.inference.layout import Layout
+from bayesmooth.inference.marginal import DenseMarginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
@@ -110,6 +111,10 @@ class DenseSolution:
     def dense(self, *, exact: bool) -> DenseSolution:
         """The same fit in dense form."""
         return self
+
+    def marginal(self) -> tuple[DenseSolution, DenseMarginal]:
+        """This fit, and its model with the coefficients integrated out."""
+        return self, DenseMarginal(self.solved.problem)
 
     def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
         """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.basis import Basis, Covariate
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
 from bayesmooth.bases.spline import integral_spline
 from bayesmooth.inference.dense import DenseSolution, fit_dense
+from bayesmooth.inference.marginal import DenseMarginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import choose
 from bayesmooth.inference.solution import Estimate, Spread, Variances, criterion_of, prior_variance
 from bayesmooth.inference.validation import left_out
+from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.solvers.chain import Chain
 from bayesmooth.solvers.chain_covariance import ChainCovariance, Component
@@ -25,6 +28,7 @@ from bayesmooth.terms.model import Model
 
 NODES = 16
 COARSE = 100  # knots of the basis that stands in for tests
+SAMPLED = 500  # and for sampling
 
 
 def fit_exact(model: Model, observations: Observations, x: Covariate) -> ExactSolution:
@@ -135,14 +139,23 @@ class ExactSolution:
 
     def dense(self, *, exact: bool) -> DenseSolution:
         """The same fit in dense form; unless ``exact``, a coarser basis may stand in."""
-        smooth, knots = self.model.smooths[0], self.x.distinct
-        if exact:
-            basis = smooth.options.build(self.x, len(knots))
-        else:
-            count = min(len(knots), max(COARSE, min(int(2 * self.estimate.edf), 500)))
-            basis = integral_spline(quantiles(knots, count), 2, natural=True)
-        options = smooth.options.changed(select=None, df=None, lam=self.lam)
-        model = self.model.with_smooth(0, options=options, basis=basis)
+        options = self.model.smooths[0].options
+        basis = options.build(self.x, 0) if exact else self._coarse(COARSE)
+        return self._densely(
+            options=options.changed(select=None, df=None, lam=self.lam), basis=basis
+        )
+
+    def marginal(self) -> tuple[DenseSolution, DenseMarginal]:
+        """A dense fit to sample: a draw of every state of a long chain would not fit in memory."""
+        return self._densely(basis=self._coarse(SAMPLED)).marginal()
+
+    def _coarse(self, least: int) -> Basis:
+        count = min(len(self.x.distinct), max(least, min(int(3 * self.estimate.edf), MAX_K)))
+        basis = integral_spline(quantiles(self.x.distinct, count), 2, natural=True)
+        return replace(basis, settings={"k": count})
+
+    def _densely(self, **changes: Any) -> DenseSolution:
+        model = self.model.with_smooth(0, **changes)
         return fit_dense(model, self.observations, self.observations.reduce(model))
 
     @cached_property

@@ -14,6 +14,7 @@ from bayesmooth.inference.group_posterior import expected_factors, parameter_dra
 from bayesmooth.inference.group_search import search
 from bayesmooth.inference.hierarchy import Hierarchy
 from bayesmooth.inference.layout import Layout
+from bayesmooth.inference.marginal import NestedMarginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
@@ -66,8 +67,7 @@ class NestedSolution:
         """The fit itself."""
         state, top = self.state, self._top(self.state).estimate
         pairs = list(zip(state.factors, state.sensitivities, strict=True))
-        group_edf = np.array([np.sum(part.information * (f @ f.T)) for f, part in pairs])
-        edf = top.edf + float(group_edf.sum())
+        edf = top.edf + float(state.group_edf.sum())
         rss = state.solved.rss - sum(np.sum((part.scores @ f) ** 2) for f, part in pairs)
         coefficients = state.system.hierarchy.flat(state.means)[:, 0]
         coefficients[: self.model.size] = top.coefficients
@@ -79,7 +79,7 @@ class NestedSolution:
             score=state.score,
             record=replace(top.record, boundary=top.record.boundary + self._boundaries()),
             factors=state.factors,
-            group_edf=group_edf,
+            group_edf=state.group_edf,
         )
 
     def spread(self, *, conditional: bool) -> Spread:
@@ -124,6 +124,10 @@ class NestedSolution:
         Unless ``exact``, their covariances are at the posterior means, which widens the tests.
         """
         return self._top(self.state if exact else self._expected)
+
+    def marginal(self) -> tuple[NestedSolution, NestedMarginal]:
+        """This fit, and its model with the coefficients integrated out."""
+        return self, NestedMarginal(self.state)
 
     def _top(self, state: State) -> DenseSolution:
         parts = state.reduced, self.layout, state.system.scale, state.solved, self.record

@@ -17,6 +17,7 @@ from bayesmooth.terms.model import Model
 
 if TYPE_CHECKING:
     from bayesmooth.inference.dense import DenseSolution
+    from bayesmooth.inference.marginal import Marginal
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Spread:
     prior: Floats  # σ²/λ for each curve, which sets the drift beyond the data
     dof: float = np.inf  # of Student's t
     factors: tuple[Floats, ...] = ()  # a root of each random term's covariance
+    draws: int = 0  # how many, if the covariance is that of a set of draws
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Variances:
 
     noise: Floats  # σ²
     factors: tuple[Floats, ...] = ()  # roots of each random term's covariance
+    posterior: bool = False  # whether their means are the estimates
 
     @classmethod
     def of_noise(cls, estimate: Estimate) -> Variances:
@@ -92,6 +95,9 @@ class Solution(Protocol):
     def dense(self, *, exact: bool) -> DenseSolution:
         """The same fit in dense form; unless ``exact``, a coarser basis may stand in."""
 
+    def marginal(self) -> tuple[Solution, Marginal]:
+        """The fit to sample from, and its model with the coefficients integrated out."""
+
 
 def criterion_of(model: Model) -> str | None:
     """Name the criterion that chooses λ; None if every λ is fixed."""
@@ -108,6 +114,6 @@ def criterion_of(model: Model) -> str | None:
     return chosen.pop() if chosen else "reml"
 
 
-def prior_variance(variance: float, lam: Floats) -> Floats:
+def prior_variance(variance: Floats | float, lam: Floats) -> Floats:
     """σ²/λ. An unpenalised curve has no prior, and so no drift."""
-    return np.divide(variance, lam, out=np.zeros(len(lam)), where=lam > 0)
+    return np.divide(variance, lam, out=np.zeros(lam.shape), where=lam > 0)

@@ -77,6 +77,11 @@ class Rows:
         """Multiply each row by a number."""
         return replace(self, value=self.value * factor)
 
+    def compact(self) -> tuple[Ints, Rows]:
+        """List the columns that have entries, and give the matrix of those alone."""
+        used, index = np.unique(self.index, return_inverse=True)
+        return used, Rows(index.reshape(self.index.shape).astype(np.int32), self.value, len(used))
+
     def half_gram(self) -> Floats:
         """Return H, where B'B = H + H'."""
         half = np.zeros((self.size, self.size))

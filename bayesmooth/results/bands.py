@@ -27,6 +27,7 @@ class Curve:
     variance: Callable[[], Floats]
     errors: Callable[[Ints], Sampler]  # joint errors at some of the points, before t's scaling
     dof: float = np.inf
+    draws: int = 0  # how many, if the errors are a finite set whose quantiles make the bands
 
     @cached_property
     def se(self) -> Floats:
@@ -70,10 +71,21 @@ class Band:
         """Reach a number of standard errors either side."""
         return cls(estimate, se, estimate - multiple * se, estimate + multiple * se)
 
+    def enclosing(self, inner: Band) -> Band:
+        """Widen, where skewed draws would put a pointwise band outside this one."""
+        lower, upper = np.minimum(self.lower, inner.lower), np.maximum(self.upper, inner.upper)
+        return Band(self.estimate, self.se, lower, upper)
+
 
 def pointwise(curve: Curve, level: float) -> Band:
     """Hold the curve at each point with probability ``level``."""
-    return Band.around(curve.estimate, curve.se, curve.quantile(level))
+    if not curve.draws:
+        return Band.around(curve.estimate, curve.se, curve.quantile(level))
+    ends, points = np.empty((2, len(curve.estimate))), np.arange(len(curve.estimate))
+    for part in chunks(len(points), 500):
+        errors = curve.sampler(points[part])(curve.draws, np.random.default_rng(0))
+        ends[:, part] = np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return Band(curve.estimate, curve.se, *(curve.estimate + ends))
 
 
 def simultaneous(curve: Curve, level: float, points: Ints, rng: np.random.Generator) -> Band:
@@ -82,13 +94,17 @@ def simultaneous(curve: Curve, level: float, points: Ints, rng: np.random.Genera
     points = points[curve.se[points] > 1e-7 * curve.se.max(initial=0.0)]
     if len(points) > 1:
         draw, weight, largest = curve.sampler(points), 1 / curve.se[points], []
-        for part in chunks(SIMULATIONS, max(BATCH // len(points), 50)):
+        batch = max(BATCH // len(points), 50)
+        if curve.draws * len(points) <= 50 * BATCH:  # take each draw exactly once
+            batch = curve.draws or batch
+        for part in chunks(curve.draws or SIMULATIONS, batch):
             errors = draw(part.stop - part.start, rng) * weight
             largest.append(np.abs(errors, out=errors).max(axis=1))
         multiple = max(multiple, float(np.quantile(np.concatenate(largest), level)))
-    return Band.around(curve.estimate, curve.se, multiple)
+    return Band.around(curve.estimate, curve.se, multiple).enclosing(pointwise(curve, level))
 
 
 def prediction(curve: Curve, level: float, noise: Floats) -> Band:
     """Hold a new reading, whose noise has this variance, with probability ``level``."""
-    return Band.around(curve.estimate, np.sqrt(curve.se**2 + noise), curve.quantile(level))
+    band = Band.around(curve.estimate, np.sqrt(curve.se**2 + noise), curve.quantile(level))
+    return band.enclosing(pointwise(curve, level))

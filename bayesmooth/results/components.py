@@ -17,7 +17,14 @@ def components_table(solution: Solution) -> pd.DataFrame:
         values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
     rows.append(_row("Residual", "sigma", estimate.sigma, np.sqrt(plausible.noise)))
-    return pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper"])
+    table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
+    means = table.pop("mean")
+    if plausible.posterior:
+        table["estimate"] = means
+    else:  # an estimate at a boundary is the end of its interval
+        table["lower"] = table[["lower", "estimate"]].min(axis=1)
+        table["upper"] = table[["upper", "estimate"]].max(axis=1)
+    return table
 
 
 def parameters(term: Random, factors: Floats) -> dict[str, Floats]:
@@ -33,8 +40,5 @@ def parameters(term: Random, factors: Floats) -> dict[str, Floats]:
     return found
 
 
-def _row(
-    term: str, name: str, estimate: float, draws: Floats
-) -> tuple[str, str, float, float, float]:
-    lower, upper = np.quantile(draws, [0.025, 0.975])
-    return term, name, float(estimate), float(min(lower, estimate)), float(max(upper, estimate))
+def _row(term: str, name: str, estimate: float, draws: Floats) -> tuple[str | float, ...]:
+    return term, name, float(estimate), *np.quantile(draws, [0.025, 0.975]).tolist(), draws.mean()

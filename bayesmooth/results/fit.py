@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from bayesmooth.results.arguments import Which
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.components import components_table
 from bayesmooth.results.linear import Linear
+from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.places import Places, locate, locate_data
 from bayesmooth.results.smoother import Query, Smoother
 from bayesmooth.terms.dataset import Dataset
@@ -220,7 +222,9 @@ class Fit:
         checks.cells("The draws", n, len(places.complete), "Ask for fewer draws or points.")
         curve = self._smoother.curve(places.query, conditional=conditional)
         draw = curve.sampler(np.arange(places.query.frame.n))
-        drawn = np.concatenate([draw(part.stop - part.start, rng) for part in chunks(n, 2000)])
+        drawn = np.concatenate(
+            [draw(part.stop - part.start, rng) for part in chunks(n, curve.draws or 2000)]
+        )
         return places.filled(curve.estimate + drawn)
 
     def profile(self, term: str | None = None) -> pd.DataFrame:
@@ -236,7 +240,82 @@ class Fit:
         """Return the fit as y = Xβ + Zu + ε."""
         from bayesmooth.results.mixed import mixed_model
 
-        return mixed_model(self._smoother.penalised("mixed_model").solution)
+        penalised = self._smoother.penalised("mixed_model")
+        if penalised.sampled:
+            raise InputError("A posterior has no one G: use the fit that you called sample() on.")
+        return mixed_model(penalised.solution)
+
+    def sample(
+        self,
+        draws: int = 1000,
+        chains: int = 4,
+        seed: Any = None,
+        priors: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> Fit:
+        """Return the same model's full posterior, from PyMC.
+
+        Parameters
+        ----------
+        draws, chains
+            The number of draws in each chain, and of chains.
+        seed
+            The same seed gives the same draws.
+        priors
+            PyMC distributions by parameter name, as in ``{"sigma": pm.HalfNormal.dist(2)}``.
+        **options
+            Passed to ``pymc.sample``: ``tune``, ``target_accept``, ``cores``, ``progressbar``.
+        """
+        solution = self._smoother.penalised("sample").solution
+        sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
+        from bayesmooth.inference.sampling.run import sample
+
+        with one_thread:
+            drawn = sample(solution, *sizes, checks.generator(seed), priors or {}, options)
+        if trouble := drawn.trouble():
+            warnings.warn(trouble, UserWarning, stacklevel=2)
+        return Fit(self._data, Penalised(drawn))
+
+    @cached_property
+    def idata(self) -> Any:
+        """The draws as ArviZ data. The pointwise log-likelihood is worked out when it is read."""
+        from bayesmooth.results.posterior import inference_data
+
+        if (drawn := self._smoother.penalised("idata").sampled) is None:
+            raise InputError(
+                "This fit has no draws: idata belongs to the fit that sample() returns."
+            )
+        return inference_data(drawn, self._data.response_name)
+
+    def pymc_model(self, priors: Mapping[str, Any] | None = None, *, observed: bool = True) -> Any:
+        """Return the model with θ explicit, to extend by hand.
+
+        It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and, unless
+        ``observed`` is false, the likelihood ``y``.
+        """
+        solution = self._smoother.penalised("pymc_model").solution.marginal()[0]
+        from bayesmooth.inference.sampling.explicit import explicit_model
+
+        return explicit_model(solution, priors or {}, observed=observed)
+
+    def prior_draws(
+        self,
+        n: int,
+        at: Any = None,
+        *,
+        seed: Any = None,
+        priors: Mapping[str, Any] | None = None,
+        **which: Unpack[Which],
+    ) -> Floats:
+        """Return ``n`` curves from the prior that ``sample`` uses, about the fitted straight line."""
+        solution = self._smoother.penalised("prior_draws").solution.marginal()[0]
+        n, rng, places = checks.whole("n", n, 1), checks.generator(seed), self._locate(at, **which)
+        size = len(places.complete) + len(solution.estimate.coefficients)
+        checks.cells("The draws", n, size, "Ask for fewer draws or points.")
+        from bayesmooth.inference.sampling.run import prior_coefficients
+
+        coefficients = prior_coefficients(solution, n, rng, priors or {})
+        return places.filled((Penalised(solution).rows(places.query) @ coefficients.T).T)
 
     def summary(self) -> Summary:
         """Return a description that prints as text, and shows as tables in a notebook."""
@@ -251,7 +330,7 @@ class Fit:
         ----------
         kind
             ``"fit"``, ``"terms"``, ``"groups"``, ``"contrast"`` (with ``a`` and ``b``),
-            ``"basis"``, ``"kernels"``, ``"spectrum"`` or ``"profile"``.
+            ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"`` or ``"profile"``.
         ax
             The axes to draw on, one for each panel, or a figure to fill.
         **options

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Estimate, Solution, criterion_of
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
@@ -40,6 +41,11 @@ class Penalised:
     def model(self) -> Model:
         """The terms."""
         return self.estimate.model
+
+    @property
+    def sampled(self) -> SampledSolution | None:
+        """The draws, if this is a full posterior."""
+        return self.solution if isinstance(self.solution, SampledSolution) else None
 
     @property
     def method(self) -> str:
@@ -83,6 +89,17 @@ class Penalised:
         if self.model.random:
             counts = {"/".join(term.path): term.groups for term in self.model.random}
             lines["Groups"] = ", ".join(f"{n:,} of {name}" for name, n in counts.items())
+        if (drawn := self.sampled) is not None:
+            found = drawn.diagnostics
+            lines["Smoothing"] = (
+                f"full posterior, {len(drawn.sigma):,} draws in {drawn.chains} chains"
+            )
+            lines["Sampler"] = (
+                f"R-hat at most {found['r_hat']:.3f}, ESS at least {found['ess']:,.0f}, "
+                f"{found['divergences']:.0f} divergences"
+            )
+            if trouble := drawn.trouble():
+                lines["Warning"] = trouble
         record = self.estimate.record
         if record.boundary:
             lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
@@ -174,7 +191,7 @@ class Penalised:
             known, rest = spread.covariance.sampler(self.rows(query, points)), unobserved(points)
             return (lambda n, rng: known(n, rng) + rest.draw(n, rng)) if rest else known
 
-        return Curve(self.predict(query), variance, errors, spread.dof)
+        return Curve(self.predict(query), variance, errors, spread.dof, spread.draws)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
@@ -197,6 +214,8 @@ class Penalised:
 
     def operator(self) -> Operator:
         """The fit as a linear map of y."""
+        if self.sampled:
+            self.solution.inverse(np.ones(0))  # it says why there is none
         return BasisOperator(self.solution, self.rows)
 
     def penalised(self, member: str) -> Penalised:

@@ -29,27 +29,33 @@ def terms_table(fit: Penalised) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["term", "edf", "lam", "p_value"])
 
 
-def coefficients_table(fit: Penalised) -> pd.DataFrame:
-    """One row for each parametric coefficient that was not dropped as aliased."""
+def parametric_rows(fit: Penalised) -> tuple[list[str], Rows]:
+    """Name the parametric coefficients that were not dropped, and read them off the raw ones."""
     model, layout = fit.model, fit.solution.dense(exact=False).layout
     own = layout.owner < 0
-    size = model.starts[len(model.parametric)]
-    columns = layout.fixed[:size, own]
+    columns = layout.fixed[: model.starts[len(model.parametric)], own]
     norms = np.linalg.norm(columns, axis=0)
     reading = Rows.from_dense((np.linalg.pinv(columns / norms, rcond=1e-15) / norms[:, None]).T)
-    rows = Rows(reading.index, reading.value, model.starts[-1])
+    labels = [label for label, kept in zip(layout.labels, own, strict=True) if kept]
+    return labels, Rows(reading.index, reading.value, model.starts[-1])
+
+
+def coefficients_table(fit: Penalised) -> pd.DataFrame:
+    """One row for each parametric coefficient."""
+    labels, rows = parametric_rows(fit)
     spread = fit.solution.spread(conditional=False)
     curve = Curve(
         rows @ fit.estimate.coefficients,
         lambda: spread.covariance.variance(rows),
         lambda points: spread.covariance.sampler(rows[points]),
         spread.dof,
+        spread.draws,
     )
     band = pointwise(curve, 0.95)
     ratio = np.abs(band.estimate) / (band.se * curve.shrink)
     return pd.DataFrame(
         {
-            "term": [label for label, kept in zip(layout.labels, own, strict=True) if kept],
+            "term": labels,
             **vars(band),
             "p_value": 2 * stdtr(curve.dof, -ratio),
         }

@@ -145,6 +145,19 @@ def profile(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
     return axes
 
 
+def prior(fit: Fit, ax: Any, *, n: int = 30, seed: Any = 0, priors: Any = None) -> Any:
+    """Curves from the prior, over the data."""
+    x = main_column(fit)
+    at, (axes,) = one_curve(fit, x, along(fit._data, x, GRID)), canvas.panels(ax, 1)
+    curves = fit.prior_draws(n, at, seed=seed, priors=priors)
+    points = partial_residuals(fit, [x], None)
+    plots.lines(axes, at[x], curves.T, x, f"{fit._data.response_name} (curves from the prior)")
+    plots.scatter(axes, points, x)
+    low, high = points["estimate"].min(), points["estimate"].max()
+    axes.set_ylim(2 * low - high, 2 * high - low)  # heavy tails would otherwise flatten the rest
+    return axes
+
+
 def fine_grid(fit: Fit, needs: Needs) -> dict[str, Any]:
     """The default grid, with enough points to show every turn of the curve."""
     turns = 6 * fit.edf if fit.edf < 1000 else 0
@@ -170,4 +183,5 @@ VIEWS: dict[str, Callable[..., Any]] = {
     "kernels": kernels,
     "spectrum": spectrum,
     "profile": profile,
+    "prior": prior,
 }

@@ -46,8 +46,7 @@ class Root:
 
     def sampler(self, rows: Rows) -> Sampler:
         """Prepare draws of Bθ about zero, from only the coefficients that the rows touch."""
-        used, index = np.unique(rows.index, return_inverse=True)
-        local = Rows(index.reshape(rows.index.shape).astype(np.int32), rows.value, len(used))
+        used, local = rows.compact()
         dense, sparse = self.dense[used] @ self._rotation, None
         if self.sparse is not None:
             sparse = self.sparse[used]
@@ -74,3 +73,28 @@ class Root:
         anchor = np.random.default_rng(0).standard_normal(self.dense.shape)
         left, _, right = np.linalg.svd(self.dense.T @ anchor)
         return np.asarray(left @ right)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The covariance of a set of draws."""
+
+    deviations: Floats  # (size, draws), about their mean
+
+    def variance(self, rows: Rows) -> Floats:
+        """The diagonal of B V B'."""
+        return np.asarray(rows.squared_norms(self.deviations) / self.deviations.shape[1])
+
+    def sampler(self, rows: Rows) -> Sampler:
+        """Prepare to pick among the draws, with no repeats until all are used."""
+
+        def draw(n: int, rng: np.random.Generator) -> Floats:
+            picks = np.resize(rng.permutation(self.deviations.shape[1]), n)
+            used, local = rows.compact()
+            return np.asarray((local @ self.deviations[np.ix_(used, picks)]).T)
+
+        return draw
+
+    def times(self, right: Floats) -> Floats:
+        """V times a (size, m) matrix."""
+        return np.asarray(self.deviations @ (self.deviations.T @ right) / self.deviations.shape[1])

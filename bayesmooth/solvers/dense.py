@@ -68,7 +68,11 @@ class Coordinates:
 
     def totals(self, values: Floats) -> Floats:
         """Sum values for the penalised coefficients, along the first axis, within each penalty."""
-        return np.asarray((np.arange(len(self.blocks))[:, None] == self.owner) @ values)
+        return np.asarray(self._members @ values)
+
+    @cached_property
+    def _members(self) -> Floats:
+        return np.asarray(np.arange(len(self.blocks))[:, None] == self.owner, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,12 @@ class Solved:
         kept = np.einsum("ij,ij->i", self.inverse, self.problem.gram)
         return coordinates.totals(kept[coordinates.nullity :])
 
+    @property
+    def penalties(self) -> Floats:
+        """Each penalty's part of D, which is also D's derivative in its log λ."""
+        coordinates = self.problem.coordinates
+        return coordinates.totals((self.ridge * self.mean**2)[coordinates.nullity :])
+
     def derivatives(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
         """The gradient and Hessian in log λ of D, and of the log-determinant (Wood 2011)."""
         coordinates = self.problem.coordinates
@@ -155,7 +165,7 @@ class Solved:
         weight = np.sqrt(self.ridge[penalised])
         inverse = self.inverse[penalised, penalised] * np.outer(weight, weight)
         u = weight * self.mean[penalised]
-        penalty = totals(u**2)
+        penalty = self.penalties
         bend = np.diag(penalty) - 2 * totals(totals(inverse * np.outer(u, u)).T)
         curvature = np.diag(totals(inverse.diagonal())) - totals(totals(inverse**2).T)
         return (penalty, bend), (-self.edf, curvature)

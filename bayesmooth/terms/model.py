@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -70,6 +71,15 @@ class Model:
                 columns = slice(start, start + smooth.cell_size)
                 found.append(Penalty(name, smooth, term, cell, columns))
         return found
+
+    def labels(self) -> list[str]:
+        """Name every column, by its term and its place there."""
+        counts: Counter[str] = Counter()
+        names = []
+        for term in self.terms:
+            names += [f"{term.name}.{counts[term.name] + i + 1}" for i in range(term.size)]
+            counts[term.name] += term.size
+        return names
 
     def with_smooth(self, term: int, **changes: Any) -> Model:
         """Change one smooth's basis or options."""

@@ -1,0 +1,112 @@
+"""A Gaussian model with its coefficients integrated out, for a sampler of its variances."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from bayesmooth.inference.covariances import State
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance
+from bayesmooth.solvers.dense import Problem
+
+
+class Value(NamedTuple):
+    """D and the log-determinant, with their gradients in each log λ and then each Λ's entries."""
+
+    deviance: float
+    logdet: float
+    deviance_slope: Floats
+    logdet_slope: Floats
+
+
+class Marginal(Protocol):
+    """Wraps a solver. ``factors`` holds each random term's Λ, in units of σ."""
+
+    def value(self, lam: Floats, factors: Sequence[Floats]) -> Value:
+        """Evaluate the marginal likelihood's two parts."""
+
+    def draw(
+        self, sigma: Floats, lam: Floats, factors: Sequence[Floats], rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
+
+
+@dataclass(frozen=True)
+class DenseMarginal:
+    """A model with no groups."""
+
+    problem: Problem
+
+    def value(self, lam: Floats, factors: Sequence[Floats]) -> Value:
+        """Evaluate the marginal likelihood's two parts."""
+        if self.problem.diagonal:
+            spectrum, log_lam = self.problem.coordinates.spectra[0], np.log(lam)
+            (deviance, logdet), (rss, edf) = (
+                spectrum.likelihood(log_lam),
+                spectrum.residual(log_lam),
+            )
+            return Value(deviance[0], logdet[0], deviance - rss, -edf)
+        solved = self.problem.solve(lam)
+        return Value(solved.deviance, solved.logdet, solved.penalties, -solved.edf)
+
+    def draw(
+        self, sigma: Floats, lam: Floats, factors: Sequence[Floats], rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
+        problem, coordinates = self.problem, self.problem.coordinates
+        draws = sigma[:, None] * rng.standard_normal((len(sigma), problem.design.shape[1]))
+        edf = np.empty(lam.shape)
+        if problem.diagonal:
+            spectrum, (block,) = coordinates.spectra[0], coordinates.blocks
+            draws[:, : block.start] += problem.z @ problem.design[:, : block.start]
+            draws[:, block] /= np.sqrt(spectrum.eigenvalues + lam)
+            draws[:, block] += spectrum.means(np.log(lam[:, 0]))
+            edf[:, 0] = spectrum.residual(np.log(lam[:, 0]))[1]
+        else:
+            for i, own in enumerate(lam):
+                solved = problem.solve(own)
+                draws[i], edf[i] = solved.mean + solved.root @ draws[i], solved.edf
+                advance()
+        return draws @ coordinates.transform.T, edf
+
+
+@dataclass(frozen=True)
+class NestedMarginal:
+    """A model with groups."""
+
+    start: State
+
+    def value(self, lam: Floats, factors: Sequence[Floats]) -> Value:
+        """Evaluate the marginal likelihood's two parts."""
+        state = self.start.system.with_factors(factors, lam, self.start.t)
+        solved, pairs = state.solved, list(zip(state.sensitivities, factors, strict=True))
+        rise = [-2 * part.scores.T @ (part.scores @ factor) for part, factor in pairs]
+        widen = [2 * part.information @ factor for part, factor in pairs]
+        return Value(
+            solved.deviance,
+            state.logdet,
+            np.concatenate([solved.penalties, *rise], axis=None),
+            np.concatenate([-solved.edf, *widen], axis=None),
+        )
+
+    def draw(
+        self, sigma: Floats, lam: Floats, factors: Sequence[Floats], rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
+        system, draws, edf = self.start.system, [], []
+        for i, scale in enumerate(sigma):
+            state = system.with_factors([f[i] for f in factors], lam[i], self.start.t)
+            solved = state.solved
+            top = solved.mean + scale * solved.root @ rng.standard_normal(len(solved.mean))
+            noise = [
+                scale * rng.standard_normal((v.groups, v.width, 1)) for v in system.tree.levels[:-1]
+            ]
+            top = np.append(system.coordinates.transform @ top, -1.0)[:, None]
+            draws.append(system.hierarchy.flat(state.eliminated.descend(top, noise))[:, 0])
+            edf.append(np.append(solved.edf, state.group_edf))
+            advance()
+        return np.array(draws), np.array(edf)

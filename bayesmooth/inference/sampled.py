@@ -1,0 +1,118 @@
+"""A model's full posterior, held as draws."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.solution import Estimate, Solution, Spread, Variances, prior_variance
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.solvers.covariance import Covariance, Draws
+
+
+@dataclass(frozen=True)
+class SampledSolution:
+    """Each array has one row a draw, chain after chain."""
+
+    base: Solution  # the REML fit
+    chains: int
+    coefficients: Floats
+    sigma: Floats
+    lam: Floats  # (draws, curves)
+    factors: tuple[Floats, ...]  # (draws, q, q): roots of each random term's covariance
+    edf: Floats  # (draws, curves + random terms), of the penalised coefficients
+    statistics: dict[str, Floats]  # the sampler's own
+    diagnostics: dict[str, float]
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """Posterior means; for λ, whose mean may be infinite, the median."""
+        base, curves, edf = self.base.estimate, self.lam.shape[1], self.edf.mean(axis=0)
+        sigma, layout = float(self.sigma.mean()), self.base.dense(exact=True).layout
+        return replace(
+            base,
+            coefficients=self.coefficients.mean(axis=0),
+            sigma=sigma,
+            edf=float(self.total_edf.mean()),
+            lam=np.median(self.lam, axis=0),
+            curve_edf=layout.free(curves) + edf[:curves],
+            group_edf=edf[curves:],
+            factors=tuple(factor / sigma for factor in self._second_moments),
+            record=replace(base.record, boundary=()),
+        )
+
+    @property
+    def total_edf(self) -> Floats:
+        """The whole model's degrees of freedom in each draw."""
+        return np.asarray(self.base.dense(exact=True).scale.nullity + self.edf.sum(axis=1))
+
+    def spread(self, *, conditional: bool) -> Spread:
+        """The draws' own spread; if ``conditional``, the REML fit's with its variances held."""
+        return self.base.spread(conditional=True) if conditional else self._spread
+
+    def variances(self) -> Variances:
+        """The draws of σ² and of each random term's covariance."""
+        return Variances(self.sigma**2, self.factors, posterior=True)
+
+    def inverse(self, weights: Floats) -> Covariance:
+        """Refuse: there is no one smoother matrix."""
+        raise InputError(
+            "A posterior mean averages over λ, so it is not linear in y. Use the fit that you "
+            "called sample() on."
+        )
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The REML fit's criteria along one λ."""
+        return self.base.profile(curve)
+
+    def retuned(self, lam: float, curve: int) -> Solution:
+        """The REML fit with another λ for one curve."""
+        return self.base.retuned(lam, curve)
+
+    def dense(self, *, exact: bool) -> DenseSolution:
+        """The REML fit in dense form."""
+        return self.base.dense(exact=exact)
+
+    def marginal(self) -> tuple[Solution, Marginal]:
+        """The REML fit, to sample again."""
+        return self.base.marginal()
+
+    def trouble(self) -> str:
+        """Say what is wrong with the sampling, if anything is."""
+        found, faults = self.diagnostics, []
+        if found["divergences"]:
+            faults.append(f"{found['divergences']:.0f} divergences (raise target_accept)")
+        if found["r_hat"] > 1.01:
+            faults.append(f"R-hat is {found['r_hat']:.3f} (raise draws and tune)")
+        if found["ess"] < 400:
+            faults.append(f"the effective sample size is {found['ess']:.0f} (raise draws)")
+        return "The posterior may be unreliable: " + "; ".join(faults) + "." if faults else ""
+
+    def log_density(self, draws: Ints, rows: Ints) -> Floats:
+        """The log density of some rows under some draws, of shape (draws, rows)."""
+        observations, sigma = self.estimate.observations, self.sigma[draws, None]
+        means = (self.estimate.model.rows(observations.frame[rows]) @ self.coefficients[draws].T).T
+        scale = sigma / np.sqrt(observations.precision[rows])
+        errors = (observations.y[rows] - means) / scale
+        return np.asarray(-(errors**2 + np.log(2 * np.pi)) / 2 - np.log(scale))
+
+    @cached_property
+    def _second_moments(self) -> tuple[Floats, ...]:
+        stacked = (
+            f.transpose(0, 2, 1).reshape(-1, f.shape[1]) / np.sqrt(len(f)) for f in self.factors
+        )
+        return tuple(np.transpose(np.linalg.qr(each, mode="r")) for each in stacked)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        deviations = np.ascontiguousarray((self.coefficients - self.estimate.coefficients).T)
+        prior = prior_variance(self.sigma[:, None] ** 2, self.lam).mean(axis=0)
+        noise = float(np.mean(self.sigma**2))
+        return Spread(
+            Draws(deviations), noise, prior, np.inf, self._second_moments, len(self.sigma)
+        )

@@ -1,0 +1,1 @@
+"""The full posterior. Nothing else imports PyMC or ArviZ, and nothing imports this until asked."""

@@ -1,0 +1,153 @@
+"""Run NUTS, then draw the coefficients exactly given each draw of the variances."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.sampled import SampledSolution
+from bayesmooth.inference.sampling.collapsed import LogMarginal, pack, unpack
+from bayesmooth.inference.sampling.priors import declare
+from bayesmooth.inference.sampling.versions import az, pm
+from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import working
+from bayesmooth.numerics.threads import cores
+
+STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")
+
+
+def sample(
+    solution: Solution,
+    draws: int,
+    chains: int,
+    rng: np.random.Generator,
+    priors: Mapping[str, Any],
+    options: Mapping[str, Any],
+) -> SampledSolution:
+    """Sample the full posterior, starting from the REML fit. ``options`` go to ``pymc.sample``."""
+    solution, marginal = solution.marginal()
+    estimate = solution.estimate
+    checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
+    with pm.Model() as model:
+        parameters = declare(solution, priors)
+        packed = pm.Deterministic("packed", pack(parameters))
+        likelihood = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
+        pm.Potential("marginal", likelihood(packed)[0])
+    if not model.free_RVs:
+        raise InputError("λ and σ are both fixed, so the fit's bands are already the posterior's.")
+    trace = _nuts(model, parameters.start, draws, chains, rng, options)
+    rows = trace.posterior["packed"].to_numpy()
+    chains, rows = len(rows), rows.reshape(-1, rows.shape[2])
+    with working("Drawing the curves", len(rows)):
+        drawn = _completed(solution, marginal, rows, rng)
+    found = trace.sample_stats
+    statistics = {name: found[name].to_numpy().ravel() for name in STATISTICS if name in found}
+    drawn = replace(drawn, chains=chains, statistics=statistics)
+    return replace(drawn, diagnostics=_diagnostics(drawn, rows))
+
+
+def prior_coefficients(
+    solution: Solution, n: int, rng: np.random.Generator, priors: Mapping[str, Any]
+) -> Floats:
+    """Draw coefficients from the prior. The unpenalised ones have none, so they stay as fitted."""
+    dense = solution.dense(exact=True)
+    model, coordinates = dense.model, dense.solved.problem.coordinates
+    with pm.Model():
+        packed = pack(declare(solution, priors))
+    rows = np.reshape(pm.draw(packed, n, random_seed=rng, mode="FAST_COMPILE"), (n, -1))
+    sigma, lam, roots = unpack(rows, len(model.penalties), [t.cell_size for t in model.random])
+    wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
+    fixed = np.tile(dense.solved.mean[: coordinates.nullity], (n, 1))
+    parts = [
+        np.hstack([fixed, wiggles * rng.standard_normal(wiggles.shape)]) @ coordinates.transform.T
+    ]
+    parts[0][:, 0] += dense.observations.offset(model)
+    for term, root in zip(model.random, roots, strict=True):
+        effects = rng.standard_normal((n, term.groups, term.cell_size)) @ root.transpose(0, 2, 1)
+        parts.append(effects.reshape(n, -1))
+    return np.hstack(parts)
+
+
+def _completed(
+    solution: Solution, marginal: Marginal, rows: Floats, rng: np.random.Generator
+) -> SampledSolution:
+    estimate, model = solution.estimate, solution.estimate.model
+    sigma, lam, roots = unpack(rows, len(model.penalties), [t.cell_size for t in model.random])
+    coefficients, edf = marginal.draw(sigma, lam, [r / sigma[:, None, None] for r in roots], rng)
+    coefficients[:, 0] += estimate.observations.offset(model)
+    for j, penalty in enumerate(model.penalties):
+        if penalty.smooth.options.lam is not None:
+            lam[:, j] = penalty.smooth.options.lam
+    return SampledSolution(solution, 1, coefficients, sigma, lam, tuple(roots), edf, {}, {})
+
+
+def _nuts(
+    model: Any,
+    start: Mapping[str, Any],
+    draws: int,
+    chains: int,
+    rng: np.random.Generator,
+    options: Mapping[str, Any],
+) -> Any:
+    # Only a fork runs chains side by side from a script that has no guard on its main code.
+    forking = sys.platform == "linux"
+    defaults = {
+        "tune": 500,
+        "target_accept": 0.9,
+        "init": "adapt_full" if sum(np.size(v) for v in start.values()) < 30 else "adapt_diag",
+        "cores": min(cores(), chains) if forking else 1,
+        "mp_ctx": "fork" if forking else None,
+        "progressbar": sys.stderr.isatty() or "ipykernel" in sys.modules,
+        "nuts_sampler": "pymc",
+        "compute_convergence_checks": False,
+    }
+    with model, _quiet():
+        try:
+            given = {**defaults, **options}
+            return pm.sample(draws, chains=chains, random_seed=rng, initvals=start or None, **given)
+        except pm.exceptions.SamplingError as error:
+            raise InputError(
+                "Sampling cannot start. A prior must keep its parameter in range: above zero for "
+                f"lam and standard deviations, from −1 to 1 for corr.\n{error}"
+            ) from None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hold back what PyMC says of its own workings; the fit reports on convergence itself."""
+    logger = logging.getLogger("pymc")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            for text in ("experimental feature", "object mode", "fork", "overflow", "BLAS"):
+                warnings.filterwarnings("ignore", f".*{text}")
+            yield
+    finally:
+        logger.setLevel(level)
+
+
+def _diagnostics(drawn: SampledSolution, rows: Floats) -> dict[str, float]:
+    """Give the worst R-hat and effective sample size over the variances and the edf."""
+    watched = np.unique(np.column_stack([rows, drawn.total_edf]), axis=1)
+    series = [
+        column.reshape(drawn.chains, -1)
+        for column in watched.T
+        if np.ptp(column) > 1e-9 * np.abs(column).max()
+    ]
+    return {
+        "r_hat": max((float(az.rhat(s)) for s in series if drawn.chains > 1), default=np.nan),
+        "ess": min((float(az.ess(s)) for s in series), default=0.0),
+        "divergences": float(drawn.statistics["diverging"].sum()),
+    }

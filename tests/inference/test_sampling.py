@@ -1,0 +1,163 @@
+"""The full posterior against quadrature, and the collapsed model against the explicit one."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from oracle import Ridge, spline, wave
+from scipy import stats
+from scipy.optimize import approx_fprime
+
+import bayesmooth as bsm
+from bayesmooth.inference.sampling.collapsed import LogMarginal
+from bayesmooth.inference.sampling.versions import az, pm
+
+pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
+BREAKS = np.linspace(0, 1, 8)
+X, Y = wave(60, 2, 0.5)
+QUICK = {"tune": 200, "cores": 1}
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return bsm.smooth(X, Y, knots=BREAKS)
+
+
+@pytest.fixture(scope="module")
+def posterior(fit):
+    return fit.sample(1500, 2, seed=1, **QUICK)
+
+
+def test_matches_quadrature_under_the_documented_prior(fit, posterior):
+    functions, root = spline(BREAKS)
+    log_lam, log_sigma = np.arange(-14, 6, 0.05), np.arange(-1.5, 0.2, 0.01)
+    fits = [Ridge(functions(X), np.exp(r / 2) * root, Y) for r in log_lam]
+    deviance, logdet = np.array([(each.deviance, each.logdet) for each in fits]).T
+    density = -(logdet - 8 * log_lam)[:, None] / 2 - 58 * log_sigma
+    density -= deviance[:, None] * np.exp(-2 * log_sigma) / 2
+    centre = np.log(np.sum(fit.mixed_model().Z ** 2) / 60)
+    density += stats.logistic.logpdf(log_lam, centre, 2)[:, None]
+    density += stats.logistic.logpdf(log_sigma, np.log(Y.std(ddof=1)))
+    weights = np.exp(density - density.max()).sum(axis=1)
+    weights /= weights.sum()
+    drawn, shares = np.log(posterior.idata.posterior["lam"]).to_numpy(), np.array([0.1, 0.5, 0.9])
+    assert_allclose(
+        np.interp(np.quantile(drawn, shares), log_lam, weights.cumsum() - weights / 2),
+        shares,
+        atol=0.03,
+    )
+    assert_allclose(posterior.fitted, weights @ [each.fitted for each in fits], atol=0.015)
+
+
+def test_the_explicit_model_agrees(fit, posterior):
+    with fit.pymc_model():
+        trace = pm.sample(800, tune=300, chains=1, random_seed=1, progressbar=False)
+    mu = trace.posterior["mu"].to_numpy()[0]
+    assert_allclose(mu.mean(axis=0), posterior.fitted, atol=0.03)
+    assert_allclose(mu.std(axis=0), posterior.band(X).se, rtol=0.15)
+    assert np.log(np.median(trace.posterior["lam"]) / posterior.smoothing["lam"]) == pytest.approx(
+        0, abs=0.2
+    )
+
+
+def test_members_work_from_the_draws(posterior):
+    at = np.linspace(0.05, 0.95, 7)
+    draws, band = posterior.draws(3000, at, seed=0), posterior.band(at, 0.8)
+    assert_allclose(band.estimate, draws.mean(axis=0))
+    assert_allclose(band[["lower", "upper"]].T, np.quantile(draws, [0.1, 0.9], axis=0))
+    joint = posterior.band(at, 0.8, "simultaneous")
+    inside = (draws >= joint.lower.to_numpy()) & (draws <= joint.upper.to_numpy())
+    assert inside.all(axis=1).mean() == pytest.approx(0.8, abs=0.002)
+    assert (posterior.band(at, 0.8, "prediction").upper > joint.upper).all()
+    assert posterior.band([3.0], derivative=1).se[0] > posterior.band([1.0], derivative=1).se[0]
+    assert posterior.variance_components.estimate[0] == pytest.approx(posterior.sigma)
+    assert "0 divergences" in posterior.summary()
+    assert_array_equal(pickle.loads(pickle.dumps(posterior)).band(), posterior.band())
+    assert_allclose(posterior.plot().lines[0].get_ydata(), posterior.predict(posterior.band().x))
+    with pytest.raises(bsm.InputError, match="not linear"):
+        _ = posterior.linear
+
+
+def test_arviz_reads_it(posterior):
+    idata = posterior.idata
+    assert {"lam", "sigma", "edf"} <= set(az.summary(idata).index)
+    assert az.plot_trace(idata, var_names=["sigma"]) is not None
+    sigma, theta = (idata.posterior[name].to_numpy()[1, 5] for name in ("sigma", "theta"))
+    density = stats.norm.logpdf(Y, theta[0] + posterior.basis(X) @ theta[1:], sigma)
+    assert_allclose(idata.log_likelihood["y"][1, 5], density)
+    assert az.loo(idata, pointwise=True).pareto_k.shape == (60,)
+
+
+def test_a_seed_repeats_and_too_few_draws_warn(fit):
+    with pytest.warns(UserWarning, match="effective sample size"):
+        first, second = (fit.sample(20, 2, seed=3, tune=30, cores=cores) for cores in (1, 2))
+    assert_array_equal(first.fitted, second.fitted)
+
+
+def test_priors_by_name(fit):
+    priors = {"lam": pm.LogNormal.dist(3, 0.01)}
+    assert fit.sample(200, 1, 0, priors, **QUICK).smoothing["lam"] == pytest.approx(
+        np.exp(3), rel=0.01
+    )
+    stiff, loose = (fit.prior_draws(200, X, seed=0, priors=p) for p in (priors, None))
+    assert np.median(np.abs(stiff - np.polyval(np.polyfit(X, Y, 1), X))) < 0.01
+    assert np.median(np.abs(loose - np.polyval(np.polyfit(X, Y, 1), X))) > 0.1
+    assert len(fit.plot("prior", n=5).lines) == 5
+    with pytest.raises(bsm.InputError, match="Did you mean 'lam'"):
+        fit.sample(priors={"lamb": priors["lam"]})
+
+
+def test_default_priors_are_free_of_units(fit):
+    moved = bsm.smooth(1e3 * X + 7, 1e-3 * Y, knots=1e3 * BREAKS + 7)
+    assert_allclose(
+        1e3 * moved.sample(30, 1, 0, tune=30).sigma, fit.sample(30, 1, 0, tune=30).sigma, rtol=1e-3
+    )
+
+
+SLEEP = bsm.datasets.load("sleepstudy").assign(
+    z=lambda d: d.index % 7, pair=lambda d: d.subject % 3
+)
+
+
+@pytest.mark.parametrize(
+    "terms", ["s(days)", "s(days) + s(z)", "s(days) + s(days, group=subject, k=5) + re(z)"]
+)
+def test_the_ops_gradient_is_exact(terms):
+    solution, marginal = bsm.fit(f"reaction ~ {terms}", SLEEP)._smoother.solution.marginal()
+    op = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
+    roots = [np.tril(np.ones((q, q))) + 9 * np.eye(q) for q in op.widths]
+    here = np.concatenate([[25.0], np.full(op.curves, 3.0), *roots], axis=None)
+    assert_allclose(
+        op._evaluate(here)[1], approx_fprime(here, lambda p: op._evaluate(p)[0], 1e-6), atol=1e-4
+    )
+
+
+def test_groups_stay_near_reml():
+    fit = bsm.fit("reaction ~ s(days, by=C(pair)) + re(subject)", SLEEP)
+    posterior = fit.sample(300, 1, seed=0, **QUICK)
+    table = posterior.variance_components
+    assert fit.variance_components.estimate.between(table.lower, table.upper).all()
+    for at in ({"days": 3, "pair": 2}, SLEEP[:1]):
+        assert posterior.band(at).se[0] == pytest.approx(fit.band(at).se[0], rel=0.2)
+    ours, theirs = (each.contrast({"pair": 1}, {"pair": 0}, [4]) for each in (posterior, fit))
+    assert ours.estimate[0] == pytest.approx(theirs.estimate[0], abs=theirs.se[0] / 4)
+    assert posterior.idata.posterior["lam"].curve.to_numpy().tolist() == fit.terms.term.tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"knots": "all"},
+        {"method": "gp"},
+        {"method": "truncated"},
+        {"method": "pspline"},
+        {"method": "polynomial"},
+        {"method": "cyclic", "period": 1},
+        {"method": "fourier", "period": 1},
+    ],
+    ids=str,
+)
+def test_every_basis_samples(options):
+    fit = bsm.smooth(X, Y, **options)
+    assert_allclose(fit.sample(150, 1, 0, tune=100).fitted, fit.fitted, atol=0.12)
