@@ -2,8 +2,9 @@
 
 from bayesmooth import datasets
 from bayesmooth.api import fit, smooth
+from bayesmooth.comparison import compare, plot
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.fit import Fit
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "InputError", "datasets", "fit", "smooth"]
+__all__ = ["Fit", "InputError", "compare", "datasets", "fit", "plot", "smooth"]

@@ -8,19 +8,13 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, Literal, TypedDict, Unpack
 
-from bayesmooth.bases import read_options
 from bayesmooth.bases.knots import Knots
-from bayesmooth.inference.fitting import fit_model
-from bayesmooth.inference.observations import Observations
+from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.options import read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_weights
-from bayesmooth.numerics.progress import working
-from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.penalised import Penalised
-from bayesmooth.terms.build import build_model
-from bayesmooth.terms.dataset import read_dataset
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.formula import parse
 from bayesmooth.terms.spec import SmoothSpec, Spec
@@ -42,6 +36,20 @@ class Options(TypedDict, total=False):
     kernel: str
     lengthscale: float | dt.timedelta
     basis: str
+    bandwidth: float | dt.timedelta
+    neighbors: int
+    normalize: bool
+    adaptive: bool
+    span: float
+    robust: bool
+    wavelet: str
+    level: int
+    threshold: Literal["bayes", "universal", "sure"] | float
+    mode: Literal["hard", "soft"]
+    spin: bool | int
+    boundary: Literal["symmetric", "periodic"]
+    transform: Literal["dct", "dft"]
+    shrinkage: Literal["monotone", "nested"]
 
 
 def smooth(
@@ -56,7 +64,8 @@ def smooth(
         missing value are left out.
     method
         ``"spline"``, ``"pspline"``, ``"truncated"``, ``"cyclic"``, ``"fourier"``,
-        ``"polynomial"`` or ``"gp"``.
+        ``"polynomial"`` or ``"gp"``; or a baseline: ``"kernel"``, ``"loess"``, ``"wavelet"`` or
+        ``"react"``.
     weights
         Relative precisions. A row with zero weight is absent.
     **options
@@ -68,7 +77,7 @@ def smooth(
     >>> fit = smooth(data["eruptions"], data["waiting"])
     >>> band = fit.band(kind="simultaneous")
     """
-    read_options(method, options)
+    read_options(METHODS, method, options)
     along, response = _name(x, "x"), _name(y, "y")
     if along == response:
         along, response = "x", "y"
@@ -102,15 +111,10 @@ def fit(formula: str, data: Any, *, weights: Any = None, **options: Unpack[Optio
     return _fit(spec, {name: columns[name] for name in used}, weights)
 
 
-@one_thread
 def _fit(spec: Spec, values: Mapping[str, Any], weights: Any) -> Fit:
     columns = read_columns(values if weights is None else {**values, WEIGHTS: weights})
     precision = None if weights is None else read_weights(columns.pop(WEIGHTS))
-    data = read_dataset(spec, columns, precision)
-    model, xs = build_model(spec, data)
-    with working("Fitting"):
-        solution = fit_model(model, Observations(data.frame, data.y, data.weights), xs)
-    return Fit(data, Penalised(solution))
+    return fit_columns(spec, columns, precision)
 
 
 def _name(values: Any, default: str) -> str:

@@ -26,6 +26,8 @@ result <- switch(args[1],
   additive = timed(function() bam(
     y ~ s(a, bs = "cr", k = 20) + s(b, bs = "cr", k = 20) + s(c, bs = "cr", k = 20) + s(d, bs = "cr", k = 20),
     data = d, discrete = TRUE)),
+  loess = timed(function() loess(y ~ x, d, span = 0.2, degree = 2, statistics = "none")),
+  loess_band = timed(function() predict(loess(y ~ x, d, span = 0.2, degree = 2), grid, se = TRUE)),
   accuracy = replicates(function(one) gam(y ~ s(x, k = min(40, nrow(one) - 1)), data = one, method = "REML")),
   stop("unknown job")
 )

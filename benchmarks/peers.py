@@ -42,6 +42,18 @@ def mssm(data):
     )
 
 
+def fastloess(data):
+    from fastloess import Loess
+
+    Loess(0.2, iterations=0, degree="quadratic").fit(data["x"], data["y"])
+
+
+def statsmodels(data):
+    from statsmodels.nonparametric.kernel_regression import KernelReg
+
+    KernelReg(data["y"], data["x"], "c", reg_type="lc").fit(GRID["x"])
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     columns = {file.name: np.fromfile(file) for file in Path(sys.argv[2]).iterdir()}

@@ -55,7 +55,18 @@ def few_groups(rng):
     }
 
 
-STUDIES = {additive: 1000, subjects: 600, few_groups: 1000}
+def baselines(rng):
+    x, found = rng.random(200), {}
+    y = np.sin(2 * np.pi * x) + rng.normal(0, 0.3, 200)
+    for method in ("kernel", "loess", "wavelet", "react"):
+        fit = bsm.smooth(x, y, method)
+        for kind, share in (("pointwise", np.mean), ("simultaneous", np.all)):
+            band = fit.band(np.linspace(x.min(), x.max(), 50), kind=kind)
+            found[f"{kind}, {method}"] = share(holds(band, np.sin(2 * np.pi * band.x)))
+    return found
+
+
+STUDIES = {baselines: 300, additive: 1000, subjects: 600, few_groups: 1000}
 
 if __name__ == "__main__":
     print("| Study (replicates) | Measure | Share |\n|---|---|---|")

@@ -140,7 +140,36 @@ def posterior():
     )
 
 
-GROUPS = [curve, startup, exact, additive, nested, posterior]
+def baselines():
+    data = curve_data(10**4)
+    ours = timed(lambda: bsm.smooth(**data, method="loess", span=0.2).band())
+    race("Loess with a band, n = 10,000", ours, {"R loess": in_r("loess_band", data)}, 50)
+    data = curve_data(10**5)
+    peers = {"R loess": in_r("loess", data), "fastloess": in_python("fastloess", data)}
+    race(
+        "Loess, curve only, n = 100,000",
+        timed(lambda: bsm.smooth(**data, method="loess", span=0.2).fitted),
+        peers,
+        2,
+    )
+    data = curve_data(1000)
+    peers = {"statsmodels": in_python("statsmodels", data)}
+    for kernel in ("epanechnikov", "gaussian"):
+        ours = timed(
+            lambda kernel=kernel: bsm.smooth(**data, method="kernel", kernel=kernel).band()
+        )
+        race(f"Kernel ({kernel}) by CV, n = 1,000", ours, peers, 100)
+    data = curve_data(10**6)
+    for method in ("kernel", "loess", "wavelet", "react"):
+        tracemalloc.start()
+        start = time.perf_counter()
+        bsm.smooth(**data, method=method).band()
+        title = f"{method} with a band, n = 1,000,000 ({seconds(time.perf_counter() - start)})"
+        limit(f"{title}: memory a row", tracemalloc.get_traced_memory()[1] / 1e6, 1000, " bytes")
+        tracemalloc.stop()
+
+
+GROUPS = [curve, startup, exact, additive, nested, posterior, baselines]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

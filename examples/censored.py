@@ -1,4 +1,4 @@
-"""Extend the PyMC model by hand: readings above a detector's limit are known only to be above it."""
+"""Extend the PyMC model by hand: readings past a detector's limit are known only to be past it."""
 
 import numpy as np
 import pymc as pm

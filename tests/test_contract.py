@@ -16,10 +16,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracle import wave
 
 import bayesmooth as bsm
-from bayesmooth.bases import BASES, option_names
+from bayesmooth.bases import BASES
+from bayesmooth.fitting import METHODS
+from bayesmooth.inputs.options import option_names
 
-VARIANTS = {name: (name, {}) for name in BASES}
+VARIANTS = {name: (name, {}) for name in METHODS}
 VARIANTS |= {f"knots-{rule}": ("spline", {"knots": rule}) for rule in ("all", "curvature")}
+VARIANTS |= {
+    "local-linear": ("kernel", {"kernel": "gaussian", "degree": 1}),
+    "robust-loess": ("loess", {"robust": True}),
+}
 AT = np.linspace(0.1, 0.9, 9)
 NUMBERS = ["estimate", "se", "lower", "upper"]
 
@@ -28,7 +34,7 @@ class Method:
     def __init__(self, name, options):
         self.name, self.options = name, options
         self.penalised = name in BASES
-        self.periodic = self.penalised and "period" in option_names(name)
+        self.periodic = self.penalised and "period" in option_names(BASES[name])
 
     def __call__(self, x, y, span=1.0, **more):
         """``span`` is the length of the data, which a periodic basis takes as its period."""
@@ -225,6 +231,7 @@ def test_prediction_band_holds_fresh_points(method, sigma):
 
 
 def test_tracks_the_mean_of_skewed_noise(method):
+    method = Method(method.name, {})  # the promise is about each method's defaults
     x = np.repeat(np.arange(20) / 20, 200)
     fit = method(x, np.random.default_rng(6).lognormal(0, 1, len(x)))
     assert fit.fitted.mean() == pytest.approx(np.exp(0.5), abs=0.1)

@@ -9,9 +9,7 @@ import pytest
 import bayesmooth as bsm
 
 EXPECTED = json.loads((Path(__file__).parent / "reference" / "expected.json").read_text())
-KINDS = {"penalised_spline", "regression_spline", "smoothing_spline", "broken_line", "pspline"}
-KINDS |= {"cyclic", "additive", "by_factor", "random_slope", "random_intercept", "nested"}
-CASES = [case for case in EXPECTED if case["kind"] in KINDS]
+CASES = [case for case in EXPECTED if case["kind"] != "ar1"]
 
 
 def measured(fit, field, at):

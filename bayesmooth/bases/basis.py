@@ -10,7 +10,6 @@ import numpy as np
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
-from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 
@@ -80,9 +79,7 @@ class Penalised:
     usual: ClassVar[int] = 40  # where the automatic size starts, for up to 1,000 rows
 
     def __post_init__(self) -> None:
-        given = [name for name in ("select", "lam", "df") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise InputError(f"{given[0]} and {given[1]} both set the smoothing: give only one.")
+        checks.at_most_one(self, "select", "lam", "df")
         if self.select is not None:
             checks.choice("select", self.select, ("reml", "gcv", "cv"))
         if self.lam is not None:

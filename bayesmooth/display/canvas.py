@@ -36,7 +36,7 @@ def panels(target: Any, count: int, *, shared: bool = False) -> Any:
         target = plt.figure()
     columns = count if count <= 3 else 2 if count == 4 else min(ceil(count**0.5), 6)
     rows = ceil(count / max(columns, 1))
-    width, height = (7.0, 4.3) if count == 1 else (4.6, 3.6) if count <= 6 else (2.3, 1.9)
+    width, height = (7.0, 4.3) if count == 1 else (4.6, 3.6) if count <= 6 else (2.7, 2.2)
     target.set_size_inches(width * columns, height * rows)
     target.set_layout_engine("constrained")
     axes = target.subplots(rows, columns, squeeze=False, sharex=shared, sharey=shared).ravel()
@@ -65,7 +65,9 @@ def legend(ax: Any, entries: list[tuple[Any, str]], title: str | None = None) ->
     if 0 < len(entries) <= 16:
         handles, names = zip(*entries, strict=True)
         title = title and plain(title)
-        ax.legend(handles, [plain(n) for n in names], title=title, frameon=False, fontsize="small")
+        ax.legend(
+            handles, [plain(n) for n in names], title=title, edgecolor="none", fontsize="small"
+        )
 
 
 def headline(axes: Any, note: str) -> None:
@@ -76,3 +78,9 @@ def headline(axes: Any, note: str) -> None:
     figure.suptitle(note, fontsize="small", color=GREY)
     for panel in axes:
         panel.set(xlabel="", ylabel="")
+
+
+def title(ax: Any, text: str) -> None:
+    """Name one of many panels, in place of its caption."""
+    ax.set_title("", loc="right")
+    ax.set_title(plain(text), fontsize="medium")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmooth.display.canvas import GREY, label, legend, plain, style
+from bayesmooth.display.canvas import GREY, label, legend, plain, style, title
 from bayesmooth.numerics.arrays import Floats
 
 
@@ -66,8 +66,7 @@ def caption(band: pd.DataFrame) -> str:
 def as_group(ax: Any, at: "pd.Series[Any]", population: Floats, name: str) -> None:
     """Finish one group's panel."""
     ax.plot(_x(at), population, color="black", lw=1, ls="--")
-    ax.set_title("", loc="right")
-    ax.set_title(plain(name), fontsize="small")
+    title(ax, name)
 
 
 def scatter(ax: Any, points: pd.DataFrame, x: str, colour: str = GREY, crowd: int = 0) -> None:
@@ -104,13 +103,47 @@ def criterion(ax: Any, profile: pd.DataFrame, marked: Sequence[float]) -> None:
     ax.plot(profile["edf"], profile[name], color=GREY)
     for i, edf in enumerate(marked):
         ax.axvline(edf, lw=1.2, **style(i))
+    near = profile[name][profile["edf"] <= 2 * max(marked)]
+    if np.isfinite(near).all() and near.max() > near.min():  # leave out the wall at interpolation
+        ax.set_ylim(near.min() - np.ptp(near) / 20, near.max() + np.ptp(near) / 20)
     ax.set_xscale("log")
     ax.set_xticks(
         [t for t in (1, 2, 5, 10, 20, 50, 100, 200, 500) if t <= 1.1 * profile["edf"].max()]
     )
     ax.xaxis.set_major_formatter(ScalarFormatter())
     ax.xaxis.set_minor_formatter(NullFormatter())
-    label(ax, "effective degrees of freedom", f"{name.upper()} criterion (lower is better)")
+    label(
+        ax,
+        "effective degrees of freedom",
+        f"{'estimated risk' if name == 'risk' else name.upper()} (lower is better)",
+    )
+
+
+def details(ax: Any, table: pd.DataFrame, x: str) -> None:
+    """Draw wavelet coefficients as spikes, each level to its own scale."""
+    for level, part in table.groupby("level"):
+        scale = 0.45 / (part["raw"].abs().max() or 1.0)
+        part = part.loc[part["raw"].abs().nlargest(2000).index]
+        raw = ax.vlines(_x(part["x"]), level, level + scale * part["raw"], "#bbbbbb", lw=1)
+        kept = ax.vlines(
+            _x(part["x"]), level, level + scale * part["shrunk"], style(0)["color"], lw=2
+        )
+        ax.axhline(level, color=GREY, lw=0.3)
+    ax.set_yticks(table["level"].unique())
+    legend(ax, [(raw, "raw"), (kept, "kept")])
+    label(ax, x, "level (1 is the finest), each to its own scale")
+
+
+def periodogram(ax: Any, table: pd.DataFrame, x: str) -> None:
+    """Draw squared coefficients against frequency, without the constant."""
+    table = table.iloc[1:]
+    kept = table[table["shrunk"] != 0]
+    (raw,) = ax.plot(table["frequency"], table["power"], color="#bbbbbb", lw=0.8)
+    (shrunk,) = ax.plot(kept["frequency"], kept["shrunk"] ** 2, "o", ms=3, color=style(0)["color"])
+    (noise,) = ax.plot(table["frequency"], table["se"] ** 2, lw=1, **style(1))
+    ax.set_yscale("log")
+    legend(ax, [(raw, "raw"), (shrunk, "shrunk"), (noise, "noise")])
+    label(ax, f"cycles for each unit of {x}", "power")
 
 
 def _named(table: pd.DataFrame, name: str) -> str:

@@ -48,6 +48,20 @@ def choice(name: str, value: Any, known: Collection[str]) -> str:
     return value
 
 
+def flag(name: str, value: Any) -> bool:
+    """Require True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name}={show(value)} is not allowed: give True or False.")
+    return bool(value)
+
+
+def at_most_one(options: object, *names: str) -> None:
+    """Refuse options that each set the amount of smoothing."""
+    given = [name for name in names if getattr(options, name) is not None]
+    if len(given) > 1:
+        raise InputError(f"{given[0]} and {given[1]} both set the smoothing: give only one.")
+
+
 def generator(seed: Any) -> np.random.Generator:
     """Turn a seed into a random generator."""
     try:

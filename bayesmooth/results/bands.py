@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from bayesmooth.inference.readings import Readings
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.solvers.covariance import Sampler
 
@@ -28,6 +29,7 @@ class Curve:
     errors: Callable[[Ints], Sampler]  # joint errors at some of the points, before t's scaling
     dof: float = np.inf
     draws: int = 0  # how many, if the errors are a finite set whose quantiles make the bands
+    classical: bool = False  # whether se is the scale of Student's t, and not its second moment
 
     @cached_property
     def se(self) -> Floats:
@@ -37,7 +39,7 @@ class Curve:
     @property
     def shrink(self) -> float:
         """Student's scale, as a share of its standard deviation, where that is finite."""
-        return float(np.sqrt(1 - 2 / self.dof)) if self.dof > 2 else 1.0
+        return float(np.sqrt(1 - 2 / self.dof)) if self.dof > 2 and not self.classical else 1.0
 
     def quantile(self, level: float) -> float:
         """The number of standard errors that a pointwise band reaches."""
@@ -104,7 +106,9 @@ def simultaneous(curve: Curve, level: float, points: Ints, rng: np.random.Genera
     return Band.around(curve.estimate, curve.se, multiple).enclosing(pointwise(curve, level))
 
 
-def prediction(curve: Curve, level: float, noise: Floats) -> Band:
-    """Hold a new reading, whose noise has this variance, with probability ``level``."""
-    band = Band.around(curve.estimate, np.sqrt(curve.se**2 + noise), curve.quantile(level))
+def prediction(curve: Curve, level: float, noise: Readings) -> Band:
+    """Hold a new reading with probability ``level``."""
+    reach = noise.reach(level, curve.se**2) * curve.quantile(level) / ndtri((1 + level) / 2)
+    se = np.sqrt(curve.se**2 + noise.variance)
+    band = Band(curve.estimate, se, curve.estimate - reach, curve.estimate + reach)
     return band.enclosing(pointwise(curve, level))

@@ -58,7 +58,7 @@ class Fit:
     @property
     def formula(self) -> str:
         """The model, as a formula."""
-        return self._data.formula
+        return self._data.spec.text
 
     @property
     def method(self) -> str:
@@ -236,6 +236,13 @@ class Fit:
         penalised, places = self._smoother.penalised("basis"), self._locate(at, **which)
         return places.filled(tables.basis_matrix(penalised, places.query).T).T
 
+    def transform(self) -> pd.DataFrame:
+        """Return the ``raw`` and ``shrunk`` coefficients, by level and place or by frequency."""
+        table = pd.DataFrame(self._smoother.transform())
+        if "x" in table and (axis := next(iter(self._data.schema.axes.values()))) is not None:
+            table["x"] = axis.decode(table["x"].to_numpy())
+        return table
+
     def mixed_model(self) -> MixedModel:
         """Return the fit as y = Xβ + Zu + ε."""
         from bayesmooth.results.mixed import mixed_model
@@ -307,7 +314,7 @@ class Fit:
         priors: Mapping[str, Any] | None = None,
         **which: Unpack[Which],
     ) -> Floats:
-        """Return ``n`` curves from the prior that ``sample`` uses, about the fitted straight line."""
+        """Return ``n`` curves from the prior of ``sample``, about the fitted straight line."""
         solution = self._smoother.penalised("prior_draws").solution.marginal()[0]
         n, rng, places = checks.whole("n", n, 1), checks.generator(seed), self._locate(at, **which)
         size = len(places.complete) + len(solution.estimate.coefficients)
@@ -330,7 +337,8 @@ class Fit:
         ----------
         kind
             ``"fit"``, ``"terms"``, ``"groups"``, ``"contrast"`` (with ``a`` and ``b``),
-            ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"`` or ``"profile"``.
+            ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"``, ``"transform"``,
+            ``"profile"``, ``"residuals"`` or ``"noise"``.
         ax
             The axes to draw on, one for each panel, or a figure to fill.
         **options
@@ -368,7 +376,9 @@ class Fit:
             if query.term is not None or query.derivative.order:
                 raise InputError("A prediction band is for new readings: drop term and derivative.")
             noise = self._smoother.noise(query, conditional=conditional)
-            band = bands.prediction(curve, level, noise / self._new_weights(weights, places))
+            band = bands.prediction(
+                curve, level, noise.weighted(self._new_weights(weights, places))
+            )
         elif weights is not None:
             raise InputError("weights describe new readings: they need kind='prediction'.")
         elif kind == "simultaneous":

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Estimate, Solution, criterion_of
 from bayesmooth.inputs.errors import InputError, unknown
@@ -199,9 +200,26 @@ class Penalised:
         marks = [t.extrapolated(f) for t in self.select(query.term)[0] if t.columns for f in frames]
         return np.logical_or.reduce([np.zeros(query.frame.n, dtype=bool), *marks])  # type: ignore[no-any-return]
 
-    def noise(self, query: Query, *, conditional: bool) -> Floats:
-        """The variance of a new reading of weight 1."""
-        return np.full(query.frame.n, self.solution.spread(conditional=conditional).noise)
+    def noise(self, query: Query, *, conditional: bool) -> Readings:
+        """The noise of a new reading of weight 1."""
+        return Readings(np.full(query.frame.n, self.solution.spread(conditional=conditional).noise))
+
+    def left_out(self) -> tuple[Floats, Floats] | None:
+        """Each row's leave-one-out error and its log density; for a posterior, its REML fit's."""
+        if self.sampled:
+            return Penalised(self.sampled.base).left_out()
+        observations = self.estimate.observations
+        residuals = observations.y - self.model.evaluate(
+            observations.frame, self.estimate.coefficients
+        )
+        leverage, noise = self.operator().leverage(), self.sigma**2 / observations.precision
+        return leave_one_out(
+            residuals, leverage, noise, noise * leverage / np.maximum(1 - leverage, 1e-9)
+        )
+
+    def transform(self) -> dict[str, Floats]:
+        """Refuse: there is none."""
+        raise InputError("transform is for 'wavelet' and 'react'. Here, see linear.spectrum().")
 
     def profile(self, term: str | None) -> dict[str, Floats]:
         """The criteria and the degrees of freedom against one curve's λ."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from bayesmooth.inference.readings import Readings
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.bands import Curve
 from bayesmooth.terms.frame import Frame
@@ -82,8 +83,14 @@ class Smoother(Protocol):
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
 
-    def noise(self, query: Query, *, conditional: bool) -> Floats:
-        """The variance of a new reading of weight 1."""
+    def noise(self, query: Query, *, conditional: bool) -> Readings:
+        """The noise of a new reading of weight 1."""
+
+    def left_out(self) -> tuple[Floats, Floats] | None:
+        """Each row's leave-one-out error and its log density, if a shortcut gives them."""
+
+    def transform(self) -> dict[str, Floats]:
+        """The raw and shrunk coefficients of an orthogonal transform."""
 
     def profile(self, term: str | None) -> dict[str, Floats]:
         """Columns: the smoothing parameter, ``edf``, the criterion used, then any others."""

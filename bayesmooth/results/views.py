@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +54,7 @@ def curve(
     points = None if derivative else partial_residuals(fit, [x, *by], term)
     if at is None:
         at = fine_grid(fit, replace(needs, xs=(x,)) if wrt else needs)
-        if needs.repeats and x == needs.xs[0]:
+        if needs.repeats and x == needs.xs[0] and np.ptp(fit._data.frame.values[x]) > needs.period:
             at[x] = _folded(fit, x, at[x], needs.period, squeeze=True)
             if points is not None:
                 points[x] = _folded(fit, x, pd.Index(points[x]), needs.period)
@@ -158,6 +158,25 @@ def prior(fit: Fit, ax: Any, *, n: int = 30, seed: Any = 0, priors: Any = None) 
     return axes
 
 
+def transform(fit: Fit, ax: Any) -> Any:
+    """The raw and shrunk coefficients: by level and place, or as a periodogram."""
+    table, (axes,) = fit.transform(), canvas.panels(ax, 1)
+    (plots.details if "level" in table else plots.periodogram)(axes, table, main_column(fit))
+    return axes
+
+
+def side_by_side(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
+    """One panel a fit, on the same scales."""
+    axes, captions = canvas.panels(ax, len(fits), shared=True), []
+    for panel, (name, fit) in zip(axes, fits.items(), strict=True):
+        fit.plot(ax=panel, **options)
+        captions.append(panel.get_title("right"))
+        canvas.title(panel, f"{name} (edf {fit.edf:.3g})")
+    if ax is None or hasattr(ax, "subplots"):
+        canvas.headline(axes, " or ".join(dict.fromkeys(captions)))
+    return axes
+
+
 def fine_grid(fit: Fit, needs: Needs) -> dict[str, Any]:
     """The default grid, with enough points to show every turn of the curve."""
     turns = 6 * fit.edf if fit.edf < 1000 else 0
@@ -184,4 +203,5 @@ VIEWS: dict[str, Callable[..., Any]] = {
     "spectrum": spectrum,
     "profile": profile,
     "prior": prior,
+    "transform": transform,
 }

@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmooth.bases import read_options
+from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Basis, Covariate, Penalised
 from bayesmooth.bases.knots import check_size, named
 from bayesmooth.bases.natural import natural_spline
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.axes import Axis, Numbers
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.options import read_options
+from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.dataset import Dataset, is_factor
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.frame import Factor, Grouping, labels_of
@@ -37,7 +39,7 @@ def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
 
     smooths, covariates = [], []
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
-        options = read_options(smooth.method, smooth.options)
+        options = read_options(BASES, smooth.method, smooth.options)
         x = smooth.x.frozen(data.frame.values)
         values = covariate(x, data)
         ends = reach(factors, values.values, data.frame)
@@ -81,12 +83,17 @@ def covariate(x: Expression, data: Dataset) -> Covariate:
     """Evaluate the x of a smooth, which must vary."""
     axis = None if x.column is None else data.schema.axes[x.column]
     values = Covariate(str(x), data.frame.numbers(x), axis or Numbers())
-    if len(values.distinct) < 2:
-        raise InputError(
-            f"A curve needs at least 2 distinct values of {x}, but every row has "
-            f"{values.axis.decode(values.distinct)[0]}."
-        )
+    require_variation(values.name, values.distinct, values.axis)
     return values
+
+
+def require_variation(name: str, ordered: Floats, axis: Axis) -> None:
+    """Refuse an x that is the same in every row."""
+    if ordered[0] == ordered[-1]:
+        raise InputError(
+            f"A curve needs at least 2 distinct values of {name}, but every row has "
+            f"{axis.decode(ordered[:1])[0]}."
+        )
 
 
 def _random(spec: Spec, data: Dataset) -> list[Random]:

@@ -32,8 +32,8 @@ FEWEST_ROWS = 3
 class Dataset:
     """The caller's rows, and those among them that the fit uses."""
 
-    formula: str
-    response_name: str
+    spec: Spec
+    others: dict[str, Column]  # the columns that are no predictors, in every row
     columns: dict[str, Column]  # the predictors, in every row
     response: Floats  # in every row; NaN where it is missing
     used: Bools
@@ -49,6 +49,11 @@ class Dataset:
     def n(self) -> int:
         """The number of rows used."""
         return self.frame.n
+
+    @property
+    def response_name(self) -> str:
+        """The response, as it was written."""
+        return str(self.spec.response)
 
     @cached_property
     def used_columns(self) -> dict[str, Column]:
@@ -103,8 +108,8 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
     groupings = _groupings(spec, factors, frame)
     predictors = spec.predictors
     return Dataset(
-        formula=spec.text,
-        response_name=str(spec.response),
+        spec=spec,
+        others={name: column for name, column in columns.items() if name not in predictors},
         columns={name: columns[name] for name in predictors},
         response=y if n == len(used) else _finite(outcome(values)),
         used=used,

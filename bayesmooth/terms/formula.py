@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.bases import BASES, option_names, read_options
+from bayesmooth.bases import BASES
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, show, unknown
+from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.terms.expressions import Expression, function_name
 from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec, Variable
 
@@ -199,12 +200,12 @@ class _Reader:
         """Give a smooth's name, basis and options. If ``tuned``, defaults may set its λ."""
         options = {n: value for n, value in self.defaults.items() if tuned or n not in TUNING}
         options |= {name: self.value(value) for name, value in given.items()}
-        known = {"name", "basis", *(n for other in BASES for n in option_names(other))}
+        known = {"name", "basis", *(n for other in BASES for n in option_names(BASES[other]))}
         for option in options.keys() - known:
             raise unknown("option", option, sorted(known | {"by", "group", "correlated"}))
         name = options.pop("name", None)
         method = checks.choice("basis", options.pop("basis", "spline"), BASES)
-        read_options(method, options)
+        read_options(BASES, method, options)
         return name, method, options
 
     def value(self, node: ast.expr) -> Any:

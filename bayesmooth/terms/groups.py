@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.bases import read_options
+from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Covariate, Functions
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.options import read_options
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.solvers.products import Reduced
@@ -150,7 +151,7 @@ def _components(
     spec: RandomSpec, x: Covariate, line: Line
 ) -> tuple[Functions, Floats, Floats, Floats]:
     """Give the null space and wiggles, smoothest first and orthogonal to it, with their sizes."""
-    options = read_options(spec.method, spec.options)
+    options = read_options(BASES, spec.method, spec.options)
     basis = options.build(x, max(min(USUAL_K, options.largest(x) or USUAL_K), options.smallest))
     if basis.size > MAX_K + 3:
         raise InputError(f"{spec.name} has {basis.size} functions a group; the limit is {MAX_K}.")

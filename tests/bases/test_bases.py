@@ -7,9 +7,10 @@ from oracle import Ridge, wave
 from scipy.special import gamma, kv
 
 import bayesmooth as bsm
-from bayesmooth.bases import read_options
+from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.options import read_options
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ from bayesmooth.inputs.axes import Numbers
 )
 def test_the_penalty_is_the_integral(method, options):
     x = Covariate("x", np.append(2 + 6 * wave()[0], [2, 8]), Numbers())
-    basis, order = read_options(method, options).build(x, 9), options.get("order", 2)
+    basis, order = read_options(BASES, method, options).build(x, 9), options.get("order", 2)
     rows = basis.functions.rows(2 + 6 * (np.arange(200_000) + 0.5) / 200_000, order)
     values = rows @ basis.wiggle
     assert_allclose(values.T @ values * 6 / 200_000, np.eye(values.shape[1]), atol=1e-4)

@@ -1,0 +1,158 @@
+"""Compare fits of the same data by how well each predicts rows that it did not see."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.fitting import refit
+from bayesmooth.inputs.columns import read_column
+from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.progress import advance, working
+from bayesmooth.results.fit import Fit
+from bayesmooth.results.smoother import Query
+
+FOLDS = 20
+FEWER_FOLDS = 5  # for more than LARGE rows, where four fifths of them are as good as all
+LARGE = 20_000
+
+
+def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
+    """Score fits of the same rows by cross-validation.
+
+    Parameters
+    ----------
+    fits
+        Fits by name.
+    holdout
+        A column that one of the fits uses, or a label for each row. Whole groups are then left
+        out, and predicted as new ones.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row a fit, indexed by name: ``edf``, ``sigma``, ``loo_rmse``, ``loo_log_score`` (the
+        mean log density of a row; higher is better), each score's difference from the best with
+        its standard error, and the ``validation`` used.
+    """
+    first = same_rows(fits)
+    data = first._data
+    groups = None if holdout is None else _groups(fits, holdout)
+    scored, ways = [], []
+    for fit in fits.values():
+        found = None if groups is not None else fit._smoother.left_out()
+        ways.append("leave-one-out")
+        if found is None:
+            folds = _folds(fit, groups)
+            found = _by_folds(fit, folds)
+            ways[-1] = f"{folds.max() + 1} folds" + ("" if groups is None else " of groups")
+        scored.append(found)
+    errors, densities = (np.array(part) for part in zip(*scored, strict=True))
+    shares = 1.0 if data.weights is None else data.weights / data.weights.mean()
+    squares = errors**2 * shares
+    rmse, score = np.sqrt(squares.mean(axis=1)), densities.mean(axis=1)
+    closest, likeliest = int(rmse.argmin()), int(score.argmax())
+    return pd.DataFrame(
+        {
+            "edf": [fit.edf for fit in fits.values()],
+            "sigma": [fit.sigma for fit in fits.values()],
+            "loo_rmse": rmse,
+            "rmse_diff": rmse - rmse[closest],
+            "rmse_diff_se": _se(squares - squares[closest], groups)
+            / np.maximum(rmse + rmse[closest], 1e-300),
+            "loo_log_score": score,
+            "log_score_diff": score - score[likeliest],
+            "log_score_diff_se": _se(densities - densities[likeliest], groups),
+            "validation": ways,
+        },
+        index=pd.Index(list(fits), name="fit"),
+    )
+
+
+def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
+    """Draw several fits side by side on the same scales, and return the axes.
+
+    ``ax`` and ``options`` are as for ``Fit.plot``.
+    """
+    from bayesmooth.results.views import side_by_side
+
+    return side_by_side(named_fits(fits), ax, **options)
+
+
+def named_fits(fits: Any) -> Mapping[str, Fit]:
+    """Require a dict of fits."""
+    if (
+        not isinstance(fits, Mapping)
+        or not fits
+        or not all(isinstance(f, Fit) for f in fits.values())
+    ):
+        raise InputError("Give the fits as a dict, such as {'spline': a, 'loess': b}.")
+    return fits
+
+
+def same_rows(fits: Mapping[str, Fit]) -> Fit:
+    """Require fits of one response, and return the first."""
+    (name, first), *rest = named_fits(fits).items()
+    for other, fit in rest:
+        if not np.array_equal(fit._data.y, first._data.y):
+            raise InputError(
+                f"{name!r} and {other!r} are not fits of the same y in the same rows ({first.n:,} "
+                f"and {fit.n:,} of them). Drop incomplete rows first, and keep one row order."
+            )
+    return first
+
+
+def _groups(fits: Mapping[str, Fit], holdout: Any) -> Ints:
+    if isinstance(holdout, str):
+        for fit in fits.values():  # a nested label means a group only with those that enclose it
+            for path in (*fit._smoother.needs(None).paths, (holdout,)):
+                if path[-1] == holdout and holdout in fit._data.columns:
+                    keys = pd.DataFrame({name: fit._data.used_columns[name] for name in path})
+                    return np.asarray(keys.groupby(list(path), observed=True).ngroup())
+        known = dict.fromkeys(name for fit in fits.values() for name in fit._data.columns)
+        raise InputError(f"{unknown('holdout column', holdout, known)} Or pass its values.")
+    used, labels = next(iter(fits.values()))._data.used, read_column("holdout", holdout)
+    if len(labels) != len(used) or labels[used].hasnans:
+        raise InputError(f"holdout needs a label for each of the {len(used):,} rows.")
+    return np.asarray(labels[used].factorize(sort=True)[0])
+
+
+def _folds(fit: Fit, groups: Ints | None) -> Ints:
+    """Deal groups, or rows in order of x, round the folds, so that each spans the range."""
+    if groups is None:
+        xs = [fit._data.frame.values[name] for name in fit._smoother.needs(None).xs[:1]]
+        groups = np.argsort(np.lexsort([fit._data.y, *xs]))
+    return groups % (FOLDS if fit.n <= LARGE else FEWER_FOLDS)
+
+
+def _by_folds(fit: Fit, folds: Ints) -> tuple[Floats, Floats]:
+    """Refit without each fold, choosing the smoothing afresh."""
+    data, (errors, densities) = fit._data, np.empty((2, fit.n))
+    with working("Cross-validating", int(folds.max()) + 1):
+        for fold in range(folds.max() + 1):
+            out = folds == fold
+            rest = refit(fit, ~out)
+            at = {name: column[out] for name, column in data.used_columns.items()}
+            query: Query = rest._locate(at, new_groups=True).query
+            curve = rest._smoother.curve(query, conditional=False)
+            errors[out] = data.y[out] - curve.estimate
+            noise = rest._smoother.noise(query, conditional=False)
+            noise = noise.weighted(1.0 if data.weights is None else data.weights[out])
+            densities[out] = noise.log_density(errors[out], curve.se**2)
+            advance()
+    return errors, densities
+
+
+def _se(differences: Floats, groups: Ints | None) -> Floats:
+    """The standard error of each row's mean; with groups, from their totals."""
+    centred = differences - differences.mean(axis=1, keepdims=True)
+    if groups is not None:
+        centred = np.array([np.bincount(groups, row) for row in centred])
+    count = centred.shape[1]
+    return np.asarray(
+        np.sqrt((centred**2).sum(axis=1) * count / max(count - 1, 1)) / differences.shape[1]
+    )

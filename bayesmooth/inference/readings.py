@@ -1,0 +1,91 @@
+"""The law of a reading's noise: normal, or normal with a variance that is itself random."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import gammaln, logsumexp, ndtr, ndtri
+
+from bayesmooth.numerics.arrays import Floats, chunks
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Noise about the curve at some points. Laplace's scale is its mean absolute value."""
+
+    squared_scale: Floats
+    family: str = "gaussian"
+    nu: float = np.inf
+
+    def weighted(self, weights: Floats | float) -> Readings:
+        """The noise of readings with these weights."""
+        return replace(self, squared_scale=self.squared_scale / weights)
+
+    @property
+    def variance(self) -> Floats:
+        """Its variance; where that is infinite, the one that gives a normal law its 95% range."""
+        if self.family == "t" and self.nu <= 2:
+            return np.asarray((self.reach(0.95, 0 * self.squared_scale) / ndtri(0.975)) ** 2)
+        factor = {"gaussian": 1.0, "laplace": 2.0}.get(self.family) or 1 + 2 / (self.nu - 2)
+        return self.squared_scale * factor
+
+    def log_density(self, errors: Floats, curve_variance: Floats) -> Floats:
+        """The log density of errors that add normal uncertainty about the curve to this noise."""
+        (multiples, shares), out = self._mixture, np.empty(len(errors))
+        for part in chunks(len(errors), 2000):
+            variance = curve_variance[part, None] + self.squared_scale[part, None] * multiples
+            variance = np.maximum(variance, 1e-300)
+            terms = -(errors[part, None] ** 2 / variance + np.log(2 * np.pi * variance)) / 2
+            out[part] = logsumexp(terms, axis=1, b=shares)
+        return out
+
+    def reach(self, level: float, curve_variance: Floats) -> Floats:
+        """The distance within which such an error falls with probability ``level``."""
+        multiples, shares = self._mixture
+        if len(shares) == 1:
+            return np.asarray(ndtri((1 + level) / 2) * np.sqrt(curve_variance + self.squared_scale))
+        # It depends only on the curve's share of the variance, so one table serves every point.
+        total, table = curve_variance + self.squared_scale, np.linspace(0, 1, 65)[:, None]
+        sd = np.sqrt(table + (1 - table) * multiples)
+        low, high = np.full((2, len(table)), [[-25.0], [25.0]])
+        for _ in range(40):
+            middle = (low + high) / 2
+            short = ndtr(np.exp(middle)[:, None] / sd) @ shares < (1 + level) / 2
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return np.asarray(
+            np.sqrt(total) * np.interp(curve_variance / total, table[:, 0], np.exp(low))
+        )
+
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        """Independent draws, of shape (n, points)."""
+        multiples, shares = self._mixture
+        shape = (n, len(self.squared_scale))
+        sd = np.sqrt(self.squared_scale * rng.choice(multiples, shape, p=shares))
+        return np.asarray(sd * rng.standard_normal(shape))
+
+    @cached_property
+    def _mixture(self) -> tuple[Floats, Floats]:
+        """Multiples of the squared scale, and their probabilities."""
+        if self.family == "gaussian":
+            return np.ones(1), np.ones(1)
+        if self.family == "laplace":  # exponential, with mean 2
+            z = np.linspace(-14, 5, 96)
+            density = z - np.exp(z) / 2
+        else:  # inverse gamma
+            half = self.nu / 2
+            z = np.linspace(-min(4, 8 / np.sqrt(half)), 22 / half + 6 / np.sqrt(half), 96)
+            density = -half * (z + np.exp(-z)) - gammaln(half)
+        shares = np.exp(density - density.max())
+        return np.exp(z), shares / shares.sum()
+
+
+def leave_one_out(
+    residuals: Floats, leverage: Floats, noise: Floats, curve_variance: Floats
+) -> tuple[Floats, Floats] | None:
+    """Give a linear smoother's errors and their log densities, unless some row fits itself."""
+    if leverage.max() > 1 - 1e-6:
+        return None
+    errors = residuals / (1 - leverage)
+    return errors, Readings(noise).log_density(errors, curve_variance)
