@@ -2,9 +2,10 @@
 
 from bayesmooth import datasets
 from bayesmooth.api import fit, smooth
-from bayesmooth.comparison import compare, plot
+from bayesmooth.comparison import compare, plot, report
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.fit import Fit
+from bayesmooth.results.saved import load
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "InputError", "compare", "datasets", "fit", "plot", "smooth"]
+__all__ = ["Fit", "InputError", "compare", "datasets", "fit", "load", "plot", "report", "smooth"]

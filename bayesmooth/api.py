@@ -6,20 +6,27 @@ import datetime as dt
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack
 
+import numpy as np
+
+from bayesmooth.baselines import BASELINES
+from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import Knots
 from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import read_options
-from bayesmooth.inputs.tables import as_mapping, read_columns, read_weights
+from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.results.fit import Fit
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.formula import parse
 from bayesmooth.terms.spec import SmoothSpec, Spec
 
-WEIGHTS = "the weights"
+WEIGHTS, SIGMA, TIME = "weights=", "sigma=", "time="  # names that no real column is likely to have
 
 
 class Options(TypedDict, total=False):
@@ -36,6 +43,11 @@ class Options(TypedDict, total=False):
     kernel: str
     lengthscale: float | dt.timedelta
     basis: str
+    family: Literal["gaussian", "t", "laplace"]
+    correlation: Literal["ar1"]
+    time: Any
+    noise: Literal["constant", "varying"]
+    sigma: Any
     bandwidth: float | dt.timedelta
     neighbors: int
     normalize: bool
@@ -64,7 +76,8 @@ def smooth(
         missing value are left out.
     method
         ``"spline"``, ``"pspline"``, ``"truncated"``, ``"cyclic"``, ``"fourier"``,
-        ``"polynomial"`` or ``"gp"``; or a baseline: ``"kernel"``, ``"loess"``, ``"wavelet"`` or
+        ``"polynomial"`` or ``"gp"``; ``"auto"``, which chooses among the spline's variants; or a
+        baseline: ``"kernel"``, ``"loess"``, ``"wavelet"`` or
         ``"react"``.
     weights
         Relative precisions. A row with zero weight is absent.
@@ -77,16 +90,30 @@ def smooth(
     >>> fit = smooth(data["eruptions"], data["waiting"])
     >>> band = fit.band(kind="simultaneous")
     """
-    read_options(METHODS, method, options)
+    rest, noise, extra = _noise(options, method, weights, {})
+    method = "spline" if method == "auto" else method
+    read_options(METHODS, checks.choice("method", method, [*METHODS, "auto"]), rest)
+    if method not in BASES and (named := set(options) - set(rest)):
+        raise InputError(
+            f"{named.pop()} describes the noise of a penalised model, and does not apply to "
+            f"{method!r}: leave it out, or use a method such as 'spline'."
+        )
     along, response = _name(x, "x"), _name(y, "y")
     if along == response:
         along, response = "x", "y"
-    term = SmoothSpec(f"s({along})", Expression.of(along), method, dict(options))
-    spec = Spec(f"{response} ~ {term.name}", Expression.of(response), ((),), (term,))
-    return _fit(spec, {along: x, response: y}, weights)
+    term = SmoothSpec(f"s({along})", Expression.of(along), method, rest)
+    spec = Spec(f"{response} ~ {term.name}", Expression.of(response), ((),), (term,), (), noise)
+    return _fit(spec, {along: x, response: y} | extra)
 
 
-def fit(formula: str, data: Any, *, weights: Any = None, **options: Unpack[Options]) -> Fit:
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    method: str | None = None,
+    weights: Any = None,
+    **options: Unpack[Options],
+) -> Fit:
     """Fit a formula such as ``"y ~ s(x, by=g) + s(z) + C(site)"``.
 
     Parameters
@@ -95,6 +122,8 @@ def fit(formula: str, data: Any, *, weights: Any = None, **options: Unpack[Optio
         Parametric terms in patsy's notation, smooths ``s(x, ...)`` and random effects ``re(g)``.
     data
         A pandas or Polars frame, an Arrow table, or a dict of columns.
+    method
+        ``"auto"`` to choose the noise model, or the basis of every smooth.
     weights
         Relative precisions, or the name of their column.
     **options
@@ -104,19 +133,56 @@ def fit(formula: str, data: Any, *, weights: Any = None, **options: Unpack[Optio
     if columns is None:
         raise InputError(f"data is a {type(data).__name__}: give a frame or a dict of columns.")
     caller = sys._getframe(1)
-    spec = parse(formula, columns, options, ChainMap(dict(caller.f_locals), caller.f_globals))
-    if isinstance(weights, str):
-        weights = columns[checks.choice("column of weights", weights, columns)]
+    rest, noise, extra = _noise(options, method, weights, columns)
+    if method not in (None, "auto"):
+        if method in BASELINES:
+            raise InputError(f"{method!r} fits one curve and takes no formula: use smooth(x, y).")
+        rest.setdefault("basis", checks.choice("method", method, [*BASES, "auto"]))
+    spec = parse(formula, columns, rest, ChainMap(dict(caller.f_locals), caller.f_globals))
     used = dict.fromkeys([*spec.predictors, *spec.response.columns])
-    return _fit(spec, {name: columns[name] for name in used}, weights)
+    return _fit(replace(spec, noise=noise), {name: columns[name] for name in used} | extra)
 
 
-def _fit(spec: Spec, values: Mapping[str, Any], weights: Any) -> Fit:
-    columns = read_columns(values if weights is None else {**values, WEIGHTS: weights})
-    precision = None if weights is None else read_weights(columns.pop(WEIGHTS))
+def _noise(
+    options: Mapping[str, Any], method: Any, weights: Any, columns: Mapping[str, Any]
+) -> tuple[dict[str, Any], NoiseOptions, dict[str, Any]]:
+    """Take the noise's options from the rest, and find the columns that they bring."""
+    rest = {name: value for name, value in options.items() if value is not None}
+    chosen = {name: rest.pop(name) for name in ("family", "correlation", "noise") if name in rest}
+    if method == "auto" and (chosen or "adaptive" in rest):
+        raise InputError(f"method='auto' chooses {next(iter(chosen), 'adaptive')}: give only one.")
+    extra = {WEIGHTS: weights, SIGMA: rest.pop("sigma", None), TIME: rest.pop("time", None)}
+    extra = {
+        name: columns[checks.choice(f"column for {name}", v, columns)] if isinstance(v, str) else v
+        for name, v in extra.items()
+        if v is not None
+    }
+    if SIGMA in extra and WEIGHTS in extra:
+        raise InputError(
+            "sigma gives absolute error bars and weights relative ones: give only one."
+        )
+    time = TIME if TIME in extra else None
+    return (
+        rest,
+        NoiseOptions(**chosen, time=time, known=SIGMA in extra, automatic=method == "auto"),
+        extra,
+    )
+
+
+def _fit(spec: Spec, values: dict[str, Any]) -> Fit:
+    common = values.pop(SIGMA) if isinstance(values.get(SIGMA), Real) else None
+    columns, precision = read_columns(values), None
+    if common is not None:
+        precision = np.full(len(next(iter(columns.values()))), checks.number("sigma", common) ** -2)
+    elif SIGMA in columns:
+        precision = read_error_bars(columns.pop(SIGMA))
+    elif WEIGHTS in columns:
+        precision = read_weights(columns.pop(WEIGHTS))
     return fit_columns(spec, columns, precision)
 
 
 def _name(values: Any, default: str) -> str:
     name = getattr(values, "name", None)
-    return name if isinstance(name, str) and name and name != WEIGHTS else default
+    return (
+        name if isinstance(name, str) and name and name not in (WEIGHTS, SIGMA, TIME) else default
+    )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,10 @@ from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance, working
+from bayesmooth.results.bands import Kind
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.smoother import Query
+from bayesmooth.storage.files import destination
 
 FOLDS = 20
 FEWER_FOLDS = 5  # for more than LARGE rows, where four fifths of them are as good as all
@@ -81,6 +85,55 @@ def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
     from bayesmooth.results.views import side_by_side
 
     return side_by_side(named_fits(fits), ax, **options)
+
+
+def report(
+    fits: Mapping[str, Fit],
+    path: str | os.PathLike[str],
+    level: float = 0.95,
+    kind: Kind = "pointwise",
+) -> None:
+    """Write one HTML page for several fits. Fits of the same rows are also compared."""
+    destination(path)
+    first, *rest = named_fits(fits).values()
+    comparable = rest and all(np.array_equal(fit._data.y, first._data.y) for fit in rest)
+    write_report(fits, compare(fits) if comparable else None, path, level, kind)
+
+
+def write_report(
+    fits: Mapping[str, Fit],
+    scores: pd.DataFrame | None,
+    path: str | os.PathLike[str],
+    level: float = 0.95,
+    kind: Kind = "pointwise",
+) -> None:
+    """Write the page, given any scores."""
+    from bayesmooth.display.page import Comparison, Picture
+    from bayesmooth.results import reporting
+
+    sections = [reporting.section(fit, str(name), kind, level) for name, fit in fits.items()]
+    overview = Comparison([f"{each.name}: {each.findings[0]}" for each in sections])
+    if scores is not None:
+        table = ranked(scores)
+        best, others = table.iloc[0], table.iloc[1:]
+        tied = others["rmse_diff"] <= 2 * others["rmse_diff_se"]
+        words = [
+            f"{best['fit']} predicts unseen rows best, with a typical error of {best['loo_rmse']:.4g}."
+        ]
+        for lead, names in (("Not clearly worse", others[tied]), ("Clearly worse", others[~tied])):
+            words += [f"{lead}: {', '.join(map(str, names['fit']))}."] if len(names) else []
+        alike = len({fit._smoother.needs(None).xs[:1] for fit in fits.values()} - {()}) == 1
+        drawn = partial(plot, fits, band=kind, level=level)
+        pictures = [Picture.of(drawn, "The fits side by side")] if alike else []
+        overview = Comparison(words, pictures, {"Cross-validation": table})
+    titles = dict.fromkeys(reporting.title(fit) for fit in fits.values())
+    reporting.write(path, "; ".join(titles), sections, overview)
+
+
+def ranked(scores: pd.DataFrame) -> pd.DataFrame:
+    """The main columns of a comparison, best first."""
+    shown = ["edf", "sigma", "loo_rmse", "rmse_diff", "rmse_diff_se", "loo_log_score"]
+    return scores.sort_values("loo_rmse")[shown].reset_index()
 
 
 def named_fits(fits: Any) -> Mapping[str, Fit]:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,20 +13,29 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
+from bayesmooth.inference.automatic import VARIANTS, choose
 from bayesmooth.inference.fitting import fit_model
+from bayesmooth.inference.heavy import Tails
+from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise_curve import NoiseCurve
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inference.series import Series
+from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs.axes import Numbers, learn_axis
 from bayesmooth.inputs.columns import Column
-from bayesmooth.inputs.options import read_options
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.baseline import Baseline
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.penalised import Penalised
-from bayesmooth.terms.build import build_model, require_variation
+from bayesmooth.terms.build import build_model, covariate, require_variation
 from bayesmooth.terms.dataset import Dataset, read_dataset
-from bayesmooth.terms.spec import Spec
+from bayesmooth.terms.expressions import Expression
+from bayesmooth.terms.model import Model
+from bayesmooth.terms.spec import SmoothSpec, Spec
 
 METHODS: dict[str, Any] = {**BASES, **BASELINES}
 
@@ -35,10 +47,80 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
     with working("Fitting"):
         if spec.smooths and spec.smooths[0].method in BASELINES:
             return Fit(data, _baseline(spec, data))
-        model, xs = build_model(spec, data)
-        return Fit(
-            data, Penalised(fit_model(model, Observations(data.frame, data.y, data.weights), xs))
+        if not spec.noise.automatic:
+            return Fit(data, Penalised(*_penalised(spec, data)))
+        return Fit(data, Penalised(*choose(partial(_variant, data), _candidates(data))))
+
+
+def _penalised(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
+    (model, xs), options = build_model(spec, data), spec.noise
+    series = _series(data, model) if options.correlation else None
+    noise = Noise(Observations(data.frame, data.y, data.weights, options.known, series))
+    if options.family != "gaussian":
+        noise = replace(noise, tails=Tails(options.family, float(data.y.std()) or 1.0))
+    if options.noise == "varying":
+        along = _x_columns(data)
+        if not along:
+            raise InputError(
+                "noise='varying' is a smooth of x, and the model has no numeric column."
+            )
+        noise = replace(
+            noise, curve=NoiseCurve.flat(covariate(Expression.of(along[0]), data), data.schema)
         )
+    return fit_model(model, noise, xs)
+
+
+def _x_columns(data: Dataset) -> list[str]:
+    """The columns that the curves run along or, with no curves, every numeric one."""
+    names = [name for x in data.spec.xs for name in x.columns] or data.spec.predictors
+    return [name for name in dict.fromkeys(names) if data.schema.axes[name] is not None]
+
+
+def _series(data: Dataset, model: Model) -> Series:
+    name, along = data.spec.noise.time, _x_columns(data)
+    if name is None and len(along) != 1:
+        raise InputError(f"Say which column orders the noise: time=. The curves run along {along}.")
+    name = name or along[0]
+    column = (data.columns | data.others)[name]
+    series = Series.of(learn_axis(column).encode(name, column)[data.used], model, data.frame)
+    if series is None:
+        raise InputError(
+            f"correlation='ar1' needs distinct times within each series, but {name} has ties. Give "
+            "time= another column, or put the series in the model as groups: re(series)."
+        )
+    return series
+
+
+def _variant(data: Dataset, parts: Collection[str]) -> tuple[Solution, Noise]:
+    changes: dict[str, Any] = {
+        name: value for part in parts for name, value in VARIANTS[part].items()
+    }
+    smooths = data.spec.smooths
+    if changes.pop("adaptive", False):
+        smooths = tuple(
+            replace(s, options=s.options | {"adaptive": True}) if _can_adapt(s) else s
+            for s in smooths
+        )
+    return _penalised(
+        replace(data.spec, smooths=smooths, noise=replace(data.spec.noise, **changes)), data
+    )
+
+
+def _can_adapt(smooth: SmoothSpec) -> bool:
+    return "adaptive" in option_names(BASES[smooth.method])
+
+
+def _candidates(data: Dataset) -> list[str]:
+    """List the variants that these data allow."""
+    names = ["t errors"]
+    if any(map(_can_adapt, data.spec.smooths)):
+        names.append("adaptive")
+    if _x_columns(data) and not data.spec.noise.known:
+        names.append("varying noise")
+    with suppress(InputError):
+        _series(data, build_model(data.spec, data)[0])
+        names.append("AR(1) noise")
+    return names
 
 
 def refit(fit: Fit, kept: Bools) -> Fit:
@@ -58,4 +140,4 @@ def _baseline(spec: Spec, data: Dataset) -> Baseline:
     )
     require_variation(name, sample.x, axis or Numbers())
     engine = read_options(METHODS, term.method, term.options).fit(sample, axis)
-    return Baseline(term.method, name, engine, data.frame)
+    return Baseline(term.method, name, engine, data)

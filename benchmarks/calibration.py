@@ -53,7 +53,10 @@ def row(name, replicates, peer, options):
     cells = [name, f"{error:.4f}", f"{pointwise:.3f}", f"{simultaneous:.3f}"]
     columns = {"x": xs, "y": ys, "replicate": np.repeat(np.arange(replicates), n)}
     # On the fast wave mgcv takes seconds a fit and finds nothing: the target there is absolute.
-    if peer and n < 1000 and (theirs := in_r("accuracy", columns)):
+    job = "accuracy"
+    if n >= 200 and (options.get("adaptive") or options.get("method") == "auto"):
+        job = "accuracy_adaptive"
+    if peer and n < 1000 and (theirs := in_r(job, columns)):
         miss, reach = theirs["estimate"] - truth(xs).ravel(), 1.96 * np.array(theirs["se"])
         cells += [f"{np.mean(np.abs(miss) <= reach):.3f}", f"{error / np.mean(miss**2):.2f}"]
         cells += [f"{width / (2 * reach.mean()):.2f}"]
@@ -63,6 +66,7 @@ def row(name, replicates, peer, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=400)
+    parser.add_argument("--rows", type=int, nargs="+", default=range(1, 9))
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("options", nargs="*", help="Python literals, such as method='\"gp\"'")
     arguments = parser.parse_args()
@@ -71,5 +75,5 @@ if __name__ == "__main__":
     print("| Error ÷ mgcv's | Width ÷ mgcv's |\n|---|---|---|---|---|---|---|")
     work = partial(row, replicates=arguments.replicates, peer=not arguments.no_peer, options=given)
     with ProcessPoolExecutor() as pool:
-        for line in pool.map(work, TRUTHS):
+        for line in pool.map(work, [list(TRUTHS)[i - 1] for i in arguments.rows]):
             print(line, flush=True)

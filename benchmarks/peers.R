@@ -29,6 +29,11 @@ result <- switch(args[1],
   loess = timed(function() loess(y ~ x, d, span = 0.2, degree = 2, statistics = "none")),
   loess_band = timed(function() predict(loess(y ~ x, d, span = 0.2, degree = 2), grid, se = TRUE)),
   accuracy = replicates(function(one) gam(y ~ s(x, k = min(40, nrow(one) - 1)), data = one, method = "REML")),
+  accuracy_adaptive = replicates(function(one) gam(y ~ s(x, bs = "ad", k = if (nrow(one) > 500) 120 else 60), data = one, method = "REML")),
+  ad = timed(function() banded(gam(y ~ s(x, bs = "ad", k = 40), data = d, method = "REML"))),
+  scat = timed(function() banded(gam(y ~ s(x, bs = "cr", k = 40), data = d, family = scat(), method = "REML"))),
+  gamm = timed(function() banded(gamm(y ~ s(x, bs = "cr", k = 40), data = d, correlation = nlme::corAR1(), method = "REML")$gam)),
+  gaulss = timed(function() banded(gam(list(y ~ s(x, bs = "cr", k = 40), ~ s(x, bs = "cr", k = 20)), data = d, family = gaulss()))),
   stop("unknown job")
 )
 cat(toJSON(result, auto_unbox = TRUE, digits = 8), "\n")

@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+from scipy.signal import lfilter
 
 import bayesmooth as bsm
 
@@ -66,7 +67,61 @@ def baselines(rng):
     return found
 
 
-STUDIES = {baselines: 300, additive: 1000, subjects: 600, few_groups: 1000}
+def varying(rng):
+    x, new = rng.random((2, 300))
+    y, fresh = (np.sin(6 * v) + rng.normal(0, 0.05 * 20**v) for v in (x, new))
+    held = holds(bsm.smooth(x, y, noise="varying").band(new, 0.9, "prediction"), fresh)
+    return {
+        "90% prediction, quiet third": held[new < 1 / 3].mean(),
+        "90% prediction, noisy third": held[new > 2 / 3].mean(),
+    }
+
+
+def correlated(rng):
+    x = np.linspace(0, 1, 200)
+    truth = np.sin(2 * np.pi * x)
+    y = truth + lfilter([1], [1, -0.75], rng.normal(0, 0.3 * (1 - 0.75**2) ** 0.5, 250))[50:]
+    plain = bsm.smooth(x, y)
+    return {
+        "pointwise with correlation='ar1'": holds(
+            bsm.smooth(x, y, correlation="ar1").band(x), truth
+        ).mean(),
+        "pointwise without": holds(plain.band(x), truth).mean(),
+        "check() flags it without": not plain.check().set_index("check").ok["autocorrelation"],
+    }
+
+
+def heavy(rng):
+    x = rng.random(200)
+    truth = np.sin(2 * np.pi * x)
+    y = truth + 0.2 * rng.standard_t(3, 200)
+    return {
+        f"pointwise, {f}": holds(bsm.smooth(x, y, family=f).band(x), truth).mean()
+        for f in ("t", "laplace")
+    }
+
+
+def nulls(rng):
+    x, noise = rng.random(100), rng.normal(0, 0.3, 100)
+    found = {"check() alarms on a sine": not bsm.smooth(x, np.sin(6 * x) + noise).check().ok.all()}
+    for method in ("spline", "loess"):
+        flat, line = bsm.smooth(x, noise, method), bsm.smooth(x, 2 * x + noise, method)
+        found[f"{method}: test() rejects at 5%"] = flat.test().p_value < 0.05
+        found[f"{method}: test('linear') rejects at 5%"] = line.test("linear").p_value < 0.05
+        found[f"{method}: features() finds any"] = len(flat.features()) > 0
+    return found
+
+
+STUDIES = {
+    varying: 300,
+    correlated: 300,
+    heavy: 200,
+    nulls: 600,
+    baselines: 300,
+    additive: 1000,
+    subjects: 600,
+    few_groups: 1000,
+}
 
 if __name__ == "__main__":
     print("| Study (replicates) | Measure | Share |\n|---|---|---|")

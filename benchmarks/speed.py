@@ -12,6 +12,7 @@ import tracemalloc
 
 import numpy as np
 from harness import in_python, in_r, limit, race, seconds, timed
+from scipy.signal import lfilter
 
 import bayesmooth as bsm
 
@@ -169,7 +170,29 @@ def baselines():
         tracemalloc.stop()
 
 
-GROUPS = [curve, startup, exact, additive, nested, posterior, baselines]
+def noise():
+    rng, n = np.random.default_rng(2), 1000
+    x = np.arange(n) / n
+    truth, plain = np.sin(2 * np.pi * x**3) ** 3, rng.normal(0, 0.3, n)
+    for options, errors, job in [
+        ({"adaptive": True}, plain, "ad"),
+        ({"family": "t"}, 0.3 * rng.standard_t(3, n), "scat"),
+        ({"correlation": "ar1"}, lfilter([1], [1, -0.6], plain), "gamm"),
+        ({"noise": "varying"}, plain * np.exp(2 * x - 1), "gaulss"),
+    ]:
+        data = {"x": x, "y": truth + errors}
+        ours = timed(lambda data=data, options=options: bsm.smooth(**data, k=40, **options).band())
+        race(f"{options}, k = 40, n = 1,000", ours, {f"mgcv {job}": in_r(job, data)}, 2)
+    auto, usual = (
+        timed(lambda m=m: bsm.smooth(x, truth + plain, m).band()) for m in ("auto", "spline")
+    )
+    print(
+        f"| 'auto', n = 1,000 | {seconds(auto)} | our plain fit {seconds(usual)} "
+        f"| {usual / auto:.3f}× | none |"
+    )
+
+
+GROUPS = [curve, startup, exact, additive, nested, posterior, baselines, noise]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -1,3 +1,4 @@
+import io
 import sys
 
 import pandas as pd
@@ -6,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayesmooth as bsm
 from bayesmooth.cli import main
+from bayesmooth.storage.files import replacing
 
 FAITHFUL = bsm.datasets.load("faithful")
 COLUMNS = ["--x", "eruptions", "--y", "waiting"]
@@ -41,6 +43,12 @@ def test_fit_writes_the_plot_and_the_band(run, tmp_path):
         (["data.csv", "--x", "eruption", "--y", "waiting"], "Did you mean 'eruptions'"),
         (["data.csv", *COLUMNS, "--band", "./data.csv"], "is the input"),
         (["data.csv", *COLUMNS, "--band", "no/b.csv"], "does not exist"),
+        (["data.csv", *COLUMNS, "--band", "o.csv", "--save", "o.csv"], "both name"),
+        (["data.csv", *COLUMNS, "--plot", "p.doc"], "kind of picture"),
+        (["data.csv", *COLUMNS, "--set", "knot=3"], "Did you mean 'knots'"),
+        (["data.csv", *COLUMNS, "--level", "95"], "between 0 and 1"),
+        (["data.csv", "waiting ~ s(eruptions", "--band", "o.csv"], "s(eruptions"),
+        (["data.csv"], "Say what to fit"),
     ],
 )
 def test_bad_input_is_one_message(run, tmp_path, arguments, message):
@@ -49,3 +57,72 @@ def test_bad_input_is_one_message(run, tmp_path, arguments, message):
     assert message in err
     assert [file.name for file in tmp_path.iterdir()] == ["data.csv"]
     pd.testing.assert_frame_equal(pd.read_csv("data.csv"), FAITHFUL)
+
+
+def test_band_alone_goes_to_standard_output(run, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(FAITHFUL.to_csv(sep=";", decimal=",").encode()))
+    )
+    _, out, _ = run("fit", "-", *COLUMNS, "--method", "loess", "--set", "span=0.5", "--band", "-")
+    expected = bsm.smooth(FAITHFUL.eruptions, FAITHFUL.waiting, "loess", span=0.5).band()
+    assert_allclose(pd.read_csv(io.StringIO(out)).estimate, expected.estimate)
+
+
+@pytest.mark.parametrize("name", ["chicks.xlsx", "chicks.parquet", "chicks.tsv"])
+def test_grouped_dated_files_fit_save_and_predict(run, name):
+    data = bsm.datasets.load("chickweight").query("chick % 3 == 0")
+    data = data.assign(
+        day=pd.Timestamp("2021-03-01") + pd.to_timedelta(data.time, "D"), diet="=" + data.diet
+    )
+    if name.endswith("xlsx"):
+        with pd.ExcelWriter(name) as book:
+            FAITHFUL.to_excel(book, sheet_name="other")
+            data.rename(columns=str.upper).to_excel(
+                book, sheet_name="chicks", startrow=3, startcol=1
+            )
+            for row in book.sheets["chicks"].iter_rows():
+                for cell in row:
+                    cell.data_type = cell.data_type.replace("f", "s")
+    elif name.endswith("parquet"):
+        data.to_parquet(name)
+    else:
+        data.to_csv(name, sep="\t", date_format="%d/%m/%Y")
+    words = ["--x", "day", "--y", "weight", "--by", "diet", "--group", "chick", "--save", "m.bsm"]
+    assert run("fit", name, *words)[0] == 0
+    table = pd.read_csv(io.StringIO(run("predict", "m.bsm", name)[1]))
+    assert_allclose(
+        table.estimate,
+        bsm.fit("weight ~ s(day, by=diet) + s(day, group=chick)", data).fitted,
+        rtol=1e-6,
+    )
+    assert table.diet.str.startswith("'=").all()
+
+
+def test_compare_ranks_the_methods(run, tmp_path):
+    status, out, _ = run(
+        "compare",
+        "data.csv",
+        *COLUMNS,
+        "--method",
+        "react",
+        "--method",
+        "spline",
+        "--report",
+        "r.html",
+    )
+    assert status == 0
+    assert out.index("spline") < out.index("react")
+    assert "spline predicts unseen rows best" in (tmp_path / "r.html").read_text()
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (target := tmp_path / "old").write_text("kept")
+
+    def write():
+        with replacing(target) as scratch:
+            scratch.write_text("half")
+            raise OSError
+
+    with pytest.raises(OSError):  # noqa: PT011
+        write()
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]

@@ -279,6 +279,25 @@ def test_is_a_linear_smoother(method):
     assert_allclose(linear.spectrum().values[:4], np.linalg.svd(matrix)[1][:4], rtol=1e-6)
 
 
+def test_questions_have_the_right_answers(method):
+    fit = method(*wave(600, sigma=0.1))
+    area, peak = fit.area(0.1, 0.4), fit.derive(np.max)
+    assert area.lower < area.estimate < area.upper
+    assert area.estimate == pytest.approx(np.cos(0.2 * np.pi) / np.pi, abs=0.01)
+    assert peak.estimate == pytest.approx(1, abs=0.12)
+    inverse = fit.invert(0.5)
+    assert inverse.p_several > 0.95
+    assert fit.predict(inverse.estimate) == pytest.approx(0.5, abs=0.02)
+    assert fit.invert(9).p_none == 1
+    assert max(fit.test().p_value, fit.test("linear").p_value) < 0.001
+    features = fit.features()
+    for feature, place in (("peak", 0.25), ("trough", 0.75)):
+        assert any(
+            features.eval(f"feature == {feature!r} and lower - 0.02 < {place} < upper + 0.02")
+        )
+    assert fit.check().ok.all()
+
+
 def test_the_fit_is_its_own(method):
     x, y = wave()
     fit, expected = method(x, y), method(x.copy(), y.copy()).residuals

@@ -9,7 +9,6 @@ import pytest
 import bayesmooth as bsm
 
 EXPECTED = json.loads((Path(__file__).parent / "reference" / "expected.json").read_text())
-CASES = [case for case in EXPECTED if case["kind"] != "ar1"]
 
 
 def measured(fit, field, at):
@@ -26,7 +25,7 @@ def measured(fit, field, at):
     return fit.smoothing[field]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize("case", EXPECTED, ids=lambda case: case["id"])
 def test_agrees_with_r(case):
     data = bsm.datasets.load(case["data"].removesuffix(".csv"))
     weights = data[case["weights"]] if "weights" in case else None

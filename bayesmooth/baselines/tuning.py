@@ -64,9 +64,8 @@ class Tuning:
         n, floor = len(self.sample.x), 1e-20 * float(self.sample.w.mean() * np.var(self.sample.y))
 
         def criterion(values: Floats, coarse: bool = False) -> Floats:
-            return np.asarray(
-                np.array([self.scores(v, coarse=coarse)[column] for v in values]) + floor
-            )
+            scores = np.array([self.scores(value, coarse=coarse) for value in values])
+            return np.asarray(scores[:, column] * (1 + self.surcharge * scores[:, 0] / n) + floor)
 
         values = criterion(points, coarse=True)
         best = len(points) - 1 - int(np.argmax(values[::-1] <= values.min() * (1 + 1e-7)))

@@ -95,6 +95,11 @@ class Penalised:
         """The most functions that these x can use, or None if the options fix their number."""
         return len(x.distinct) + 2 if getattr(self, self.size_option) is None else None
 
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether λ is to vary along x."""
+        return checks.flag("adaptive", getattr(self, "adaptive", False)) and self.lam != 0
+
     def changed(self, **options: Any) -> Penalised:
         """The same options, but for these."""
         return replace(self, **options)

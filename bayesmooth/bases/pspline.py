@@ -19,6 +19,7 @@ class PSpline(Penalised):
 
     k: int | None = None
     order: int = 2
+    adaptive: bool = False
 
     def build(self, x: Covariate, k: int) -> Basis:
         """Build the basis, with k functions unless the options fix their number."""

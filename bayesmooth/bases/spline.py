@@ -23,6 +23,7 @@ class Spline(Penalised):
     k: int | None = None
     knots: placing.Knots = "quantile"
     order: int = 2
+    adaptive: bool = False
 
     def build(self, x: Covariate, k: int) -> Basis:
         """Build the basis, with k functions unless the options fix their number."""

@@ -18,6 +18,7 @@ class Truncated(Penalised):
 
     k: int | None = None
     knots: placing.Knots = "quantile"
+    adaptive: bool = False
 
     smallest: ClassVar[int] = 2
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayesmooth.display.canvas import GREY, label, legend, plain, style, title
 from bayesmooth.numerics.arrays import Floats
@@ -144,6 +145,30 @@ def periodogram(ax: Any, table: pd.DataFrame, x: str) -> None:
     ax.set_yscale("log")
     legend(ax, [(raw, "raw"), (shrunk, "shrunk"), (noise, "noise")])
     label(ax, f"cycles for each unit of {x}", "power")
+
+
+def diagnostics(axes: Any, at: "pd.Series[Any]", shown: Floats, ordered: Floats, x: str) -> None:
+    """Draw four views of standardised residuals; ``ordered`` holds all of them, in order of x."""
+    for ax, values, name in ((axes[0], shown, "residual"), (axes[1], np.abs(shown), "its size")):
+        scatter(ax, pd.DataFrame({"x": at, "estimate": values}), "x")
+        ax.axhline(0 if ax is axes[0] else np.sqrt(2 / np.pi), **style(0))
+        label(ax, _axis_name(at, x), f"standardised {name}" if ax is axes[0] else name)
+    n = len(ordered)
+    ranks = np.unique(
+        np.concatenate(
+            [np.linspace(0, n - 1, 500), np.arange(50) % n, -np.arange(1, 51) % n]
+        ).astype(int)
+    )
+    normal = ndtri((ranks + 0.5) / n)
+    scatter(axes[2], pd.DataFrame({"x": normal, "estimate": np.sort(ordered)[ranks]}), "x")
+    axes[2].plot(normal, normal, **style(0))
+    label(axes[2], "normal quantile", "sorted residual")
+    lags = np.arange(1, min(n // 2, 25) + 1)
+    correlations = [ordered[lag:] @ ordered[:-lag] / (ordered @ ordered or 1.0) for lag in lags]
+    axes[3].axhspan(-1.96 / n**0.5, 1.96 / n**0.5, color=style(0)["color"], alpha=0.15, lw=0)
+    axes[3].vlines(lags, 0, correlations, GREY)
+    axes[3].axhline(0, **style(0))
+    label(axes[3], "lag", "autocorrelation")
 
 
 def _named(table: pd.DataFrame, name: str) -> str:

@@ -9,13 +9,20 @@ import numpy as np
 
 from bayesmooth.inference.averaging import averaged
 from bayesmooth.inference.layout import Layout
-from bayesmooth.inference.marginal import DenseMarginal
+from bayesmooth.inference.marginal import DenseMarginal, local_penalties
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
-from bayesmooth.inference.selection import by_reml, estimated, score
+from bayesmooth.inference.selection import by_reml, score
 from bayesmooth.inference.significance import likelihood_ratio
-from bayesmooth.inference.solution import Estimate, Spread, Variances, criterion_of, prior_variance
+from bayesmooth.inference.solution import (
+    Estimate,
+    Rival,
+    Spread,
+    Variances,
+    criterion_of,
+    prior_variance,
+)
 from bayesmooth.inference.validation import Along, by_validation
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.covariance import Root
@@ -27,7 +34,7 @@ from bayesmooth.terms.model import Model
 def fit_dense(model: Model, observations: Observations, reduced: Reduced) -> DenseSolution:
     """Choose each λ by REML, unless the options fix it."""
     layout = Layout.of(model, reduced)
-    scale = Scale(observations.n, len(layout.labels))
+    scale = Scale(observations.n, len(layout.labels), observations.known)
     problem = Problem.of(reduced, layout.fixed, layout.wiggles)
     solved, record = by_reml(problem, scale, model.penalties)
     return DenseSolution(model, observations, reduced, layout, scale, solved, record)
@@ -44,7 +51,7 @@ class DenseSolution:
     scale: Scale
     solved: Solved
     record: Record
-    rivals: tuple[tuple[float, Model], ...] = ()  # other length scales, with their probabilities
+    rivals: tuple[Rival, ...] = ()  # other length scales or correlations
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -66,6 +73,10 @@ class DenseSolution:
             lam=lam,
             curve_edf=self.layout.free(len(lam)) + solved.edf,
             score=score(solved, self.scale),
+            evidence=score(solved, self.scale)
+            + self.scale.constant
+            + coordinates.logdet
+            + self.observations.logdet,
             record=self.record,
         ).with_boundaries()
 
@@ -83,11 +94,17 @@ class DenseSolution:
         """Plausible values of σ²."""
         return Variances.of_noise(self.estimate)
 
-    def inverse(self, weights: Floats) -> Root:
-        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
-        reduced = replace(self.observations, weights=weights).reduce(self.model)
-        problem = Problem.of(reduced, self.layout.fixed, self.layout.wiggles)
-        return Root(problem.coordinates.transform @ problem.solve(self.solved.lam).root)
+    def held(self, observations: Observations) -> DenseSolution:
+        """The fit to other y or weights in the same rows, with the penalty held."""
+        reduced, coordinates = observations.reduce(self.model), self.solved.problem.coordinates
+        problem = Problem(coordinates, reduced.root @ coordinates.transform, reduced.z, reduced.rss)
+        return replace(
+            self, observations=observations, reduced=reduced, solved=problem.solve(self.solved.lam)
+        )
+
+    def among(self, rivals: tuple[Rival, ...]) -> DenseSolution:
+        """The same fit, with bands that allow for rival models."""
+        return replace(self, rivals=rivals)
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along one λ."""
@@ -114,10 +131,14 @@ class DenseSolution:
 
     def marginal(self) -> tuple[DenseSolution, DenseMarginal]:
         """This fit, and its model with the coefficients integrated out."""
-        return self, DenseMarginal(self.solved.problem)
+        return self, DenseMarginal(self.solved.problem.split(local_penalties(self.model)))
 
     def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
         """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
+        penalty = self.model.penalties[curve]
+        if penalty.relief is not None:  # it was fitted to these data, and would flatter the test
+            even = self.model.with_smooth(penalty.term, reliefs=())
+            return fit_dense(even, self.observations, self.reduced).test(curve, whole=whole)
         solved, conditional = self.solved, self.solved.conditional(curve)
         coordinates = solved.problem.coordinates
         tested = coordinates.to_fixed[(self.layout.owner == curve) & whole]
@@ -140,13 +161,20 @@ class DenseSolution:
         root, noise, prior = self._moments()
         if self.rivals:
             parts = []
-            for probability, model in self.rivals:
-                rival = fit_dense(model, self.observations, self.reduced)
+            noise = 0.0
+            for probability, model, rho in self.rivals:
+                observations = replace(self.observations, rho=rho)
+                same = rho == self.observations.rho
+                rival = fit_dense(
+                    model, observations, self.reduced if same else observations.reduce(model)
+                )
+                moments = rival._moments()
+                noise += probability * moments[1]
                 shift = rival.estimate.coefficients - self.estimate.coefficients
-                parts.append(np.sqrt(probability) * np.column_stack([rival._moments()[0], shift]))
+                parts.append(np.sqrt(probability) * np.column_stack([moments[0], shift]))
             root = np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r"))
         return Spread(Root(root), noise, prior, self.scale.student)
 
     def _moments(self) -> tuple[Floats, float, Floats]:
-        root, noise, prior = averaged(self.solved, self.scale, estimated(self.model.penalties))
+        root, noise, prior = averaged(self.solved, self.scale, self.model.penalties)
         return self.solved.problem.coordinates.transform @ root, noise, prior

@@ -18,7 +18,14 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import choose
-from bayesmooth.inference.solution import Estimate, Spread, Variances, criterion_of, prior_variance
+from bayesmooth.inference.solution import (
+    Estimate,
+    Rival,
+    Spread,
+    Variances,
+    criterion_of,
+    prior_variance,
+)
 from bayesmooth.inference.validation import left_out
 from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.numerics.arrays import Floats, Ints
@@ -31,8 +38,10 @@ COARSE = 100  # knots of the basis that stands in for tests
 SAMPLED = 500  # and for sampling
 
 
-def fit_exact(model: Model, observations: Observations, x: Covariate) -> ExactSolution:
-    """Gather the rows at their knots, and choose λ."""
+def fit_exact(
+    model: Model, observations: Observations, x: Covariate, lam: float = 0.0
+) -> ExactSolution:
+    """Gather the rows at their knots, and choose λ unless it is given."""
     knots, precision = x.distinct, observations.precision
     knot = Intervals(knots).locate(x.values) - 1 + (x.values == knots[-1])
     weights = np.bincount(knot, precision)
@@ -46,8 +55,10 @@ def fit_exact(model: Model, observations: Observations, x: Covariate) -> ExactSo
     rest -= means[knot]
     chain = Chain.of(knots, weights, means, max(precision @ rest**2, observations.floor))
     line = np.column_stack([slope * place, np.full(len(knots), slope), np.zeros(len(knots))])
-    path = Path(chain, Scale(observations.n, 2), step=1.5)
-    solution = ExactSolution(model, observations, x, chain, path, knot, rest, level, line, 0.0)
+    path = Path(chain, Scale(observations.n, 2, observations.known), step=1.5)
+    solution = ExactSolution(model, observations, x, chain, path, knot, rest, level, line, lam)
+    if lam:
+        return solution
     select = criterion_of(model)
     if select in ("gcv", "cv"):
         return replace(solution, lam=path.best(getattr(solution, select)))
@@ -85,6 +96,7 @@ class ExactSolution:
             lam=np.array([given or (self.lam if self.lam < self.chain.infinite else np.inf)]),
             curve_edf=np.array([1 + wiggles]),
             score=score,
+            evidence=score + self.path.scale.constant + self._logdet + self.observations.logdet,
             record=Record("global search", scores=(score,)),
         ).with_boundaries()
 
@@ -116,10 +128,13 @@ class ExactSolution:
         """Plausible values of σ²."""
         return Variances.of_noise(self.estimate)
 
-    def inverse(self, weights: Floats) -> ChainCovariance:
-        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
-        chain = replace(self.chain, weights=np.bincount(self.knot, weights))
-        return ChainCovariance(chain, self.lam, (Component(1.0, self.lam, 1.0),))
+    def held(self, observations: Observations) -> ExactSolution:
+        """The fit to other y or weights in the same rows, with the penalty held."""
+        return fit_exact(self.model, observations, self.x, self.lam)
+
+    def among(self, rivals: tuple[Rival, ...]) -> ExactSolution:
+        """The same fit: a chain has no rivals."""
+        return self
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along λ."""
@@ -148,6 +163,13 @@ class ExactSolution:
     def marginal(self) -> tuple[DenseSolution, DenseMarginal]:
         """A dense fit to sample: a draw of every state of a long chain would not fit in memory."""
         return self._densely(basis=self._coarse(SAMPLED)).marginal()
+
+    @property
+    def _logdet(self) -> float:
+        """log|X'WX| for the line."""
+        weights, knots = self.chain.weights, self.x.distinct
+        spread = np.cov((knots - knots[0]) / np.ptp(knots), aweights=weights, ddof=0)
+        return float(np.log(weights.sum() ** 2 * spread))
 
     def _coarse(self, least: int) -> Basis:
         count = min(len(self.x.distinct), max(least, min(int(3 * self.estimate.edf), MAX_K)))

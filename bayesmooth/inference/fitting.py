@@ -12,12 +12,13 @@ from bayesmooth.bases.gp import GaussianProcess
 from bayesmooth.bases.knots import by_curvature, named
 from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
+from bayesmooth.inference.adaptive import estimate_relief
+from bayesmooth.inference.automatic import evidence
 from bayesmooth.inference.dense import DenseSolution, fit_dense
-from bayesmooth.inference.exact import fit_exact
-from bayesmooth.inference.nested import fit_nested
-from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.noise import Noise, fit_noise
 from bayesmooth.inference.search import scan
-from bayesmooth.inference.solution import Solution, criterion_of
+from bayesmooth.inference.solution import Solution, criterion_of, residuals
+from bayesmooth.inference.solve import solve
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.model import Model
@@ -27,11 +28,11 @@ MAX_AUTOMATIC_K = 1280
 WORTHWHILE = 2.0  # the fall in the REML criterion that earns a basis another doubling
 
 
-def fit_model(model: Model, observations: Observations, xs: Sequence[Covariate]) -> Solution:
+def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Fit a model whose bases are at their starting sizes; ``xs`` holds each smooth's x."""
     select = criterion_of(model)
     if model.smooths and isinstance(model.smooths[0].functions, States):
-        return fit_exact(model, observations, xs[0])
+        return fit_noise(model, noise, xs)
     bending = {
         term: smooth
         for term, smooth in enumerate(model.smooths)
@@ -41,35 +42,34 @@ def fit_model(model: Model, observations: Observations, xs: Sequence[Covariate])
         options = type(smooth.options)()
         basis = options.build(xs[term], min(options.usual, options.largest(xs[term]) or 0))
         model = model.with_smooth(term, options=options, basis=basis)
-    solution = _grown(_fit(model, observations, xs), xs)
+    solution, noise = _grown(*_fit(model, noise, xs), xs)
     for term, smooth in bending.items():
-        solution = _fit(_with_curvature_knots(solution, term, smooth, xs[term]), observations, xs)
-    return solution.dense(exact=True).validated(select) if select in ("gcv", "cv") else solution
+        solution, noise = _fit(_with_curvature_knots(solution, term, smooth, xs[term]), noise, xs)
+    if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
+        solution, noise = _adapted(solution, noise, xs)
+    if select in ("gcv", "cv"):
+        solution = solution.dense(exact=True).validated(select)
+    return solution, noise
 
 
-def _fit(model: Model, observations: Observations, xs: Sequence[Covariate]) -> Solution:
+def _fit(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Fit with each basis at its present size."""
-    solution = _solve(model, observations)
+    solution, noise = fit_noise(model, noise, xs)
     free = [
         term
         for term, smooth in enumerate(model.smooths)
         if isinstance(smooth.options, GaussianProcess) and smooth.options.lengthscale is None
     ]
     for term in free * min(len(free), 2):
-        top = _with_lengthscale(solution.dense(exact=True), term, xs[term])
-        solution = _solve(top.model, observations) if model.random else top
-    return solution
+        solution = top = _with_lengthscale(solution.dense(exact=True), term, xs[term])
+        if model.random or not noise.is_plain:
+            solution, noise = fit_noise(top.model, noise, xs)
+    return solution, noise
 
 
-def _solve(model: Model, observations: Observations) -> Solution:
-    if not model.random:
-        return fit_dense(model, observations, observations.reduce(model))
-    return fit_nested(model, observations)
-
-
-def _grown(solution: Solution, xs: Sequence[Covariate]) -> Solution:
+def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Enlarge each automatic basis that looks too small, for as long as the evidence rises."""
-    residuals = None
+    errors = None
     growing = [t for t, s in enumerate(solution.estimate.model.smooths) if s.options.lam != 0]
     while growing:
         term = growing.pop(0)
@@ -79,29 +79,52 @@ def _grown(solution: Solution, xs: Sequence[Covariate]) -> Solution:
             estimate.observations,
             estimate.model.smooths[term],
         )
-        k = sizing.functions_of(smooth)
-        room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
-        largest = min(smooth.options.largest(x) or 0, MAX_AUTOMATIC_K, room)
+        k, largest = sizing.functions_of(smooth), _largest(model, term, x)
         if k >= largest or estimate.sigma**2 * observations.n < 1e4 * observations.floor:
             continue
         wanted = 2 * k
         if not sizing.crowded(estimate, term):
-            if residuals is None:
-                residuals = observations.y - model.evaluate(
-                    observations.frame, estimate.coefficients
-                )
-            frequency = sizing.missed(estimate, term, x, residuals)
-            if not frequency:
+            errors = residuals(estimate) if errors is None else errors
+            if not (frequency := sizing.missed(estimate, term, x, errors)):
                 continue
             wanted = max(wanted, int(2.5 * frequency))
         larger = model.with_smooth(term, basis=smooth.options.build(x, min(wanted, largest)))
-        trial = _fit(larger, observations, xs)
-        gain = estimate.score - trial.estimate.score
+        trial = _fit(larger, noise, xs)
+        gain = estimate.score - trial[0].estimate.score
+        if not noise.is_plain:
+            gain = evidence(solution, noise) - evidence(*trial)
         if gain > 0:
-            solution, residuals = trial, None
+            (solution, noise), errors = trial, None
         if gain > WORTHWHILE:
             growing.append(term)
-    return solution
+    return solution, noise
+
+
+def _largest(model: Model, term: int, x: Covariate) -> int:
+    smooth = model.smooths[term]
+    room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
+    return min(smooth.options.largest(x) or 0, MAX_AUTOMATIC_K, room)
+
+
+def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+    """Let λ vary along the adaptive curves, on more knots, since their rough parts can use them."""
+    model = solution.estimate.model
+    terms = [term for term, smooth in enumerate(model.smooths) if smooth.options.is_adaptive]
+    for term in terms:
+        smooth, k = model.smooths[term], sizing.functions_of(model.smooths[term])
+        wanted = min(2 * k, _largest(model, term, xs[term]), 200)
+        if wanted > k and "knots" not in smooth.basis.settings:
+            model = model.with_smooth(term, basis=smooth.options.build(xs[term], wanted))
+    solution = solve(model, solution.estimate.observations, xs, solution)
+    for _ in range(1 if noise.is_plain and len(model.penalties) == 1 and not model.random else 2):
+        dense = solution.dense(exact=True)
+        for term in terms:
+            curves = [j for j, penalty in enumerate(model.penalties) if penalty.term == term]
+            model = model.with_smooth(
+                term, reliefs=tuple(estimate_relief(dense, j) for j in curves)
+            )
+        solution, noise = fit_noise(model, noise, xs)
+    return solution, noise
 
 
 def _with_lengthscale(solution: DenseSolution, term: int, x: Covariate) -> DenseSolution:
@@ -128,8 +151,8 @@ def _with_lengthscale(solution: DenseSolution, term: int, x: Covariate) -> Dense
     rivals = [at(node) for node in nodes]
     excess = np.array([rival.estimate.score for rival in rivals])
     weights = np.exp((excess.min() - excess) / 2)
-    pairs = zip(weights / weights.sum(), (rival.model for rival in rivals), strict=True)
-    return replace(at(best), rivals=tuple(pairs))
+    pairs = zip(weights / weights.sum(), rivals, strict=True)
+    return at(best).among(tuple((p, rival.model, solution.observations.rho) for p, rival in pairs))
 
 
 def _with_curvature_knots(pilot: Solution, term: int, wanted: Smooth, x: Covariate) -> Model:

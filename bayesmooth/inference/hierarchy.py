@@ -147,7 +147,7 @@ class Hierarchy:
             own[:] = np.arange(start, start := start + own.size).reshape(own.shape)
         return list(places)
 
-    def _rows(self, model: Model, level: int, frame: Frame) -> Rows:
+    def _rows(self, model: Model, level: int, frame: Frame, _: object) -> Rows:
         terms = [t for t, seat in zip(model.random, self.seats, strict=True) if seat.level == level]
         crossed = self.groupings[level] is None
         return Rows.side_by_side([t.rows(frame) if crossed else t.local_rows(frame) for t in terms])

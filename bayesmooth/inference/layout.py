@@ -65,11 +65,11 @@ def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[F
     """Shift a curve's functions to average zero over its rows, unless it multiplies a column."""
     basis = penalty.smooth.basis
     if penalty.smooth.multiplier is not None:
-        return basis.null, basis.wiggle
+        return basis.null, penalty.wiggle
     root, constant = reduced.root[:, penalty.columns], basis.null[:, :1]
     ones = root @ constant[:, 0]
     mean = ones @ root / (ones @ ones)
-    null, wiggle = (part - constant * (mean @ part) for part in (basis.null[:, 1:], basis.wiggle))
+    null, wiggle = (part - constant * (mean @ part) for part in (basis.null[:, 1:], penalty.wiggle))
     return np.hstack([null, constant]) if keep_level else null, wiggle
 
 

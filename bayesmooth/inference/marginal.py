@@ -8,10 +8,16 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.covariances import State
+from bayesmooth.inference.covariances import System
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
 from bayesmooth.solvers.dense import Problem
+from bayesmooth.terms.model import Model
+
+
+def local_penalties(model: Model) -> list[int]:
+    """List the curves in which each wiggle has its own λ. A marginal takes those one by one."""
+    return [j for j, penalty in enumerate(model.penalties) if penalty.relief is not None]
 
 
 class Value(NamedTuple):
@@ -78,11 +84,11 @@ class DenseMarginal:
 class NestedMarginal:
     """A model with groups."""
 
-    start: State
+    system: System
 
     def value(self, lam: Floats, factors: Sequence[Floats]) -> Value:
         """Evaluate the marginal likelihood's two parts."""
-        state = self.start.system.with_factors(factors, lam, self.start.t)
+        state = self.system.with_factors(factors, lam, np.zeros(0))
         solved, pairs = state.solved, list(zip(state.sensitivities, factors, strict=True))
         rise = [-2 * part.scores.T @ (part.scores @ factor) for part, factor in pairs]
         widen = [2 * part.information @ factor for part, factor in pairs]
@@ -97,9 +103,9 @@ class NestedMarginal:
         self, sigma: Floats, lam: Floats, factors: Sequence[Floats], rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
         """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
-        system, draws, edf = self.start.system, [], []
+        system, draws, edf = self.system, [], []
         for i, scale in enumerate(sigma):
-            state = system.with_factors([f[i] for f in factors], lam[i], self.start.t)
+            state = system.with_factors([f[i] for f in factors], lam[i], np.zeros(0))
             solved = state.solved
             top = solved.mean + scale * solved.root @ rng.standard_normal(len(solved.mean))
             noise = [

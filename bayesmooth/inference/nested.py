@@ -14,12 +14,12 @@ from bayesmooth.inference.group_posterior import expected_factors, parameter_dra
 from bayesmooth.inference.group_search import search
 from bayesmooth.inference.hierarchy import Hierarchy
 from bayesmooth.inference.layout import Layout
-from bayesmooth.inference.marginal import NestedMarginal
+from bayesmooth.inference.marginal import NestedMarginal, local_penalties
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import estimated
-from bayesmooth.inference.solution import Estimate, Spread, Variances, prior_variance
+from bayesmooth.inference.solution import Estimate, Rival, Spread, Variances, prior_variance
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Coordinates
@@ -46,7 +46,7 @@ def fit_nested(
         for term, seat in zip(model.random, hierarchy.seats, strict=True)
         for own in [seat.matrices(tree.blocks[seat.level])]
     ]
-    scale = Scale(observations.n, coordinates.nullity)
+    scale = Scale(observations.n, coordinates.nullity, observations.known)
     system = System(hierarchy, tree, coordinates, tuple(patterns), scale, floor)
     state, record = search(system, model.penalties, start.state if start else None)
     return NestedSolution(model, observations, layout, state, record)
@@ -77,6 +77,7 @@ class NestedSolution:
             sigma=state.system.scale.sigma(max(rss, state.system.floor), edf),
             edf=edf,
             score=state.score,
+            evidence=top.evidence + state.eliminated.logdet,
             record=replace(top.record, boundary=top.record.boundary + self._boundaries()),
             factors=state.factors,
             group_edf=state.group_edf,
@@ -93,12 +94,16 @@ class NestedSolution:
         factors = [p.factor(own) for p, own in zip(system.patterns, system.split(t), strict=True)]
         return Variances(noise, tuple(np.sqrt(noise)[:, None, None] * f for f in factors))
 
-    def inverse(self, weights: Floats) -> Root:
-        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+    def held(self, observations: Observations) -> NestedSolution:
+        """The fit to other y or weights in the same rows, with the penalty held."""
         system = self.state.system
-        tree = system.hierarchy.gather(self.model, replace(self.observations, weights=weights))
+        tree = system.hierarchy.gather(self.model, observations)
         state = replace(system, tree=tree).at(self.state.t, self.state.solved.lam)
-        return self._root(state, state.solved.root, 1.0)
+        return replace(self, observations=observations, state=state)
+
+    def among(self, rivals: tuple[Rival, ...]) -> NestedSolution:
+        """The same fit: many series settle ρ well enough."""
+        return self
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criterion and the degrees of freedom along one λ, with the groups' held."""
@@ -127,7 +132,9 @@ class NestedSolution:
 
     def marginal(self) -> tuple[NestedSolution, NestedMarginal]:
         """This fit, and its model with the coefficients integrated out."""
-        return self, NestedMarginal(self.state)
+        system = self.state.system
+        coordinates = system.coordinates.split(local_penalties(self.model))[0]
+        return self, NestedMarginal(replace(system, coordinates=coordinates))
 
     def _top(self, state: State) -> DenseSolution:
         parts = state.reduced, self.layout, state.system.scale, state.solved, self.record
@@ -168,7 +175,7 @@ class NestedSolution:
     @cached_property
     def _averaged(self) -> Spread:
         state, system = self._expected, self.state.system
-        top, noise, prior = averaged(state.solved, system.scale, estimated(self.model.penalties))
+        top, noise, prior = averaged(state.solved, system.scale, self.model.penalties)
         root = self._root(state, top, np.sqrt(noise))
         shift = system.hierarchy.flat(state.means) - system.hierarchy.flat(self.state.means)
         root = replace(root, dense=np.hstack([root.dense, shift]))

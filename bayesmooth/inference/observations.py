@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from bayesmooth.numerics.arrays import CHUNK, Floats, chunks
+from bayesmooth.inference.series import Series
+from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.products import Reduced
@@ -25,6 +27,9 @@ class Observations:
     frame: Frame
     y: Floats
     weights: Floats | None = None
+    known: bool = False  # whether σ is known to be 1
+    series: Series | None = None
+    rho: float = 0.0
 
     @property
     def n(self) -> int:
@@ -47,15 +52,53 @@ class Observations:
         """What is taken from y before the algebra and given back to the intercept."""
         return float(self.y.mean()) if model.has_intercept else 0.0
 
-    def whiten(self, design: Callable[[Frame], Rows], part: slice) -> Rows:
-        """Return some rows of R^(−½)·design."""
-        rows = design(self.frame[part])
-        return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
+    @cached_property
+    def logdet(self) -> float:
+        """log|R|."""
+        own = 0.0 if self.weights is None else -np.log(self.weights).sum()
+        return float(own if self.series is None else own + np.log1p(-(self._carried**2)).sum())
+
+    def whiten(self, design: Callable[[Frame, slice | Ints], Rows], part: slice) -> Rows:
+        """Return some rows of R^(−½)·design. The design takes a frame and its place."""
+        rows = design(self.frame[part], part)
+        if self.series is None:
+            return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
+        (own, carried), previous = self._filter, self.series.previous[part]
+        return rows.scaled(own[part]) - design(self.frame[previous], previous).scaled(carried[part])
 
     def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
         """Return some rows of R^(−½)·[B response], without the groups' columns."""
-        last = Rows.from_dense(response[None, part])
-        return self.whiten(lambda f: Rows.side_by_side([*model.shared_rows(f), last]), part)
+
+        def design(frame: Frame, rows: slice | Ints) -> Rows:
+            return Rows.side_by_side(
+                [*model.shared_rows(frame), Rows.from_dense(response[None, rows])]
+            )
+
+        return self.whiten(design, part)
+
+    def standardised(self, errors: Floats) -> Floats:
+        """Return R^(−½)·errors."""
+        if self.series is None:
+            return errors if self.weights is None else errors * np.sqrt(self.weights)
+        return np.asarray(self._filter[0] * errors - self._filter[1] * errors[self.series.previous])
+
+    def whitener(self) -> Any:
+        """R^(−½), as a sparse matrix."""
+        rows = np.arange(self.n, dtype=np.int32)
+        ones = Rows(rows[None], np.ones((1, self.n)), self.n)
+        return self.whiten(lambda _, part: ones[part], slice(None)).sparse()
+
+    @cached_property
+    def _carried(self) -> Floats:
+        assert self.series is not None
+        return self.series.correlation(self.rho)
+
+    @cached_property
+    def _filter(self) -> tuple[Floats, Floats]:
+        """The factors on a row and on its predecessor."""
+        assert self.series is not None
+        root, fresh = np.sqrt(self.precision), np.sqrt(1 - self._carried**2)
+        return root / fresh, self._carried * root[self.series.previous] / fresh
 
     def gram(self, model: Model, response: Floats) -> Floats:
         """Return [B response]'R⁻¹[B response]."""

@@ -71,6 +71,11 @@ class Scale:
         misfit = deviance if self.known else self.dof * np.log(deviance / np.float64(self.dof))
         return np.asarray(misfit + logdet)
 
+    @property
+    def constant(self) -> float:
+        """What the score leaves out."""
+        return float(self.dof * (np.log(2 * np.pi) + (not self.known)))
+
     def slopes(self, deviance: float) -> tuple[float, float]:
         """The first two derivatives of the score in D."""
         return (1.0, 0.0) if self.known else (self.dof / deviance, -self.dof / deviance**2)

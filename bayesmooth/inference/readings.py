@@ -58,12 +58,11 @@ class Readings:
             np.sqrt(total) * np.interp(curve_variance / total, table[:, 0], np.exp(low))
         )
 
-    def draw(self, n: int, rng: np.random.Generator) -> Floats:
-        """Independent draws, of shape (n, points)."""
+    def one_reading(self, n: int, rng: np.random.Generator) -> Floats:
+        """Draw one reading's error n times, at the size it would have at each point."""
         multiples, shares = self._mixture
-        shape = (n, len(self.squared_scale))
-        sd = np.sqrt(self.squared_scale * rng.choice(multiples, shape, p=shares))
-        return np.asarray(sd * rng.standard_normal(shape))
+        errors = np.sqrt(rng.choice(multiples, n, p=shares)) * rng.standard_normal(n)
+        return np.outer(errors, np.sqrt(self.squared_scale))
 
     @cached_property
     def _mixture(self) -> tuple[Floats, Floats]:

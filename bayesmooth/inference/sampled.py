@@ -6,13 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import gammaln
 
 from bayesmooth.inference.dense import DenseSolution
 from bayesmooth.inference.marginal import Marginal
-from bayesmooth.inference.solution import Estimate, Solution, Spread, Variances, prior_variance
+from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.solution import (
+    Estimate,
+    Rival,
+    Solution,
+    Spread,
+    Variances,
+    prior_variance,
+)
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.solvers.covariance import Covariance, Draws
+from bayesmooth.solvers.covariance import Draws
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class SampledSolution:
     edf: Floats  # (draws, curves + random terms), of the penalised coefficients
     statistics: dict[str, Floats]  # the sampler's own
     diagnostics: dict[str, float]
+    extra: dict[str, Floats]  # "rho", "nu", and the coefficients of the log variance, "noise"
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -59,12 +70,16 @@ class SampledSolution:
         """The draws of σ² and of each random term's covariance."""
         return Variances(self.sigma**2, self.factors, posterior=True)
 
-    def inverse(self, weights: Floats) -> Covariance:
+    def held(self, observations: Observations) -> Solution:
         """Refuse: there is no one smoother matrix."""
         raise InputError(
             "A posterior mean averages over λ, so it is not linear in y. Use the fit that you "
             "called sample() on."
         )
+
+    def among(self, rivals: tuple[Rival, ...]) -> SampledSolution:
+        """The same draws."""
+        return self
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The REML fit's criteria along one λ."""
@@ -93,13 +108,39 @@ class SampledSolution:
             faults.append(f"the effective sample size is {found['ess']:.0f} (raise draws)")
         return "The posterior may be unreliable: " + "; ".join(faults) + "." if faults else ""
 
-    def log_density(self, draws: Ints, rows: Ints) -> Floats:
-        """The log density of some rows under some draws, of shape (draws, rows)."""
-        observations, sigma = self.estimate.observations, self.sigma[draws, None]
-        means = (self.estimate.model.rows(observations.frame[rows]) @ self.coefficients[draws].T).T
-        scale = sigma / np.sqrt(observations.precision[rows])
-        errors = (observations.y[rows] - means) / scale
-        return np.asarray(-(errors**2 + np.log(2 * np.pi)) / 2 - np.log(scale))
+    def log_density(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
+        """The log density of some rows under some draws; with AR(1) noise, given the row before."""
+        given, model = noise.observations, self.estimate.model
+
+        def standardised(rows: Ints) -> tuple[Floats, Floats]:
+            frame, scale = (
+                given.frame[rows],
+                self.sigma[draws, None] / np.sqrt(given.precision[rows]),
+            )
+            if noise.curve is not None:
+                scale = scale * np.exp(
+                    (noise.curve.model.rows(frame) @ self.extra["noise"][draws].T).T / 2
+                )
+            return (
+                given.y[rows] - (model.rows(frame) @ self.coefficients[draws].T).T
+            ) / scale, scale
+
+        errors, scale = standardised(rows)
+        if given.series is not None:
+            own = replace(given.series, gaps=given.series.gaps[rows])
+            carried = np.array([own.correlation(rho) for rho in self.extra["rho"][draws]])
+            fresh = np.sqrt(1 - carried**2)
+            errors = (errors - carried * standardised(given.series.previous[rows])[0]) / fresh
+            scale = scale * fresh
+        if noise.tails is None:
+            density = -(errors**2 + np.log(2 * np.pi)) / 2
+        elif noise.tails.family == "laplace":
+            density = -np.abs(errors) - np.log(2)
+        else:
+            nu = self.extra["nu"][draws, None]
+            density = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(nu * np.pi) / 2
+            density = density - (nu + 1) / 2 * np.log1p(errors**2 / nu)
+        return np.asarray(density - np.log(scale))
 
     @cached_property
     def _second_moments(self) -> tuple[Floats, ...]:

@@ -15,6 +15,7 @@ from bayesmooth.numerics.progress import advance
 Objective: TypeAlias = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
 STENCIL = np.array([-1.0, 0.0, 1.0])
+REACH = 3.0  # how far, in steps, a parabola is trusted
 MAX_ITERATIONS = 200
 
 
@@ -62,10 +63,18 @@ def scan(
     if refine.any():
         centre, step = places[refine], points[1] - points[0]
         around = padded[dips[chosen][refine, None] + np.arange(3)]
-        for _ in range(refinements):
-            centre, step = centre + step * _vertex(around), step / 10
+        limits, left = (centre - step, centre + step), refinements
+        for _ in range(3 * refinements):
+            shift = _vertex(around)
+            centre = np.clip(centre + step * shift, *limits)
+            if np.abs(shift).max() < REACH:  # else the minimum is further on: keep the same step
+                if not left:
+                    break
+                step, left = step / 10, left - 1
             around = criterion((centre[:, None] + step * STENCIL).ravel()).reshape(-1, 3)
-        places[refine], lowest[refine] = centre + step * _vertex(around), around[:, 1]
+        else:
+            centre = np.clip(centre + step * _vertex(around), *limits)
+        places[refine], lowest[refine] = centre, around[:, 1]
     best = np.argmin(lowest)
     return float(places[best]), float(lowest[best])
 
@@ -74,8 +83,8 @@ def _vertex(values: Floats) -> Floats:
     left, middle, right = values.T
     with np.errstate(all="ignore"):
         bend = left + right - 2 * middle
-        shift = np.where(bend > 0, (left - right) / (2 * bend), 0.0)
-    return np.where(np.abs(shift) < 10, shift, 0.0)
+        shift = np.where(bend > 0, (left - right) / (2 * bend), REACH * np.sign(left - right))
+    return np.asarray(np.clip(np.nan_to_num(shift), -REACH, REACH))
 
 
 def newton(

@@ -19,11 +19,11 @@ def functions_of(smooth: Smooth) -> int:
     return int(smooth.basis.settings.get("k", smooth.basis.size))
 
 
-def crowded(estimate: Estimate, term: int) -> bool:
+def crowded(estimate: Estimate, term: int, share: float = CROWDED) -> bool:
     """Whether any of a smooth's curves uses most of its functions."""
     own = [penalty.term == term for penalty in estimate.model.penalties]
     k = functions_of(estimate.model.smooths[term])
-    return bool(estimate.curve_edf[own].max() + 1 > CROWDED * k)
+    return bool(estimate.curve_edf[own].max() + 1 > share * k)
 
 
 def missed(estimate: Estimate, term: int, x: Covariate, residuals: Floats) -> int:
@@ -46,10 +46,12 @@ def missed(estimate: Estimate, term: int, x: Covariate, residuals: Floats) -> in
     if smooth.factors:
         bins = bins + count * cells(smooth.factors, observations.frame)
     weights = observations.weights
+    if observations.series is not None:
+        weights, residuals = None, observations.standardised(residuals)
     pull = residuals if weights is None else weights * residuals
     if smooth.multiplier is not None:
         multiplier = observations.frame.numbers(smooth.multiplier)
-        pull, weights = pull * multiplier, observations.precision * multiplier**2
+        pull, weights = pull * multiplier, multiplier**2 * (1.0 if weights is None else weights)
     totals = np.bincount(bins, weights, curves * count)
     means = np.bincount(bins, pull, curves * count) / np.sqrt(np.maximum(totals, 1e-300))
     power = dct(means.reshape(curves, count) / estimate.sigma, norm="ortho") ** 2

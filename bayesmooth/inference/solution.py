@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from scipy.special import chdtri
@@ -11,13 +11,17 @@ from scipy.special import chdtri
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.search import Record
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.solvers.covariance import Covariance
 from bayesmooth.terms.model import Model
 
 if TYPE_CHECKING:
     from bayesmooth.inference.dense import DenseSolution
     from bayesmooth.inference.marginal import Marginal
+
+
+# A probability, a model with the same functions, and a ρ.
+Rival: TypeAlias = tuple[float, Model, float]
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Estimate:
     lam: Floats  # for each curve
     curve_edf: Floats
     score: float  # the REML criterion
+    evidence: float  # −2 log restricted likelihood in full, which compares noise models
     record: Record
     factors: tuple[Floats, ...] = ()  # each random term's Λ, with covariance σ²ΛΛ'
     group_edf: Floats = field(default_factory=lambda: np.zeros(0))
@@ -66,6 +71,8 @@ class Variances:
     @classmethod
     def of_noise(cls, estimate: Estimate) -> Variances:
         """Spread σ² as a χ² on the residual degrees of freedom."""
+        if estimate.observations.known:
+            return cls(np.ones(2))
         dof = max(estimate.observations.n - estimate.edf, 0.1)
         return cls(estimate.sigma**2 * dof / chdtri(dof, (np.arange(4000) + 0.5) / 4000))
 
@@ -83,8 +90,11 @@ class Solution(Protocol):
     def variances(self) -> Variances:
         """Plausible values of σ² and of each random term's covariance."""
 
-    def inverse(self, weights: Floats) -> Covariance:
-        """(B'WB + P)⁻¹ for other weights, with the penalty held."""
+    def held(self, observations: Observations) -> Solution:
+        """The fit to other y or weights in the same rows, with the penalty held."""
+
+    def among(self, rivals: tuple[Rival, ...]) -> Solution:
+        """The same fit, with bands that allow for rival models if this solver can."""
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along one λ."""
@@ -97,6 +107,24 @@ class Solution(Protocol):
 
     def marginal(self) -> tuple[Solution, Marginal]:
         """The fit to sample from, and its model with the coefficients integrated out."""
+
+
+def residuals(estimate: Estimate) -> Floats:
+    """The solver's own y, less its curve."""
+    observations = estimate.observations
+    return observations.y - estimate.model.evaluate(observations.frame, estimate.coefficients)
+
+
+def leverages(solution: Solution) -> Floats:
+    """Each whitened row's weight in its own fitted value."""
+    estimate, spread = solution.estimate, solution.spread(conditional=True)
+    observations, model = estimate.observations, estimate.model
+    parts = (
+        observations.whiten(lambda frame, _: model.rows(frame), p) for p in chunks(observations.n)
+    )
+    return np.asarray(
+        np.concatenate([spread.covariance.variance(rows) for rows in parts]) / spread.noise
+    )
 
 
 def criterion_of(model: Model) -> str | None:

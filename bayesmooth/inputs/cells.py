@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from bayesmooth.inputs import checks
 from bayesmooth.inputs.date_cells import LOOKS_LIKE_DATE, UnreadableDate, read_dates
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
@@ -21,6 +22,7 @@ Role: TypeAlias = Literal["number", "axis", "label", "any"]
 
 ABSENT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"}
 NO_NUMBER = {word.casefold() for word in ABSENT} | {"none", "nat", "-", "--", "–", "—", ".", "?"}
+MARKS = {"point": ".", "comma": ","}
 SPELLINGS = {
     mark: re.compile(
         rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}\s'’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
@@ -33,10 +35,20 @@ SPELLINGS = {
 class Conventions:
     """Answers to what a file can leave open."""
 
-    decimal: str | None = None  # "." or ","
+    decimal: str | None = None  # "point" or "comma"
     dates: str | None = None  # "day-first" or "month-first"
     label_case: str | None = None  # "keep" or "ignore"
     encoding: str = "utf-8-sig"
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, value, known in (
+            ("--decimal", self.decimal, tuple(MARKS)),
+            ("--dates", self.dates, ("day-first", "month-first")),
+            ("--label-case", self.label_case, ("keep", "ignore")),
+        ):
+            if value is not None:
+                checks.choice(name, value, known)
 
 
 @dataclass(frozen=True)
@@ -101,7 +113,7 @@ def convert(
         if roles[name] == "label":
             converted[name] = _labels(cells, conventions)
         elif cells.marks:
-            mark = _decimal_mark(cells, conventions.decimal, evidence, separator)
+            mark = _decimal_mark(cells, MARKS.get(conventions.decimal or ""), evidence, separator)
             converted[name] = _numbers(cells, mark, roles[name])
         else:
             converted[name] = _not_numbers(cells, roles[name], conventions)

@@ -13,9 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from bayesmooth.inputs.cells import Cells, Conventions, Role, convert
+from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
 
 SEPARATORS = ",;\t| "
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 HEADER_WITHIN = 200  # rows from the top
 
 
@@ -36,6 +38,13 @@ def read_table(
     The header is the first row that holds the names, which also settles the separator.
     """
     required = [name for name in roles if name not in optional]
+    suffix = Path(source).suffix.lower()
+    if suffix in WORKBOOKS:
+        return _workbook(source, roles, conventions, required)
+    if conventions.sheet is not None:
+        raise InputError(f"--sheet is for a workbook, and {source} is none.")
+    if suffix in (".parquet", ".pq"):
+        return _parquet(source, roles, conventions, required)
     text = _text(source, conventions.encoding)
     try:
         tops = {s: list(islice(_split(text[:2_000_000], s), HEADER_WITHIN)) for s in SEPARATORS}
@@ -45,6 +54,69 @@ def read_table(
     except csv.Error as error:
         raise InputError(f"{source} cannot be read as a table: {error}.") from None
     return convert(cells, roles, conventions, separator)
+
+
+def _workbook(
+    source: str, roles: Mapping[str, Role], conventions: Conventions, required: Sequence[str]
+) -> dict[str, Any]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with open(source, "rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        names = book.sheet_names
+        if conventions.sheet is not None:
+            names = [name for name in names if _key(name) == _key(conventions.sheet)]
+            if not names:
+                raise unknown("sheet", conventions.sheet, book.sheet_names)
+        sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
+    except CalamineError as error:
+        raise InputError(f"{source} cannot be read as a workbook: {error}.") from None
+    found = {name: _likeness(rows[:HEADER_WITHIN], roles, ",")[0] for name, rows in sheets.items()}
+    best = [name for name in found if found[name] == max(found.values())]
+    if len(best) > 1 and found[best[0]] >= len(required):
+        raise InputError(
+            f"The sheets {', '.join(map(repr, best))} all have these columns: give --sheet."
+        )
+    rows = [[_cell_text(cell) for cell in row] for row in sheets[best[0]]]
+    return convert(
+        _gather(rows, _header(rows[:HEADER_WITHIN], roles, required)), roles, conventions, ","
+    )
+
+
+def _cell_text(cell: Any) -> str:
+    """Spell a typed cell so that it can be read in only one way."""
+    if isinstance(cell, float):
+        text = str(int(cell)) if cell.is_integer() else repr(cell)
+        return text + "0" * (len(text.partition(".")[2]) == 3)
+    return str(cell)
+
+
+def _parquet(
+    source: str, roles: Mapping[str, Role], conventions: Conventions, required: Sequence[str]
+) -> dict[str, Any]:
+    try:
+        from pyarrow import ArrowException, parquet, types
+    except ImportError:
+        raise InputError(
+            "Reading Parquet needs pyarrow: install it, or the parquet extra."
+        ) from None
+    try:
+        with open(source, "rb") as file:
+            names = parquet.read_schema(file).names
+            places = _header([names], roles, required).places
+            table = parquet.read_table(file, columns=[names[i] for i in places.values()])
+    except ArrowException as error:
+        raise InputError(f"{source} cannot be read as Parquet: {error}") from None
+    typed = {name: table[names[i]] for name, i in places.items()}
+    texts = {
+        name: Cells(name, column.fill_null("").to_pylist(), range(1, len(column) + 1))
+        for name, column in typed.items()
+        if types.is_string(column.type) or types.is_large_string(column.type)
+    }
+    return {name: read_column(name, c).array for name, c in typed.items()} | convert(
+        texts, roles, conventions, ","
+    )
 
 
 def _text(source: str, encoding: str) -> str:

@@ -67,6 +67,15 @@ def read_weights(column: Column) -> Floats:
     return weights
 
 
+def read_error_bars(column: Column) -> Floats:
+    """Turn known standard deviations into weights. A missing one stays NaN."""
+    sigma = Numbers().encode("sigma", column)
+    if (sigma < 1e-50).any():
+        row = int(np.argmax(sigma < 1e-50))
+        raise InputError(f"sigma is {sigma[row]:g} at position {row}: error bars must be positive.")
+    return sigma**-2
+
+
 def _check_indexes(values: Mapping[str, Any]) -> None:
     series = [(name, v.index) for name, v in values.items() if isinstance(v, pd.Series)]
     for name, index in series[1:]:

@@ -11,12 +11,19 @@ import numpy as np
 from scipy import sparse
 
 from bayesmooth.baselines.engine import Engine
+from bayesmooth.inference.fitting import fit_model
+from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.permutation import permutation_test
 from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.results.bands import Curve
+from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.smoother import Needs, Query
 from bayesmooth.solvers.covariance import Sampler
+from bayesmooth.terms.build import build_model
+from bayesmooth.terms.dataset import Dataset
 from bayesmooth.terms.frame import Frame
 
 MAX_JOINT = 5_000
@@ -29,7 +36,12 @@ class Baseline:
     method: str
     column: str
     engine: Engine
-    frame: Frame  # the fitted rows
+    data: Dataset
+
+    @property
+    def frame(self) -> Frame:
+        """The fitted rows."""
+        return self.data.frame
 
     @property
     def interval(self) -> str:
@@ -123,6 +135,31 @@ class Baseline:
     def retuned(self, value: float, term: str | None) -> Baseline:
         """The same fit with another value of that parameter."""
         return replace(self, engine=self.engine.retuned(value))
+
+    def trouble(self) -> str:
+        """A search limit that was reached, if any."""
+        note = self.engine.note
+        return (
+            f"At a limit: {note}. See profile(), or set the window." if "smallest" in note else ""
+        )
+
+    def test(self, term: str | None, *, linear: bool) -> tuple[float, float, str]:
+        """A statistic, its p-value and the name of the test."""
+        self.needs(term)
+        sample = self.engine.sample
+        return *permutation_test(sample.x, sample.y, sample.w, int(linear)), "permutation"
+
+    def reference(self) -> Penalised:
+        """The default spline on the same rows."""
+        return self._spline
+
+    @cached_property
+    def _spline(self) -> Penalised:
+        (term,) = self.data.spec.smooths
+        spec = replace(self.data.spec, smooths=(replace(term, method="spline", options={}),))
+        model, xs = build_model(spec, self.data)
+        noise = Noise(Observations(self.frame, self.data.y, self.data.weights))
+        return Penalised(*fit_model(model, noise, xs))
 
     def transform(self) -> dict[str, Floats]:
         """The raw and shrunk coefficients."""

@@ -3,20 +3,22 @@
 import numpy as np
 import pandas as pd
 
-from bayesmooth.inference.solution import Solution
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.results.penalised import Penalised
 from bayesmooth.terms.groups import Random
 
 
-def components_table(solution: Solution) -> pd.DataFrame:
+def components_table(fit: Penalised) -> pd.DataFrame:
     """One row a parameter, outer levels first, with 95% intervals."""
-    estimate, plausible = solution.estimate, solution.variances()
+    estimate, plausible = fit.estimate, fit.solution.variances()
     rows = []
     terms = zip(estimate.model.random, estimate.factors, plausible.factors, strict=True)
     for term, factor, draws in sorted(terms, key=lambda parts: parts[0].groups):
         values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
-    rows.append(_row("Residual", "sigma", estimate.sigma, np.sqrt(plausible.noise)))
+    sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma
+    noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit)
+    rows += [_row("Residual", name, *found) for name, found in noise.items()]
     table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
     means = table.pop("mean")
     if plausible.posterior:
@@ -25,6 +27,23 @@ def components_table(solution: Solution) -> pd.DataFrame:
         table["lower"] = table[["lower", "estimate"]].min(axis=1)
         table["upper"] = table[["upper", "estimate"]].max(axis=1)
     return table
+
+
+def _noise_parameters(fit: Penalised) -> dict[str, tuple[float, Floats]]:
+    """Give each further parameter of the noise, with values whose middle 95% is its interval."""
+    if fit.sampled:
+        return {name: (0.0, draws) for name, draws in fit.sampled.extra.items() if name != "noise"}
+    noise, found = fit.errors, {}
+    if noise.rho_interval is not None:
+        found["rho"] = noise.observations.rho, np.repeat(noise.rho_interval, 2)
+    if noise.tails is not None:
+        given = noise.observations
+        errors = given.y - fit.model.evaluate(given.frame, fit.estimate.coefficients)
+        for name, ends in noise.tails.intervals(
+            errors * np.sqrt(noise.precision), known=given.known
+        ).items():
+            found[name] = noise.tails.nu if name == "nu" else noise.tails.scale, np.repeat(ends, 2)
+    return found
 
 
 def parameters(term: Random, factors: Floats) -> dict[str, Floats]:

@@ -33,11 +33,11 @@ def pairs(fit: Fit) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     return [({by: b}, {by: a}) for a, b in combinations(levels[: MAX_PAIRS + 1], 2)][:MAX_PAIRS]
 
 
-def differences(fit: Fit) -> pd.DataFrame:
-    """Name, for each pair, the stretches where its 95% simultaneous band excludes zero."""
+def differences(fit: Fit, level: float = 0.95) -> pd.DataFrame:
+    """Name, for each pair, the stretches where its simultaneous band excludes zero."""
     rows = []
     for a, b in pairs(fit):
-        band = fit.contrast(a, b, kind="simultaneous")
+        band = fit.contrast(a, b, None, level, "simultaneous")
         x = fit._smoother.needs(None).xs[0]
         places, inside = band[f"{x}_" if f"{x}_" in band else x], ~band["extrapolated"]
         found = sorted(
@@ -47,4 +47,6 @@ def differences(fit: Fit) -> pd.DataFrame:
         )
         words = "; ".join(text for _, text in found) or "no clear difference"
         rows.append((f"{next(iter(a.values()))} − {next(iter(b.values()))}", words))
-    return pd.DataFrame(rows, columns=["contrast", "where it differs (95% simultaneous)"])
+    return pd.DataFrame(
+        rows, columns=["contrast", f"where it differs ({100 * level:g}% simultaneous)"]
+    )

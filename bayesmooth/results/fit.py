@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Unpack
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,17 +16,18 @@ from bayesmooth.display.summary import Summary
 from bayesmooth.inference.search import Record
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
-from bayesmooth.inputs.tables import read_columns, read_weights
 from bayesmooth.numerics.arrays import Floats, chunks, frozen
 from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results import bands, tables
+from bayesmooth.results import bands, questions, saved, tables
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.bands import Kind
+from bayesmooth.results.checks import check
 from bayesmooth.results.components import components_table
 from bayesmooth.results.linear import Linear
-from bayesmooth.results.penalised import Penalised
-from bayesmooth.results.places import Places, locate, locate_data
+from bayesmooth.results.places import Places, locate, locate_data, new_weights
+from bayesmooth.results.questions import Test
 from bayesmooth.results.smoother import Query, Smoother
+from bayesmooth.storage.files import destination
 from bayesmooth.terms.dataset import Dataset
 
 if TYPE_CHECKING:
@@ -141,6 +143,7 @@ class Fit:
         *,
         conditional: bool = False,
         weights: Any = None,
+        sigma: Any = None,
         seed: Any = 0,
         **which: Unpack[Which],
     ) -> pd.DataFrame:
@@ -158,8 +161,9 @@ class Fit:
             at once, and ``"prediction"`` holds a new reading.
         conditional
             Hold λ and σ at their estimates. By default their uncertainty is included.
-        weights
-            Those of the new readings, for a prediction band; by default, the mean weight.
+        weights, sigma
+            The new readings' weights or error bars, for a prediction band. By default they have
+            the mean weight.
         seed
             For the simulation behind a simultaneous band.
 
@@ -169,7 +173,14 @@ class Fit:
             The columns of ``at``, then ``estimate``, ``se``, ``lower``, ``upper`` and
             ``extrapolated``. Its ``attrs`` give ``kind``, ``level`` and ``interval``.
         """
-        return self._band(self._locate(at, **which), level, kind, conditional, seed, weights)
+        places = self._locate(at, **which)
+        if kind != "prediction" and not (weights is None and sigma is None):
+            raise InputError(
+                "weights and sigma describe new readings: they need kind='prediction'."
+            )
+        return self._band(
+            places, level, kind, conditional, seed, new_weights(self._data, places, weights, sigma)
+        )
 
     def contrast(
         self,
@@ -203,7 +214,7 @@ class Fit:
         if not np.array_equal(first.complete, second.complete):
             raise InputError("A curve of the contrast is named by a missing value.")
         places = replace(first, query=replace(first.query, minus=second.query.frame))
-        table = self._band(places, level, kind, conditional, seed, None)
+        table = self._band(places, level, kind, conditional, seed, 1.0)
         table["differs"] = (table["lower"] > 0) | (table["upper"] < 0)
         return table
 
@@ -226,6 +237,82 @@ class Fit:
             [draw(part.stop - part.start, rng) for part in chunks(n, curve.draws or 2000)]
         )
         return places.filled(curve.estimate + drawn)
+
+    def noise(self, at: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """Return σ along x with a pointwise band, as ``band`` does for the curve."""
+        penalised, places = self._smoother.penalised("noise"), self._locate(at)
+        return tables.noise_table(
+            penalised, places, checks.probability("level", level), self._variances
+        )
+
+    def check(self) -> pd.DataFrame:
+        """Check the assumptions: ``check``, ``ok``, and a ``message`` that names the remedy."""
+        return self._checks.copy()
+
+    @one_thread
+    def test(self, null: Literal["none", "linear"] = "none", *, term: str | None = None) -> Test:
+        """Test "no relationship", or a straight line. The result has ``p_value``.
+
+        With several curves, the null is that it holds for all of them, or for all of ``term``'s.
+        """
+        null = "none" if null in (None, "constant") else null
+        linear = checks.choice("null", null, ("none", "linear")) == "linear"
+        words = "a straight line" if linear else "no relationship"
+        return Test(words, *self._smoother.test(term, linear=linear))
+
+    def features(
+        self, level: float = 0.95, *, term: str | None = None, wrt: str | None = None
+    ) -> pd.DataFrame:
+        """List where the curve is ``rising`` or ``falling``, and each ``peak`` and ``trough``.
+
+        They come from the derivative's simultaneous band. A stretch runs from ``lower`` to
+        ``upper`` and is steepest at ``x``; a turn is at ``x``, and lies between the two.
+        """
+        return questions.features(self, level, term, wrt)
+
+    def derive(
+        self,
+        func: Callable[[Floats], Any],
+        at: Any = None,
+        level: float = 0.95,
+        *,
+        seed: Any = 0,
+        **which: Unpack[Which],
+    ) -> pd.Series | pd.DataFrame:
+        """Return ``estimate``, ``lower`` and ``upper`` of a function of the curve's values."""
+        return questions.derive(self, func, at, level, seed, which)
+
+    def area(
+        self,
+        a: Any,
+        b: Any,
+        level: float = 0.95,
+        *,
+        at: Any = None,
+        seed: Any = 0,
+        **which: Unpack[Which],
+    ) -> pd.Series:
+        """Return the integral from ``a`` to ``b``, with an interval. ``at`` sets other columns."""
+        return questions.area(self, a, b, at, level, seed, which)
+
+    def invert(
+        self,
+        y: float,
+        level: float = 0.95,
+        *,
+        at: Any = None,
+        weights: Any = None,
+        sigma: Any = None,
+        seed: Any = 0,
+        **which: Unpack[Which],
+    ) -> pd.Series:
+        """Return the x that gave a new reading ``y``, with an interval that includes its noise.
+
+        ``p_none`` and ``p_several`` are the probabilities that no x within the data, or more than
+        one, would give it. ``at`` sets other columns.
+        """
+        weight = partial(new_weights, self._data, weights=weights, sigma=sigma)
+        return questions.invert(self, y, at, level, weight, seed, which)
 
     def profile(self, term: str | None = None) -> pd.DataFrame:
         """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
@@ -273,26 +360,33 @@ class Fit:
         **options
             Passed to ``pymc.sample``: ``tune``, ``target_accept``, ``cores``, ``progressbar``.
         """
-        solution = self._smoother.penalised("sample").solution
+        penalised = self._smoother.penalised("sample")
         sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
         from bayesmooth.inference.sampling.run import sample
 
         with one_thread:
-            drawn = sample(solution, *sizes, checks.generator(seed), priors or {}, options)
+            drawn = sample(
+                penalised.solution,
+                penalised.errors,
+                *sizes,
+                checks.generator(seed),
+                priors or {},
+                options,
+            )
         if trouble := drawn.trouble():
             warnings.warn(trouble, UserWarning, stacklevel=2)
-        return Fit(self._data, Penalised(drawn))
+        return Fit(self._data, replace(penalised, solution=drawn))
 
     @cached_property
     def idata(self) -> Any:
         """The draws as ArviZ data. The pointwise log-likelihood is worked out when it is read."""
         from bayesmooth.results.posterior import inference_data
 
-        if (drawn := self._smoother.penalised("idata").sampled) is None:
+        if (penalised := self._smoother.penalised("idata")).sampled is None:
             raise InputError(
                 "This fit has no draws: idata belongs to the fit that sample() returns."
             )
-        return inference_data(drawn, self._data.response_name)
+        return inference_data(penalised, self._data.response_name)
 
     def pymc_model(self, priors: Mapping[str, Any] | None = None, *, observed: bool = True) -> Any:
         """Return the model with θ explicit, to extend by hand.
@@ -300,10 +394,12 @@ class Fit:
         It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and, unless
         ``observed`` is false, the likelihood ``y``.
         """
-        solution = self._smoother.penalised("pymc_model").solution.marginal()[0]
+        penalised = self._smoother.penalised("pymc_model")
         from bayesmooth.inference.sampling.explicit import explicit_model
 
-        return explicit_model(solution, priors or {}, observed=observed)
+        return explicit_model(
+            penalised.solution.marginal()[0], penalised.errors, priors or {}, observed=observed
+        )[0]
 
     def prior_draws(
         self,
@@ -315,14 +411,17 @@ class Fit:
         **which: Unpack[Which],
     ) -> Floats:
         """Return ``n`` curves from the prior of ``sample``, about the fitted straight line."""
-        solution = self._smoother.penalised("prior_draws").solution.marginal()[0]
+        penalised = self._smoother.penalised("prior_draws")
+        solution = penalised.solution.marginal()[0]
         n, rng, places = checks.whole("n", n, 1), checks.generator(seed), self._locate(at, **which)
         size = len(places.complete) + len(solution.estimate.coefficients)
         checks.cells("The draws", n, size, "Ask for fewer draws or points.")
         from bayesmooth.inference.sampling.run import prior_coefficients
 
-        coefficients = prior_coefficients(solution, n, rng, priors or {})
-        return places.filled((Penalised(solution).rows(places.query) @ coefficients.T).T)
+        coefficients = prior_coefficients(solution, penalised.errors, n, rng, priors or {})
+        return places.filled(
+            (replace(penalised, solution=solution).rows(places.query) @ coefficients.T).T
+        )
 
     def summary(self) -> Summary:
         """Return a description that prints as text, and shows as tables in a notebook."""
@@ -349,6 +448,19 @@ class Fit:
 
         return plot(self, kind, ax, options)
 
+    def report(
+        self, path: str | os.PathLike[str], level: float = 0.95, kind: Kind = "pointwise"
+    ) -> None:
+        """Write one self-contained HTML page: findings, figure, checks, model and methods."""
+        from bayesmooth.results import reporting
+
+        destination(path)
+        reporting.write(path, reporting.title(self), [reporting.section(self, "", kind, level)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""
+        saved.save(self, path)
+
     @cached_property
     @one_thread
     def _terms(self) -> pd.DataFrame:
@@ -357,7 +469,12 @@ class Fit:
     @cached_property
     @one_thread
     def _variances(self) -> pd.DataFrame:
-        return components_table(self._smoother.penalised("variance_components").solution)
+        return components_table(self._smoother.penalised("variance_components"))
+
+    @cached_property
+    @one_thread
+    def _checks(self) -> pd.DataFrame:
+        return check(self)
 
     def _locate(
         self, at: Any, held: Mapping[str, Any] | None = None, **which: Unpack[Which]
@@ -376,34 +493,15 @@ class Fit:
             if query.term is not None or query.derivative.order:
                 raise InputError("A prediction band is for new readings: drop term and derivative.")
             noise = self._smoother.noise(query, conditional=conditional)
-            band = bands.prediction(
-                curve, level, noise.weighted(self._new_weights(weights, places))
-            )
-        elif weights is not None:
-            raise InputError("weights describe new readings: they need kind='prediction'.")
+            band = bands.prediction(curve, level, noise.weighted(weights))
         elif kind == "simultaneous":
             band = bands.simultaneous(
                 curve, level, places.representatives(), checks.generator(seed)
             )
         else:
             band = bands.pointwise(curve, level)
-        beyond = np.zeros(len(places.complete), dtype=bool)
-        beyond[places.complete] = self._smoother.extrapolated(query)
-        numbers = {name: places.filled(values) for name, values in vars(band).items()}
-        table = places.table({**numbers, "extrapolated": beyond})
-        table.attrs = {"kind": kind, "level": level, "interval": self._smoother.interval}
-        return table
-
-    def _new_weights(self, weights: Any, places: Places) -> Floats | float:
-        if weights is None:
-            return 1.0 if self._data.weights is None else float(self._data.weights.mean())
-        if isinstance(weights, str):
-            weights = places.shown[checks.choice("column of at", weights, places.shown)]
-        columns = read_columns({"at": places.complete, "weights": weights}, broadcast=True)
-        values = read_weights(columns["weights"])
-        if len(values) != len(places.complete) or not (values > 0).all():
-            raise InputError("weights must be positive, and one number or one for each row of at.")
-        return values[places.complete]
+        beyond = self._smoother.extrapolated(query)
+        return places.banded(band, beyond, kind=kind, level=level, interval=self._smoother.interval)
 
 
 def _checked(which: Which) -> Which:

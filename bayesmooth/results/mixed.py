@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
@@ -94,7 +95,7 @@ def mixed_model(solution: Solution) -> MixedModel:
         roots.append(sparse.kron(each, term.reported @ factor))
         own = estimate.coefficients[start : start + term.size].reshape(term.groups, -1)
         effects.append((own @ term.reported.T).ravel())
-    root, weights = sparse.csr_array(sparse.block_diag(roots)), observations.precision
+    root = sparse.csr_array(sparse.block_diag(roots))
 
     def fitting(matrix: Any) -> Any:
         return (
@@ -108,15 +109,23 @@ def mixed_model(solution: Solution) -> MixedModel:
         if model.random
         else designs[0],
         G=fitting(root @ root.T),
-        R=fitting(sparse.diags_array(1 / weights)),
+        R=fitting(_noise_covariance(observations)),
         beta=beta,
         u=np.concatenate(effects),
         sigma=estimate.sigma,
         fixed_names=layout.labels,
         blocks=blocks,
         _root=root,
-        _whiten=sparse.diags_array(np.sqrt(weights)).tocsr(),
+        _whiten=observations.whitener(),
     )
+
+
+def _noise_covariance(observations: Observations) -> Any:
+    if observations.series is None:
+        return sparse.diags_array(1 / observations.precision)
+    checks.cells("R", observations.n, observations.n, "Fit a subset of the rows to see it.")
+    root = np.linalg.inv(observations.whitener().toarray())
+    return root @ root.T
 
 
 def _dense(matrix: Any) -> Floats:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from bayesmooth.inputs.checks import MAX_CELLS
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.results.smoother import Query
-from bayesmooth.solvers.covariance import Covariance
 
 NUDGE = 1e-3
 
@@ -30,22 +30,38 @@ class BasisOperator:
         data = Query(self.solution.estimate.observations.frame)
         out = np.empty((query.frame.n, data.frame.n))
         for points in chunks(query.frame.n, 2**22 // len(self.solution.estimate.coefficients)):
-            pull = self._inverse.times(self.rows(query, points).dense().T)
+            pull = self._times(self.rows(query, points).dense().T)
             for part in chunks(data.frame.n):
                 out[points, part] = (self.rows(data, part) @ pull).T
-        out *= self._precision
-        return out
+        return np.asarray(self._weighted(out.T).T)
 
     def leverage(self) -> Floats:
         """The diagonal of S."""
-        data = Query(self.solution.estimate.observations.frame)
-        return self._precision * self._variance(self._inverse, data)
+        observations = self.solution.estimate.observations
+        data = Query(observations.frame)
+        if observations.series is None:
+            return observations.precision * self._variance(self.solution, data)
+        # A row of R⁻¹ reaches its neighbours; each cross term follows from a difference's variance.
+        inverse = (self._whitener.T @ self._whitener).tocoo()
+        own = self._variance(self.solution, data)
+        apart = Query(observations.frame[inverse.row], minus=observations.frame[inverse.col])
+        shared = (own[inverse.row] + own[inverse.col] - self._variance(self.solution, apart)) / 2
+        return np.bincount(inverse.row, inverse.data * shared)
 
     def squared_weights(self, query: Query) -> Floats:
         """Σᵢ lᵢ(x)², which is minus the slope of b'(B'(W + εW²)B + P)⁻¹b at ε = 0."""
-        w = self._precision
+        observations = self.solution.estimate.observations
+        if observations.series is not None:
+            if (thin := self.thin()) is None:
+                parts = chunks(query.frame.n, 2**22 // observations.n)
+                return np.concatenate(
+                    [(self.weights(query.part(p)) ** 2).sum(axis=1) for p in parts]
+                )
+            root = self._times(np.transpose(np.linalg.qr(thin[1], mode="r")))
+            return self.rows(query, slice(None)).squared_norms(root)
         below2, below, above, above2 = (self._variance(nudged, query) for nudged in self._nudged)
-        return np.asarray((8 * (below - above) - (below2 - above2)) * w.max() / (12 * NUDGE))
+        scale = observations.precision.max() / (12 * NUDGE)
+        return np.asarray((8 * (below - above) - (below2 - above2)) * scale)
 
     def thin(self) -> tuple[Floats, Floats] | None:
         """Give L and R with S = LR', if they are narrower than S."""
@@ -54,21 +70,29 @@ class BasisOperator:
         if size >= n or size * n > MAX_CELLS:
             return None
         rows = self.rows(Query(estimate.observations.frame), slice(None))
-        return rows @ self._inverse.times(np.eye(size)), rows.scaled(self._precision).dense()
+        return rows @ self._times(np.eye(size)), self._weighted(rows.dense())
 
-    def _variance(self, covariance: Covariance, query: Query) -> Floats:
-        parts = chunks(query.frame.n)
-        return np.concatenate([covariance.variance(self.rows(query, part)) for part in parts])
+    def _times(self, right: Floats) -> Floats:
+        spread = self.solution.spread(conditional=True)
+        return spread.covariance.times(right) / spread.noise
+
+    def _weighted(self, matrix: Floats) -> Floats:
+        return np.asarray(self._whitener.T @ (self._whitener @ matrix))
+
+    def _variance(self, solution: Solution, query: Query) -> Floats:
+        spread, parts = solution.spread(conditional=True), chunks(query.frame.n)
+        return np.asarray(
+            np.concatenate([spread.covariance.variance(self.rows(query, p)) for p in parts])
+            / spread.noise
+        )
 
     @cached_property
-    def _precision(self) -> Floats:
-        return self.solution.estimate.observations.precision
+    def _whitener(self) -> Any:
+        return self.solution.estimate.observations.whitener()
 
     @cached_property
-    def _inverse(self) -> Covariance:
-        return self.solution.inverse(self._precision)
-
-    @cached_property
-    def _nudged(self) -> list[Covariance]:
-        w = self._precision
-        return [self.solution.inverse(w + e * NUDGE * w**2 / w.max()) for e in (-2, -1, 1, 2)]
+    def _nudged(self) -> list[Solution]:
+        observations = self.solution.estimate.observations
+        w = observations.precision
+        nudged = (w + e * NUDGE * w**2 / w.max() for e in (-2, -1, 1, 2))
+        return [self.solution.held(replace(observations, weights=weights)) for weights in nudged]

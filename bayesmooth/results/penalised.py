@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inference.sampled import SampledSolution
-from bayesmooth.inference.solution import Estimate, Solution, criterion_of
+from bayesmooth.inference.solution import Estimate, Solution, criterion_of, leverages, residuals
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
@@ -32,6 +33,7 @@ class Penalised:
     """Evaluates a solution at new rows."""
 
     solution: Solution
+    errors: Noise
 
     @property
     def estimate(self) -> Estimate:
@@ -68,7 +70,8 @@ class Penalised:
     @property
     def sigma(self) -> float:
         """The size of the noise."""
-        return self.estimate.sigma
+        tails = self.errors.tails
+        return self.estimate.sigma if tails is None or self.sampled else tails.scale
 
     @property
     def smoothing(self) -> dict[str, Any]:
@@ -78,15 +81,29 @@ class Penalised:
             for penalty, lam in zip(self.model.penalties, self.estimate.lam, strict=True)
         ]
         if len(each) == 1:
-            return each[0]
+            return each[0] | self._noise_options()
         names = dict.fromkeys(name for chosen in each for name in chosen)
-        return {name: [chosen.get(name) for chosen in each] for name in names}
+        return {
+            name: [chosen.get(name) for chosen in each] for name in names
+        } | self._noise_options()
+
+    def _noise_options(self) -> dict[str, str]:
+        noise, options = self.errors, {}
+        if noise.tails is not None:
+            options["family"] = noise.tails.family
+        if noise.curve is not None:
+            options["noise"] = "varying"
+        if noise.observations.series is not None:
+            options["correlation"] = "ar1"
+        return options
 
     def describe(self) -> dict[str, str]:
         """Lines for the summary."""
         lines = {}
         if self.model.smooths:
             lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
+        if self.errors.choice:
+            lines["Chosen"] = self.errors.choice
         if self.model.random:
             counts = {"/".join(term.path): term.groups for term in self.model.random}
             lines["Groups"] = ", ".join(f"{n:,} of {name}" for name, n in counts.items())
@@ -99,13 +116,9 @@ class Penalised:
                 f"R-hat at most {found['r_hat']:.3f}, ESS at least {found['ess']:,.0f}, "
                 f"{found['divergences']:.0f} divergences"
             )
-            if trouble := drawn.trouble():
-                lines["Warning"] = trouble
         record = self.estimate.record
         if record.boundary:
             lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
-        if not record.converged:
-            lines["Warning"] = "the search for the smoothing parameters did not converge"
         return lines
 
     def select(self, name: str | None) -> tuple[list[Term], Penalty | None]:
@@ -202,20 +215,61 @@ class Penalised:
 
     def noise(self, query: Query, *, conditional: bool) -> Readings:
         """The noise of a new reading of weight 1."""
-        return Readings(np.full(query.frame.n, self.solution.spread(conditional=conditional).noise))
+        tails, variance = self.errors.tails, self.solution.spread(conditional=conditional).noise
+        logs, se = self.relative_noise(query.frame)
+        relative = np.exp(logs + (0.0 if conditional else np.minimum(se, 1.5) ** 2 / 2))
+        if tails is None:
+            return Readings(variance * relative)
+        nu = (
+            float(np.median(self.sampled.extra["nu"]))
+            if self.sampled and tails.family == "t"
+            else tails.nu
+        )
+        return Readings(self.sigma**2 * relative, tails.family, nu)
+
+    def relative_noise(self, frame: Frame) -> tuple[Floats, Floats]:
+        """The log of the noise's variance over σ², and its standard error."""
+        curve = self.errors.curve
+        if curve is None:
+            return np.zeros(frame.n), np.zeros(frame.n)
+        if not self.sampled:
+            return curve.at(frame)
+        rows, draws = curve.model.rows(curve.clipped(frame)), self.sampled.extra["noise"]
+        centre = draws.mean(axis=0)
+        return rows @ centre, np.sqrt(rows.squared_norms((draws - centre).T) / len(draws))
 
     def left_out(self) -> tuple[Floats, Floats] | None:
         """Each row's leave-one-out error and its log density; for a posterior, its REML fit's."""
         if self.sampled:
-            return Penalised(self.sampled.base).left_out()
-        observations = self.estimate.observations
-        residuals = observations.y - self.model.evaluate(
-            observations.frame, self.estimate.coefficients
+            return self.reference().left_out()
+        if not self.errors.is_plain or any(smooth.reliefs for smooth in self.model.smooths):
+            return None
+        leverage, noise = (
+            leverages(self.solution),
+            self.sigma**2 / self.estimate.observations.precision,
         )
-        leverage, noise = self.operator().leverage(), self.sigma**2 / observations.precision
-        return leave_one_out(
-            residuals, leverage, noise, noise * leverage / np.maximum(1 - leverage, 1e-9)
-        )
+        others = noise * leverage / np.maximum(1 - leverage, 1e-9)
+        return leave_one_out(residuals(self.estimate), leverage, noise, others)
+
+    def trouble(self) -> str:
+        """What went wrong in the search or the sampling, if anything."""
+        if self.sampled:
+            return self.sampled.trouble()
+        if self.estimate.record.converged and self.errors.converged:
+            return ""
+        return "The search did not converge: lower k, drop a term, or fix lam."
+
+    def test(self, term: str | None, *, linear: bool) -> tuple[float, float, str]:
+        """A statistic, its p-value and the name of the test."""
+        from bayesmooth.results.significance import test_curves
+
+        return *test_curves(
+            self.reference(), term, linear=linear
+        ), "likelihood ratio, simulated null"
+
+    def reference(self) -> Penalised:
+        """This model, by REML."""
+        return replace(self, solution=self.sampled.base) if self.sampled else self
 
     def transform(self) -> dict[str, Floats]:
         """Refuse: there is none."""
@@ -228,13 +282,14 @@ class Penalised:
 
     def retuned(self, value: float, term: str | None) -> Penalised:
         """The same fit with another λ for one curve."""
-        return Penalised(self.solution.retuned(value, self.curve_index(term)))
+        return replace(self, solution=self.solution.retuned(value, self.curve_index(term)))
 
     def operator(self) -> Operator:
         """The fit as a linear map of y."""
-        if self.sampled:
-            self.solution.inverse(np.ones(0))  # it says why there is none
-        return BasisOperator(self.solution, self.rows)
+        solution, weights = self.solution, self.errors.weights
+        if self.sampled or self.errors.tails is not None:  # a posterior refuses, and says why
+            solution = solution.held(replace(self.errors.observations, weights=weights))
+        return BasisOperator(solution, self.rows)
 
     def penalised(self, member: str) -> Penalised:
         """This model."""

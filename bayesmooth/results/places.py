@@ -12,8 +12,9 @@ import pandas as pd
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import Column, read_column
 from bayesmooth.inputs.errors import InputError, nearest, show
-from bayesmooth.inputs.tables import as_mapping, read_columns
+from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.results.bands import Band
 from bayesmooth.results.smoother import Needs, Query, Smoother
 from bayesmooth.terms.dataset import Dataset
 from bayesmooth.terms.frame import Frame
@@ -45,6 +46,15 @@ class Places:
         """Put the caller's columns before the results, whose names take precedence."""
         shown = {f"{n}_" if n in results else n: column for n, column in self.shown.items()}
         return pd.DataFrame({**shown, **results}, index=self.index, copy=False)
+
+    def banded(self, band: Band, extrapolated: Bools, **attrs: Any) -> pd.DataFrame:
+        """Lay out a band."""
+        beyond = np.zeros(len(self.complete), dtype=bool)
+        beyond[self.complete] = extrapolated
+        numbers = {name: self.filled(values) for name, values in vars(band).items()}
+        table = self.table({**numbers, "extrapolated": beyond})
+        table.attrs = attrs
+        return table
 
     def representatives(self) -> Ints:
         """Choose the rows over which a simultaneous band is simulated."""
@@ -121,6 +131,22 @@ def locate_data(
         return locate(data, smoother, data.columns, derivative=derivative, wrt=wrt, term=term)
     frame, complete = data.all_rows
     return Places({}, None, complete, Query(frame, _derivative(data, needs, derivative, wrt), term))
+
+
+def new_weights(data: Dataset, places: Places, weights: Any, sigma: Any) -> Floats | float:
+    """Read the precision of new readings, given as weights or as error bars."""
+    if weights is None and sigma is None:
+        return 1.0 if data.weights is None else float(data.weights.mean())
+    name, given = ("sigma", sigma) if data.spec.noise.known else ("weights", weights)
+    if given is None or not (weights is None or sigma is None):
+        raise InputError(f"Describe this fit's new readings by {name}= alone, as its own rows are.")
+    if isinstance(given, str):
+        given = places.shown[checks.choice("column of at", given, places.shown)]
+    column = read_columns({"at": places.complete, name: given}, broadcast=True)[name]
+    values = read_error_bars(column) if name == "sigma" else read_weights(column)
+    if len(values) != len(places.complete) or not (values[places.complete] > 0).all():
+        raise InputError(f"{name} must be positive, and one number or one for each row of at.")
+    return values[places.complete]
 
 
 def default_grid(

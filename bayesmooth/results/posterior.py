@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.results.components import parameters
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.tables import parametric_rows
 
 
-def inference_data(solution: SampledSolution, response: str) -> Any:
+def inference_data(fit: Penalised, response: str) -> Any:
     """Name the draws for ArviZ."""
     from bayesmooth.inference.sampling.export import export
 
-    model = solution.estimate.model
+    solution, model = fit.sampled, fit.model
+    assert solution is not None
     variables: dict[str, Any] = {"sigma": (solution.sigma,), "edf": (solution.total_edf,)}
+    variables |= {name: (draws,) for name, draws in solution.extra.items() if draws.ndim == 1}
     curves = [penalty.name for penalty in model.penalties]
     if curves:
         variables["lam"] = (solution.lam, "curve", curves) if curves[1:] else (solution.lam[:, 0],)
@@ -27,8 +28,8 @@ def inference_data(solution: SampledSolution, response: str) -> Any:
             found.setdefault(name, {})[term.name] = draws
     for name, terms in found.items():
         variables[name] = (np.column_stack(list(terms.values())), f"{name}_term", list(terms))
-    labels, rows = parametric_rows(Penalised(solution))
+    labels, rows = parametric_rows(fit)
     if labels:
         variables["beta"] = ((rows @ solution.coefficients.T).T, "term", labels)
     variables["theta"] = (solution.coefficients, "coefficient", model.labels())
-    return export(solution, variables, response)
+    return export(solution, fit.errors, variables, response)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Ints
-from bayesmooth.results.places import typical
+from bayesmooth.results.places import GRID, default_grid, typical
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -48,3 +49,14 @@ def partial_residuals(
     at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in named}
     y = fit.predict(at, term=term) + fit.residuals[data.used][rows]
     return fit._locate(at, term=term).table({"estimate": y})
+
+
+def fine_grid(fit: Fit, term: str | None, x: str) -> dict[str, Any]:
+    """The default grid along x, with enough points to show every turn of the curve."""
+    needs = fit._smoother.needs(term)
+    turns = 0.0 if needs.paths else 8 * fit.edf
+    if needs.period and not needs.repeats and x == needs.xs[0]:
+        turns += 24 * np.ptp(fit._data.frame.values[x]) / needs.period
+    if fit._data.schema.axes[x] is not None and x not in needs.by:
+        needs = replace(needs, xs=(x,))
+    return default_grid(fit._data, needs, dict(needs.held), int(np.clip(turns, GRID, 2000)))

@@ -89,6 +89,15 @@ class Smoother(Protocol):
     def left_out(self) -> tuple[Floats, Floats] | None:
         """Each row's leave-one-out error and its log density, if a shortcut gives them."""
 
+    def trouble(self) -> str:
+        """What went wrong in the search or the sampling, if anything."""
+
+    def test(self, term: str | None, *, linear: bool) -> tuple[float, float, str]:
+        """A statistic, its p-value and the name of the test."""
+
+    def reference(self) -> Penalised:
+        """The REML model through which the noise is checked."""
+
     def transform(self) -> dict[str, Floats]:
         """The raw and shrunk coefficients of an orthogonal transform."""
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from bayesmooth.display.summary import Summary, number
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.differences import differences
@@ -15,10 +17,18 @@ if TYPE_CHECKING:
 
 def summarise(fit: Fit) -> Summary:
     """Describe a fit."""
+    facts, tables = contents(fit)
+    failed = fit.check().query("not ok")[["check", "message"]]
+    tables |= {"Differences": differences(fit), "Failed checks": failed}
+    return Summary.of(fit.formula, facts, {name: t for name, t in tables.items() if len(t)})
+
+
+def contents(fit: Fit) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
+    """Give the facts and tables of the model itself."""
     rows = f"{fit.n:,}"
     if fit.n_dropped:
         rows += f" ({fit.n_dropped:,} dropped for missing values)"
-    if weightless := len(fit._data.used) - fit.n - fit.n_dropped:
+    if weightless := fit._data.n_weightless:
         rows += f" ({weightless:,} with zero weight)"
     chosen = {k: v for k, v in fit.smoothing.items() if k not in ("lam", "knots")}
     settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
@@ -36,5 +46,4 @@ def summarise(fit: Fit) -> Summary:
             tables["Coefficients"] = coefficients
         if len(components := fit.variance_components) > 1:
             tables["Variance components"] = components
-    tables["Differences"] = differences(fit)
-    return Summary.of(fit.formula, facts, {name: t for name, t in tables.items() if len(t)})
+    return facts, {name: table for name, table in tables.items() if len(table)}

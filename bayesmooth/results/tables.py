@@ -2,13 +2,14 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr
 
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
-from bayesmooth.results.bands import Curve, pointwise
+from bayesmooth.results.bands import Band, Curve, pointwise
 from bayesmooth.results.penalised import Penalised
+from bayesmooth.results.places import Places
 from bayesmooth.results.smoother import Query
 
 
@@ -59,6 +60,21 @@ def coefficients_table(fit: Penalised) -> pd.DataFrame:
             **vars(band),
             "p_value": 2 * stdtr(curve.dof, -ratio),
         }
+    )
+
+
+def noise_table(
+    fit: Penalised, places: Places, level: float, components: pd.DataFrame
+) -> pd.DataFrame:
+    """σ at some places. Where it is constant, the band is its own interval."""
+    logs, se = fit.relative_noise(places.query.frame)
+    own = components[components["parameter"] == "sigma"].iloc[0]
+    if fit.errors.curve is None:
+        se = se + np.log(own["upper"] / own["lower"]) / 1.96
+    sigma, reach = fit.sigma * np.exp(logs / 2), np.exp(ndtri((1 + level) / 2) * se / 2)
+    band = Band(sigma, sigma * se / 2, sigma / reach, sigma * reach)
+    return places.banded(
+        band, fit.extrapolated(places.query), kind="pointwise", level=level, interval=fit.interval
     )
 
 

@@ -33,6 +33,8 @@ class Unobserved:
                 parts = [
                     s * r for s, frame in sides for r in _drift(penalty, frame, query.derivative)
                 ]
+                if parts and penalty.relief is not None:  # the rougher end speaks for both
+                    variance = variance * np.exp(-penalty.relief.log[[0, -1]].min())
                 if parts:
                     roots.append(np.sqrt(variance) * np.sum(parts, axis=0))
         for term, factor in zip(model.random, spread.factors, strict=True):

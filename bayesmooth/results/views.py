@@ -16,9 +16,15 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results import group_views
 from bayesmooth.results.bands import Kind
-from bayesmooth.results.places import GRID, along, default_grid
-from bayesmooth.results.slices import main_column, one_curve, partial_residuals, shown_rows
-from bayesmooth.results.smoother import Needs
+from bayesmooth.results.checks import standardised
+from bayesmooth.results.places import GRID, along
+from bayesmooth.results.slices import (
+    fine_grid,
+    main_column,
+    one_curve,
+    partial_residuals,
+    shown_rows,
+)
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -53,7 +59,7 @@ def curve(
     by = [name for name in by if name != x]
     points = None if derivative else partial_residuals(fit, [x, *by], term)
     if at is None:
-        at = fine_grid(fit, replace(needs, xs=(x,)) if wrt else needs)
+        at = fine_grid(fit, term, x)
         if needs.repeats and x == needs.xs[0] and np.ptp(fit._data.frame.values[x]) > needs.period:
             at[x] = _folded(fit, x, at[x], needs.period, squeeze=True)
             if points is not None:
@@ -165,6 +171,32 @@ def transform(fit: Fit, ax: Any) -> Any:
     return axes
 
 
+def residuals(fit: Fit, ax: Any) -> Any:
+    """The standardised residuals: along x, their size along x, against normal, and lag one."""
+    x, axes = main_column(fit), canvas.panels(ax, 4)
+    rows, standard = shown_rows(fit, x), standardised(fit)
+    if fit._smoother.interval != "credible":
+        standard = fit.residuals[fit._data.used] * np.sqrt(fit._data.precision) / (fit.sigma or 1.0)
+    order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
+    plots.diagnostics(
+        axes, pd.Series(fit._data.used_columns[x][rows]), standard[rows], standard[order], x
+    )
+    return axes
+
+
+def noise(fit: Fit, ax: Any, *, level: float = 0.95) -> Any:
+    """The size of the noise along x, over the absolute residuals."""
+    x, (axes,) = main_column(fit), canvas.panels(ax, 1)
+    rows = shown_rows(fit, x)
+    sizes = np.abs(fit.residuals[fit._data.used] * np.sqrt(fit._data.precision))[rows]
+    points = fit._locate(one_curve(fit, x, fit._data.used_columns[x][rows])).table(
+        {"estimate": sizes}
+    )
+    table = fit.noise(one_curve(fit, x, along(fit._data, x, GRID)), level)
+    plots.curves(axes, table, x, [], points, "sigma, over the absolute residuals")
+    return axes
+
+
 def side_by_side(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
     """One panel a fit, on the same scales."""
     axes, captions = canvas.panels(ax, len(fits), shared=True), []
@@ -175,14 +207,6 @@ def side_by_side(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any
     if ax is None or hasattr(ax, "subplots"):
         canvas.headline(axes, " or ".join(dict.fromkeys(captions)))
     return axes
-
-
-def fine_grid(fit: Fit, needs: Needs) -> dict[str, Any]:
-    """The default grid, with enough points to show every turn of the curve."""
-    turns = 6 * fit.edf if fit.edf < 1000 else 0
-    if needs.period and not needs.repeats:
-        turns += 24 * np.ptp(fit._data.frame.values[needs.xs[0]]) / needs.period
-    return default_grid(fit._data, needs, dict(needs.held), int(np.clip(turns, GRID, 2000)))
 
 
 def _folded(fit: Fit, x: str, column: Any, period: Any, *, squeeze: bool = False) -> Any:
@@ -203,5 +227,7 @@ VIEWS: dict[str, Callable[..., Any]] = {
     "spectrum": spectrum,
     "profile": profile,
     "prior": prior,
+    "residuals": residuals,
+    "noise": noise,
     "transform": transform,
 }

@@ -26,6 +26,7 @@ class Coordinates:
     blocks: tuple[slice, ...]
     spectra: tuple[Spectrum, ...]  # of each penalty, were it the only one
     logdet: float  # log|X'X|
+    rotations: tuple[Floats, ...]  # from each penalty's coordinates to its wiggles as given
 
     @classmethod
     def of(
@@ -42,7 +43,7 @@ class Coordinates:
         p = nullity + sum(wiggle.shape[1] for _, wiggle in wiggles)
         transform, to_fixed = np.zeros((len(fixed), p)), np.zeros((nullity, p))
         to_fixed[:, :nullity] = inverse
-        blocks, spectra, start = [], [], nullity
+        blocks, spectra, rotations, start = [], [], [], nullity
         for columns, wiggle in wiggles:
             design = q.T @ (reduced.root[:, columns] @ wiggle)
             negligible = NEGLIGIBLE * float(np.linalg.norm(design))
@@ -51,10 +52,13 @@ class Coordinates:
             transform[columns, block] = wiggle @ spectrum.vectors
             to_fixed[:, block] = -inverse @ design[:nullity] @ spectrum.vectors
             blocks.append(block)
+            rotations.append(spectrum.vectors)
             spectra.append(Spectrum(spectrum.s, spectrum.z, spectrum.rss, np.eye(len(spectrum.s))))
         transform += fixed @ to_fixed
         logdet = 2 * float(np.log(np.abs(upper.diagonal())).sum())
-        return cls(transform, to_fixed, nullity, tuple(blocks), tuple(spectra), logdet)
+        return cls(
+            transform, to_fixed, nullity, tuple(blocks), tuple(spectra), logdet, tuple(rotations)
+        )
 
     @cached_property
     def owner(self) -> Ints:
@@ -66,12 +70,29 @@ class Coordinates:
         """For each penalty, a λ that stands for infinity."""
         return np.array([spectrum.infinite for spectrum in self.spectra])
 
+    def split(self, penalties: Sequence[int]) -> tuple[Coordinates, Floats]:
+        """Give each wiggle of some penalties its own λ; also return the change of basis."""
+        change = np.eye(self.transform.shape[1])
+        blocks: list[slice] = []
+        for j, block in enumerate(self.blocks):
+            if j in penalties:
+                change[block, block] = self.rotations[j].T
+            blocks += (
+                [slice(i, i + 1) for i in range(block.start, block.stop)]
+                if j in penalties
+                else [block]
+            )
+        parts = self.transform @ change, self.to_fixed @ change, self.nullity, tuple(blocks)
+        return Coordinates(*parts, (), self.logdet, ()), change
+
     def totals(self, values: Floats) -> Floats:
         """Sum values for the penalised coefficients, along the first axis, within each penalty."""
-        return np.asarray(self._members @ values)
+        return values if self._members is None else np.asarray(self._members @ values)
 
     @cached_property
-    def _members(self) -> Floats:
+    def _members(self) -> Floats | None:
+        if all(block.stop - block.start == 1 for block in self.blocks):
+            return None
         return np.asarray(np.arange(len(self.blocks))[:, None] == self.owner, dtype=float)
 
 
@@ -95,6 +116,13 @@ class Problem:
         for block, spectrum in zip(coordinates.blocks, coordinates.spectra, strict=True):
             design[:, block.start + spectrum.rank : block.stop] = 0.0
         return cls(coordinates, design, reduced.z, reduced.rss, len(wiggles) == 1)
+
+    def split(self, penalties: Sequence[int]) -> Problem:
+        """Give each wiggle of some penalties a λ of its own."""
+        if not penalties:
+            return self
+        coordinates, change = self.coordinates.split(penalties)
+        return Problem(coordinates, self.design @ change, self.z, self.rss)
 
     @cached_property
     def gram(self) -> Floats:

@@ -18,6 +18,10 @@ def destination(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser()
     if target.is_dir():
         raise InputError(f"{path} is a folder: give the name of a file.")
+    if target.parent.is_dir() and not os.access(
+        target if target.exists() else target.parent, os.W_OK
+    ):
+        raise InputError(f"Cannot write {path}: permission is denied.")
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     return target
@@ -42,9 +46,11 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def csv_text(table: pd.DataFrame) -> str:
+def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
     """Write a table as CSV, in which no label can be taken for a spreadsheet formula."""
     safe = table.copy()
+    for name in ("estimate", "se", "lower", "upper") if digits else ():
+        safe[name] = [float(f"{value:.{digits}g}") for value in safe[name]]
     for name in safe:
         if safe[name].dtype.kind in "OU":
             safe[name] = safe[name].astype(object).map(_inert)

@@ -35,7 +35,12 @@ def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
                 name = f"C({smooth.by.expression})"
                 parametric.append((Variable(name, smooth.by.expression, categorical=True),))
     curves = sum(len(factors[0].levels) if factors else 1 for factors, _ in splits)
-    lone = not spec.random and parametric == [()] and splits == [((), None)]
+    lone = (
+        spec.noise.correlation is None
+        and not spec.random
+        and parametric == [()]
+        and splits == [((), None)]
+    )
 
     smooths, covariates = [], []
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
@@ -151,7 +156,7 @@ def _starting_size(options: Penalised, x: Covariate, rows: float, curves: int) -
 
 def _basis(options: Penalised, x: Covariate, k: int, *, lone: bool) -> Basis:
     exact = isinstance(options, Spline) and named(options.knots, "all") and options.order == 2
-    if lone and isinstance(options, Spline) and exact and options.lam != 0:
+    if lone and isinstance(options, Spline) and exact and options.lam != 0 and not options.adaptive:
         check_size(options.k, options.knots, len(x.distinct))
         return natural_spline(x)
     return options.build(x, k)

@@ -51,6 +51,16 @@ class Dataset:
         return self.frame.n
 
     @property
+    def n_weightless(self) -> int:
+        """The number of complete rows whose weight is zero."""
+        return len(self.used) - self.n - self.n_dropped
+
+    @property
+    def precision(self) -> Floats:
+        """The weights, which are 1 where none were given."""
+        return np.ones(self.n) if self.weights is None else self.weights
+
+    @property
     def response_name(self) -> str:
         """The response, as it was written."""
         return str(self.spec.response)
@@ -77,7 +87,7 @@ class Dataset:
 
 def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Dataset:
     """Leave out rows that have a missing value or no weight, and encode the rest."""
-    numeric = {spec.response.column, *(x.column for x in spec.xs)}
+    numeric = {spec.response.column, spec.noise.time, *(x.column for x in spec.xs)}
     grouping = {column for term in spec.random for column in term.path}
     grouping -= {c for e in replace(spec, random=()).expressions + spec.xs for c in e.columns}
     axes: dict[str, Axis | None] = {

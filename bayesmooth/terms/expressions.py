@@ -71,6 +71,10 @@ class Expression:
     text: str
     column: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.column is None:  # text may come from a saved file, as well as from a formula
+            _parts(self._tree())
+
     @classmethod
     def of(cls, column: str) -> Expression:
         """Refer to one column, whatever its name."""

@@ -17,10 +17,9 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, show, unknown
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.terms.expressions import Expression, function_name
-from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec, Variable
+from bayesmooth.terms.spec import CODINGS, RandomSpec, SmoothSpec, Spec, Variable
 
 MAX_LENGTH = 100_000
-CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 TUNING = ("select", "lam", "df")
 # What an option's value may call.
 BUILDERS: dict[str, Any] = {
@@ -33,9 +32,12 @@ BUILDERS: dict[str, Any] = {
 
 
 def parse(
-    formula: Any, columns: Collection[str], defaults: Mapping[str, Any], names: Mapping[str, Any]
+    formula: Any,
+    columns: Collection[str] | None,
+    defaults: Mapping[str, Any],
+    names: Mapping[str, Any],
 ) -> Spec:
-    """Read a formula against the data's columns.
+    """Read a formula against the data's columns, if they are known.
 
     ``defaults`` are options for every smooth, and ``names`` the caller's variables, which an
     option's value may use.
@@ -100,7 +102,7 @@ def _description(formula: str) -> Any:
 @dataclass(frozen=True)
 class _Reader:
     formula: str
-    columns: Collection[str]
+    columns: Collection[str] | None
     defaults: Mapping[str, Any]
     names: Mapping[str, Any]
 
@@ -118,7 +120,7 @@ class _Reader:
     def expression(self, node: ast.expr) -> Expression:
         expression = Expression.parse(node)
         for name in expression.columns:
-            if name not in self.columns:
+            if self.columns is not None and name not in self.columns:
                 raise unknown("column", name, self.columns)
         if not expression.columns:
             raise InputError(f"{expression} names no column.")
@@ -178,6 +180,9 @@ class _Reader:
             )
         correlated = self.value(given.pop("correlated")) if "correlated" in given else 0
         name, method, options = self.options(given, tuned=False)
+        if "adaptive" in given:
+            raise InputError(f"adaptive does not apply with group=: give it to s({x}, ...).")
+        options.pop("adaptive", None)
         if method == "gp" and options.get("lengthscale") is None:
             raise InputError("With group=, a Gaussian process needs its lengthscale given.")
         if isinstance(options.get("knots"), str):

@@ -15,7 +15,7 @@ from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.terms.frame import Frame, Schema
 from bayesmooth.terms.groups import Random
-from bayesmooth.terms.term import VALUE, Derivative, Parametric, Smooth, Term
+from bayesmooth.terms.term import VALUE, Derivative, Parametric, Relief, Smooth, Term
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,17 @@ class Penalty:
     term: int  # its place among the smooths
     cell: int
     columns: slice
+
+    @property
+    def relief(self) -> Relief | None:
+        """How its λ varies along x, if it does."""
+        return self.smooth.reliefs[self.cell] if self.smooth.reliefs else None
+
+    @property
+    def wiggle(self) -> Floats:
+        """Its penalised directions, which share one λ."""
+        wiggle = self.smooth.basis.wiggle
+        return wiggle if self.relief is None else wiggle * np.exp(-self.relief.log / 2)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.terms.expressions import Expression
+
+CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,9 @@ class Variable:
     coding: str = "Treatment"
     reference: Any = None
     levels: tuple[Any, ...] | None = None
+
+    def __post_init__(self) -> None:
+        checks.choice("coding", self.coding, CODINGS)
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,7 @@ class Spec:
     parametric: tuple[tuple[Variable, ...], ...]
     smooths: tuple[SmoothSpec, ...]
     random: tuple[RandomSpec, ...] = ()
+    noise: NoiseOptions = field(default_factory=NoiseOptions)
 
     @property
     def xs(self) -> list[Expression]:

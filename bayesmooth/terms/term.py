@@ -157,6 +157,16 @@ class Parametric(Term):
         return np.kron(self.contrasts, [[self.line.centre], [self.line.scale]])
 
 
+@dataclass(frozen=True)
+class Relief:
+    """How log λ departs from its mean, wiggle by wiggle, in an adaptive curve."""
+
+    log: Floats  # (r,)
+    root: Floats  # (r, m): of the posterior covariance of log λ
+    walk: Floats  # (r, m − 1): of the prior covariance of the departure
+    charge: float  # what the freedom costs, in −2 log evidence
+
+
 @dataclass(frozen=True, kw_only=True)
 class Smooth(Term):
     """One penalised curve, or one for each level of a factor."""
@@ -164,6 +174,7 @@ class Smooth(Term):
     method: str
     options: Penalised
     basis: Basis
+    reliefs: tuple[Relief, ...] = ()  # for each curve, if adaptive
 
     @property
     def functions(self) -> Functions:

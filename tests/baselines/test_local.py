@@ -100,7 +100,8 @@ def test_a_variable_bandwidth_suits_an_uneven_curve():
 
 def test_robust_loess_ignores_outliers_and_an_empty_window_is_marked():
     data = bsm.datasets.load("exb")
-    assert np.abs(bsm.smooth(data.x, data.y, "loess", robust=True).fitted).max() < 0.8
+    robust, plain = (bsm.smooth(data.x, data.y, "loess", robust=flag) for flag in (True, False))
+    assert np.abs(robust.fitted).max() < robust.sigma < 5 < plain.fitted.max()
     band = bsm.smooth([0, 0.1, 0.2, 5, 5.1], [1, 1, 1, 3, 3], "kernel", bandwidth=0.3).band(
         [0.1, 2.6]
     )

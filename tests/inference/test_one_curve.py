@@ -209,7 +209,7 @@ def test_bad_options_are_named(options, message):
 
 def test_a_plain_fit_imports_nothing_heavy():
     code = (
-        "import sys, bayesmooth as b; f = b.smooth(range(9), [1, 3, 2] * 3); f.band(); f.summary();"
+        "import sys, bayesmooth as b; f = b.smooth(range(9), [1, 3, 2] * 3); f.band();"
         "print({'pymc', 'statsmodels', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -62,5 +62,5 @@ def test_what_is_unclear_is_named(read, text, message):
 
 
 def test_options_settle_it(read):
-    table = read("day;dose;arm\n01/02/2021;1.234;a\n", dates="day-first", decimal=",")
+    table = read("day;dose;arm\n01/02/2021;1.234;a\n", dates="day-first", decimal="comma")
     assert (table.day[0], table.dose[0]) == (pd.Timestamp("2021-02-01"), 1234)

@@ -38,3 +38,9 @@ def test_a_column_may_share_its_name_with_a_result():
     fit = bsm.fit("y ~ s(se)", {"se": x, "y": y})
     assert fit.band([0.5]).se_[0] == 0.5
     assert fit.plot().lines[0].get_xdata()[-1] == x.max()
+
+
+@pytest.mark.parametrize("method", ["spline", "loess"])
+def test_residual_panels(method):
+    labels = [ax.get_xlabel() for ax in bsm.smooth(*wave(), method).plot("residuals")]
+    assert labels == ["x", "x", "normal quantile", "lag"]

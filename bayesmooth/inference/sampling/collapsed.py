@@ -13,7 +13,8 @@ from bayesmooth.inference.path import Scale
 from bayesmooth.inference.sampling.priors import Hyperparameters
 from bayesmooth.inference.sampling.versions import DifferentiableOp
 from bayesmooth.inference.solution import Solution
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.model import Model
 
 
 class LogMarginal(DifferentiableOp):
@@ -21,7 +22,7 @@ class LogMarginal(DifferentiableOp):
 
     def __init__(self, marginal: Marginal, scale: Scale, solution: Solution) -> None:
         self.marginal, self.dof, self.solution = marginal, scale.dof, solution
-        self.curves = len(solution.estimate.lam)
+        self.curves = len(owners(solution.estimate.model))
         self.widths = [term.cell_size for term in solution.estimate.model.random]
 
     def make_node(self, packed: Any) -> Any:
@@ -48,10 +49,22 @@ class LogMarginal(DifferentiableOp):
         return float(total), np.concatenate([[in_sigma], slope])
 
 
-def pack(parameters: Hyperparameters) -> Any:
+def owners(model: Model) -> Ints:
+    """Give the curve of each λ that a marginal takes; an adaptive curve has one for each wiggle."""
+    counts = [1 if p.relief is None else len(p.relief.log) for p in model.penalties]
+    return np.repeat(np.arange(len(counts)), counts)
+
+
+def pack(parameters: Hyperparameters, model: Model) -> Any:
     """Join the variance parameters into one vector."""
     roots = [factor.ravel() for factor in parameters.factors]
-    return pt.concatenate([parameters.sigma[None], parameters.log_lam, *roots])
+    log_lam = [parameters.log_lam]
+    if parameters.departures:
+        curves = range(len(model.penalties))
+        log_lam = [
+            parameters.log_lam[j] + parameters.departures.get(j, np.zeros(1)) for j in curves
+        ]
+    return pt.concatenate([parameters.sigma[None], *log_lam, *roots])
 
 
 def unpack(packed: Floats, curves: int, widths: list[int]) -> tuple[Floats, Floats, list[Floats]]:

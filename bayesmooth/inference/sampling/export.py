@@ -10,6 +10,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.sampling.versions import inference_data
 from bayesmooth.inputs import checks
@@ -22,8 +23,8 @@ Named = tuple[Floats, str, list[str]] | tuple[Floats]
 class LogLikelihood(BackendArray):  # type: ignore[misc]
     """The log density of each row under each draw, worked out only when it is read."""
 
-    def __init__(self, solution: SampledSolution) -> None:
-        self.solution, self.dtype = solution, np.dtype(np.float64)
+    def __init__(self, solution: SampledSolution, noise: Noise) -> None:
+        self.solution, self.noise, self.dtype = solution, noise, np.dtype(np.float64)
         draws = len(solution.sigma) // solution.chains
         self.shape = (solution.chains, draws, solution.estimate.observations.n)
 
@@ -37,13 +38,15 @@ class LogLikelihood(BackendArray):  # type: ignore[misc]
         checks.cells("The log-likelihood", picked.size, rows.size, "Select fewer draws first.")
         out = np.empty((picked.size, rows.size))
         for part in chunks(rows.size, 2000):
-            out[:, part] = self.solution.log_density(picked.ravel(), rows.ravel()[part])
+            out[:, part] = self.solution.log_density(self.noise, picked.ravel(), rows.ravel()[part])
         return out.reshape(picked.shape + rows.shape)
 
 
-def export(solution: SampledSolution, variables: Mapping[str, Named], response: str) -> Any:
+def export(
+    solution: SampledSolution, noise: Noise, variables: Mapping[str, Named], response: str
+) -> Any:
     """Lay out the draws, the sampler's statistics, the data and their log-likelihood."""
-    likelihood = LogLikelihood(solution)
+    likelihood = LogLikelihood(solution, noise)
     chains, draws, n = likelihood.shape
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
 
@@ -67,8 +70,6 @@ def export(solution: SampledSolution, variables: Mapping[str, Named], response: 
             "posterior": dataset(variables),
             "sample_stats": dataset({key: (v,) for key, v in solution.statistics.items()}),
             "log_likelihood": xr.Dataset({name: lazy}, coords | rows),
-            "observed_data": xr.Dataset(
-                {name: ("row", solution.estimate.observations.y.copy())}, rows
-            ),
+            "observed_data": xr.Dataset({name: ("row", noise.observations.y.copy())}, rows),
         }
     )

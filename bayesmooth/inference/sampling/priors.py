@@ -14,6 +14,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
+from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.sampling.versions import pm
 from bayesmooth.inference.selection import estimated
 from bayesmooth.inference.solution import Solution
@@ -22,6 +23,7 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.groups import Random
 
 LOG, CORRELATION = (pt.log, pt.exp), (pt.arctanh, pt.tanh)
+SHARE = (pm.math.logit, pt.sigmoid)
 
 
 @dataclass(frozen=True)
@@ -49,23 +51,33 @@ class Hyperparameters:
     log_lam: Any  # (curves,)
     factors: list[Any]  # roots of each random term's covariance, in the units of y
     start: dict[str, Any]
+    departures: dict[int, Any]  # of each adaptive curve's log λ, from the fitted profile
+    extra: dict[str, Any]  # "rho" and "nu"
 
 
-def declare(solution: Solution, priors: Mapping[str, Any]) -> Hyperparameters:
+def declare(solution: Solution, noise: Noise, priors: Mapping[str, Any]) -> Hyperparameters:
     """Add the variance parameters to the current model."""
     estimate, dense = solution.estimate, solution.dense(exact=True)
-    model, observations = estimate.model, estimate.observations
+    model, observations = estimate.model, noise.observations
     weights = observations.precision
     spread = max(
         float(np.sqrt(np.cov(observations.y, aweights=weights))),
         estimate.sigma / np.sqrt(weights.mean()),
     )
     listed = []
-    if not dense.scale.known:
+    if not observations.known:
         centre = np.log(spread) + np.log(weights.mean()) / 2
-        listed.append(Parameter("sigma", None, centre, 1.0, np.log(estimate.sigma)))
+        listed.append(
+            Parameter(
+                "sigma",
+                None,
+                centre,
+                1.0,
+                np.log(noise.tails.scale if noise.tails else estimate.sigma),
+            )
+        )
     spectra = dense.solved.problem.coordinates.spectra
-    free = np.flatnonzero(estimated(model.penalties))
+    free = np.flatnonzero(estimated(model.penalties)).tolist()
     for j in free:
         # At the centre, the curve's wiggles are as large as the noise.
         total = float(spectra[j].eigenvalues.sum()) or 1.0
@@ -77,9 +89,17 @@ def declare(solution: Solution, priors: Mapping[str, Any]) -> Hyperparameters:
     for term, factor, reported in zip(model.random, estimate.factors, maps, strict=True):
         listed += _group_parameters(term, reported @ factor * estimate.sigma, reported, spread)
 
+    if noise.tails is not None and noise.tails.family == "t":
+        listed.append(Parameter("nu", None, np.log(6.0), 0.6, np.log(min(noise.tails.nu, 30))))
+    if observations.series is not None:  # uniform, over positive values if the times are uneven
+        rho = float(np.clip(observations.rho, 0.05, 0.95))
+        signed = Parameter("rho", None, 0.0, 0.5, np.arctanh(observations.rho), CORRELATION)
+        positive = Parameter("rho", None, 0.0, 1.0, np.log(rho / (1 - rho)), SHARE)
+        listed.append(signed if observations.series.regular else positive)
+
     unbounded, start = _variables(listed, priors)
     taken = iter(unbounded)
-    sigma = pt.constant(np.float64(1.0)) if dense.scale.known else pt.exp(next(taken))
+    sigma = pt.constant(np.float64(1.0)) if observations.known else pt.exp(next(taken))
     log_lam = [
         next(taken) if j in free else pt.constant(np.log(np.float64(max(lam, 1e-300))))
         for j, lam in enumerate(dense.solved.lam)
@@ -88,7 +108,17 @@ def declare(solution: Solution, priors: Mapping[str, Any]) -> Hyperparameters:
         np.linalg.inv(reported) @ _factor(term, taken)
         for term, reported in zip(model.random, maps, strict=True)
     ]
-    return Hyperparameters(sigma, pt.stack(log_lam) if log_lam else pt.zeros(0), factors, start)
+    extra = {p.name: p.link[1](next(taken)) for p in listed if p.name in ("nu", "rho")}
+    departures = {}
+    for j, penalty in enumerate(model.penalties):
+        if (relief := penalty.relief) is not None:
+            steps = pm.Normal(f"relief{j + 1}", shape=max(relief.walk.shape[1], 1))
+            departures[j] = relief.walk @ steps[: relief.walk.shape[1]] - relief.log
+            start[steps.name] = np.resize(
+                np.linalg.lstsq(relief.walk, relief.log, rcond=None)[0], steps.type.shape
+            )
+    stacked = pt.stack(log_lam) if log_lam else pt.zeros(0)
+    return Hyperparameters(sigma, stacked, factors, start, departures, extra)
 
 
 def _reporting(term: Random, priors: Mapping[str, Any]) -> Floats:

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.marginal import Marginal, local_penalties
+from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.sampled import SampledSolution
-from bayesmooth.inference.sampling.collapsed import LogMarginal, pack, unpack
+from bayesmooth.inference.sampling.collapsed import LogMarginal, owners, pack, unpack
+from bayesmooth.inference.sampling.explicit import explicit_model
 from bayesmooth.inference.sampling.priors import declare
 from bayesmooth.inference.sampling.versions import az, pm
 from bayesmooth.inference.solution import Solution
@@ -29,6 +31,7 @@ STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps",
 
 def sample(
     solution: Solution,
+    noise: Noise,
     draws: int,
     chains: int,
     rng: np.random.Generator,
@@ -39,18 +42,31 @@ def sample(
     solution, marginal = solution.marginal()
     estimate = solution.estimate
     checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
-    with pm.Model() as model:
-        parameters = declare(solution, priors)
-        packed = pm.Deterministic("packed", pack(parameters))
-        likelihood = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
-        pm.Potential("marginal", likelihood(packed)[0])
-    if not model.free_RVs:
+    model = estimate.model
+    if noise.is_plain:
+        with pm.Model() as built:
+            parameters = declare(solution, noise, priors)
+            packed = pm.Deterministic("packed", pack(parameters, model))
+            likelihood = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
+            pm.Potential("marginal", likelihood(packed)[0])
+    else:  # the coefficients cannot be integrated out once and for all
+        built, parameters = explicit_model(solution, noise, priors)
+        with built:
+            pm.Deterministic("packed", pack(parameters, model))
+        options = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag", **options}
+    if not built.free_RVs:
         raise InputError("λ and σ are both fixed, so the fit's bands are already the posterior's.")
-    trace = _nuts(model, parameters.start, draws, chains, rng, options)
-    rows = trace.posterior["packed"].to_numpy()
-    chains, rows = len(rows), rows.reshape(-1, rows.shape[2])
+    kept = [name for name in ("packed", "theta", "rho", "nu", "noise") if name in built.named_vars]
+    trace = _nuts(built, parameters.start, draws, chains, rng, {"var_names": kept, **options})
+    arrays = {name: trace.posterior[name].to_numpy() for name in kept}
+    chains = len(arrays["packed"])
+    arrays = {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}
+    rows = arrays.pop("packed")
     with working("Drawing the curves", len(rows)):
         drawn = _completed(solution, marginal, rows, rng)
+    drawn = replace(drawn, coefficients=arrays.pop("theta", drawn.coefficients), extra=arrays)
+    if not noise.is_plain:
+        rows = np.column_stack([rows, *arrays.values(), drawn.coefficients[:, : model.size]])
     found = trace.sample_stats
     statistics = {name: found[name].to_numpy().ravel() for name in STATISTICS if name in found}
     drawn = replace(drawn, chains=chains, statistics=statistics)
@@ -58,15 +74,16 @@ def sample(
 
 
 def prior_coefficients(
-    solution: Solution, n: int, rng: np.random.Generator, priors: Mapping[str, Any]
+    solution: Solution, noise: Noise, n: int, rng: np.random.Generator, priors: Mapping[str, Any]
 ) -> Floats:
     """Draw coefficients from the prior. The unpenalised ones have none, so they stay as fitted."""
     dense = solution.dense(exact=True)
-    model, coordinates = dense.model, dense.solved.problem.coordinates
+    model = dense.model
+    coordinates = dense.solved.problem.coordinates.split(local_penalties(model))[0]
     with pm.Model():
-        packed = pack(declare(solution, priors))
+        packed = pack(declare(solution, noise, priors), model)
     rows = np.reshape(pm.draw(packed, n, random_seed=rng, mode="FAST_COMPILE"), (n, -1))
-    sigma, lam, roots = unpack(rows, len(model.penalties), [t.cell_size for t in model.random])
+    sigma, lam, roots = unpack(rows, len(owners(model)), [t.cell_size for t in model.random])
     wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
     fixed = np.tile(dense.solved.mean[: coordinates.nullity], (n, 1))
     parts = [
@@ -83,13 +100,16 @@ def _completed(
     solution: Solution, marginal: Marginal, rows: Floats, rng: np.random.Generator
 ) -> SampledSolution:
     estimate, model = solution.estimate, solution.estimate.model
-    sigma, lam, roots = unpack(rows, len(model.penalties), [t.cell_size for t in model.random])
+    sigma, lam, roots = unpack(rows, len(owners(model)), [t.cell_size for t in model.random])
     coefficients, edf = marginal.draw(sigma, lam, [r / sigma[:, None, None] for r in roots], rng)
     coefficients[:, 0] += estimate.observations.offset(model)
+    members = owners(model)[:, None] == np.arange(len(model.penalties))
+    edf = np.hstack([edf[:, : len(members)] @ members, edf[:, len(members) :]])
+    lam = np.exp(np.log(lam) @ members / members.sum(axis=0))
     for j, penalty in enumerate(model.penalties):
         if penalty.smooth.options.lam is not None:
             lam[:, j] = penalty.smooth.options.lam
-    return SampledSolution(solution, 1, coefficients, sigma, lam, tuple(roots), edf, {}, {})
+    return SampledSolution(solution, 1, coefficients, sigma, lam, tuple(roots), edf, {}, {}, {})
 
 
 def _nuts(

@@ -1,0 +1,26 @@
+"""The command line."""
+
+import os
+import sys
+import warnings
+
+from bayesmooth.cli.commands import app
+from bayesmooth.inputs.errors import InputError
+
+
+def main() -> None:
+    """Run the command line. Bad input gives one message and exit status 2."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print(
+                f"Warning: {message}", file=sys.stderr
+            )
+            app(prog_name="bayesmooth")
+    except BrokenPipeError:  # the reader has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (InputError, OSError) as error:
+        about = (
+            isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
+        )
+        print(f"bayesmooth: {about or error}", file=sys.stderr)
+        sys.exit(2)

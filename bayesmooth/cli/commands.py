@@ -1,0 +1,178 @@
+"""The commands and their help."""
+
+from enum import StrEnum
+from functools import partial
+from typing import Annotated, Any
+
+import typer
+
+from bayesmooth import comparison
+from bayesmooth.cli.outputs import check_outputs, write_band, write_plot
+from bayesmooth.cli.request import Request, roles_for
+from bayesmooth.display.summary import Summary
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.cells import Conventions
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.files import read_table
+from bayesmooth.numerics.progress import working
+from bayesmooth.results.saved import load
+
+app = typer.Typer(
+    help="Fit curves with honest uncertainty.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Kind(StrEnum):
+    """What a band holds."""
+
+    POINTWISE = "pointwise"
+    SIMULTANEOUS = "simultaneous"
+    PREDICTION = "prediction"
+
+
+def _text(metavar: str, words: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=words)
+
+
+Data = Annotated[
+    str, typer.Argument(help="A CSV, TSV, Excel or Parquet file; - is standard input.")
+]
+X = Annotated[str | None, _text("COL", "The column along the curve: numbers or dates.")]
+Y = Annotated[str | None, _text("COL", "The column to smooth.")]
+Report = Annotated[str | None, _text("OUT.html", "Write a report.")]
+Band = Annotated[str | None, _text("OUT.csv", "Write the band; - prints it, and nothing else.")]
+BandKind = Annotated[Kind, typer.Option(case_sensitive=False, help="What the band holds.")]
+Level = Annotated[float, _text("P", "The probability that it does.")]
+Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
+Decimal = Annotated[str | None, _text("point|comma", "The decimal mark, where a file is unclear.")]
+Dates = Annotated[str | None, _text("day-first|month-first", "The order of dates like 03/04/2021.")]
+LabelCase = Annotated[str | None, _text("keep|ignore", "Whether labels A and a are two or one.")]
+Encoding = Annotated[str, _text("NAME", "The encoding of a text file.")]
+
+
+@app.command()
+def fit(
+    data: Data,
+    formula: Annotated[str | None, typer.Argument(help='Such as "y ~ s(x) + C(site)".')] = None,
+    x: X = None,
+    y: Y = None,
+    by: Annotated[str | None, _text("COL", "One curve for each label, with contrasts.")] = None,
+    group: Annotated[str | None, _text("COL", "Subjects measured repeatedly; a/b nests.")] = None,
+    method: Annotated[str | None, _text("NAME", "spline (the default), auto, loess, ...")] = None,
+    settings: Annotated[
+        list[str] | None, _text("OPTION=VALUE", "An option; repeatable.", "--set")
+    ] = None,
+    sample: Annotated[bool, typer.Option("--sample", help="Sample the full posterior.")] = False,
+    seed: Annotated[int, _text("N", "The seed of --sample.")] = 0,
+    kind: BandKind = Kind.POINTWISE,
+    level: Level = 0.95,
+    report: Report = None,
+    plot: Annotated[str | None, _text("OUT.png", "Write the plot: PNG, PDF, SVG or JPEG.")] = None,
+    band: Band = None,
+    save: Annotated[str | None, _text("MODEL", "Save the fit, for predict.")] = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    label_case: LabelCase = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Fit a model and print its summary.
+
+    \b
+    bayesmooth fit data.csv --x day --y level --report out.html
+    bayesmooth fit trial.xlsx --x week --y score --by arm --group patient
+    bayesmooth fit data.csv "y ~ s(x) + C(site)" --set family=t --band -
+    """
+    request = Request.of(formula, x, y, by, group, method, settings or ())
+    check_outputs([data], report=report, plot=plot, band=band, save=save)
+    shown: Any = {"level": checks.probability("--level", level), "kind": kind.value}
+    conventions = Conventions(decimal, dates, label_case, encoding, sheet)
+    with working("Working"):
+        result = request.fit(read_table(data, request.roles(), conventions))
+    if sample:
+        result = result.sample(seed=seed)
+    with working("Writing"):
+        summary = None if band == "-" else result.summary()
+        if report:
+            result.report(report, **shown)
+        if plot:
+            write_plot(partial(result.plot, "fit", band=kind.value, level=level), plot)
+        if save:
+            result.save(save)
+    if band:
+        write_band(result.band(**shown), band)
+    if summary:
+        print(summary)
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="A file from fit --save.")],
+    data: Data,
+    band: Annotated[str, _text("OUT.csv", "Where to write the band; - prints it.")] = "-",
+    kind: BandKind = Kind.POINTWISE,
+    level: Level = 0.95,
+    new_groups: Annotated[bool, typer.Option("--new-groups", help="Allow unseen groups.")] = False,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    label_case: LabelCase = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Give a saved fit's band at the rows of a file.
+
+    \b
+    bayesmooth predict model.bsm new.csv --kind prediction --band out.csv
+    """
+    check_outputs([model, data], band=band)
+    result = load(model)
+    roles, optional = roles_for(result)
+    table = read_table(
+        data, roles, Conventions(decimal, dates, label_case, encoding, sheet), optional
+    )
+    write_band(result.band(table, level, kind.value, new_groups=new_groups), band)
+
+
+@app.command()
+def compare(
+    data: Data,
+    x: X = None,
+    y: Y = None,
+    methods: Annotated[
+        list[str] | None, _text("NAME", "A method to try; repeatable.", "--method")
+    ] = None,
+    report: Report = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+    encoding: Encoding = "utf-8-sig",
+) -> None:
+    """Fit one curve by several methods, and see which predicts best.
+
+    \b
+    bayesmooth compare data.csv --x day --y level --report out.html
+    """
+    if x is None or y is None:
+        raise InputError("Name the two columns with --x and --y.")
+    names = methods or ["spline", "gp", "kernel", "loess", "wavelet", "react"]
+    requests = {name: Request.of(None, x, y, method=name) for name in names}
+    check_outputs([data], report=report)
+    with working("Comparing"):
+        table = read_table(
+            data, requests[names[0]].roles(), Conventions(decimal, dates, None, encoding, sheet)
+        )
+        fits = {name: request.fit(table) for name, request in requests.items()}
+        scores = comparison.compare(fits)
+        if report:
+            comparison.write_report(fits, scores, report)
+    print(
+        Summary.of(
+            f"{y} by {x}",
+            {"Rows": f"{fits[names[0]].n:,}"},
+            {"Comparison": comparison.ranked(scores)},
+        )
+    )

@@ -1,0 +1,126 @@
+"""Turn the command line's words into a model, and read the columns that it needs."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from bayesmooth import api
+from bayesmooth.baselines import BASELINES
+from bayesmooth.fitting import METHODS
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.cells import Role
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.results.fit import Fit
+from bayesmooth.terms.formula import parse
+
+COLUMN_OPTIONS: dict[str, Role] = {"weights": "number", "sigma": "number", "time": "axis"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """A formula, or one curve of y along x."""
+
+    formula: str
+    x: str | None
+    y: str | None
+    method: str | None
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        formula: str | None,
+        x: str | None,
+        y: str | None,
+        by: str | None = None,
+        group: str | None = None,
+        method: str | None = None,
+        settings: Sequence[str] = (),
+    ) -> Request:
+        """Check that the words describe one model."""
+        options = dict(map(_setting, settings))
+        method = method and checks.choice("method", method.lower(), [*METHODS, "auto"])
+        if formula is not None:
+            if x or y or by or group:
+                raise InputError(
+                    "Give a formula, or --x and --y with --by and --group, but not both."
+                )
+            return cls(formula, None, None, method, options)
+        if x is None or y is None or x == y:
+            raise InputError(
+                'Say what to fit: two columns as --x and --y, or a formula, "y ~ s(x)".'
+            )
+        formula = f"{_quoted(y)} ~ s({_quoted(x)}{f', by=C({_quoted(by)})' if by else ''})"
+        if group:
+            formula += f" + s({_quoted(x)}, group={'/'.join(map(_quoted, group.split('/')))})"
+        if (by or group) and method in BASELINES:
+            raise InputError(f"{method!r} fits one curve: drop --by and --group, or use --each.")
+        return cls(formula, x, y, method, options)
+
+    def roles(self) -> dict[str, Role]:
+        """Say what each column that is needed may hold."""
+        spec = parse(self.formula, None, {}, {})
+        roles: dict[str, Role] = dict.fromkeys(spec.predictors, "any")
+        roles |= {
+            v.expression.column: "label"
+            for v in spec.variables
+            if v.categorical and v.expression.column
+        }
+        roles |= {name: "axis" for x in spec.xs for name in x.columns}
+        for variable in spec.variables:  # a column used both ways must keep its numbers
+            if not variable.categorical:
+                roles |= {
+                    name: "any" for name in variable.expression.columns if roles[name] == "label"
+                }
+        roles |= dict.fromkeys(spec.response.columns, "number")
+        named = {
+            self.options.get(option): role
+            for option, role in COLUMN_OPTIONS.items()
+            if isinstance(self.options.get(option), str)
+        }
+        return roles | {str(name): role for name, role in named.items() if name not in roles}
+
+    def fit(self, table: Mapping[str, Any]) -> Fit:
+        """Fit the model."""
+        if self.x is None or self.y is None or self.method not in BASELINES:
+            return api.fit(self.formula, table, method=self.method, **self.options)
+        options: Any = {
+            n: table[v] if n == "weights" and isinstance(v, str) else v
+            for n, v in self.options.items()
+        }
+        x, y = (pd.Series(table[name], name=name) for name in (self.x, self.y))
+        return api.smooth(x, y, self.method, **options)
+
+
+def roles_for(fit: Fit) -> tuple[dict[str, Role], list[str]]:
+    """Say what a fit's columns must hold, and which of them may be absent."""
+    axes, needed = fit._data.schema.axes, fit._smoother.needs(None).columns
+    roles: dict[str, Role] = {
+        name: "label" if axis is None else "number" if isinstance(axis, Numbers) else "axis"
+        for name, axis in axes.items()
+    }
+    return roles, [name for name in roles if name not in needed]
+
+
+def _quoted(name: str) -> str:
+    plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if plain else f"Q({name!r})"
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set {text} needs a value, as in --set k=20.")
+    checks.choice("option", name, [*api.Options.__annotations__, "weights"])
+    words = {"true": True, "false": False, "inf": float("inf")}
+    try:
+        return name, words[value.lower()] if value.lower() in words else ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError):
+        return name, value

@@ -1,0 +1,97 @@
+"""Student's t and Laplace errors, as weights on the residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import digamma, gammaln, polygamma
+
+from bayesmooth.inference.search import newton
+from bayesmooth.numerics.arrays import Floats
+
+NU = (1.0, 200.0)
+
+
+@dataclass(frozen=True)
+class Tails:
+    """A family at its present scale. Residuals are in units of each row's own relative noise."""
+
+    family: str
+    scale: float
+    nu: float = 4.0
+    rounding: float = 0.1  # Laplace's corner is rounded by the uncertainty of the curve, in scales
+
+    def estimated(self, residuals: Floats, freedom: float, *, known: bool, least: float) -> Tails:
+        """Maximise the likelihood. The fit has used the share ``freedom`` of the rows."""
+        sizes = np.maximum(np.abs(residuals) / np.sqrt(max(1 - freedom, 0.05)), least)
+        if self.family == "laplace":
+            scale = 1.0 if known else float(sizes.mean())
+            return replace(self, scale=scale, rounding=float(np.sqrt(freedom)))
+        centre = np.log(1.0 if known else np.median(sizes))
+        low, high = np.array([[centre, np.log(NU[0])], [centre, np.log(NU[1])]])
+        low[0], high[0] = (0.0, 0.0) if known else (centre - 1, centre + 2)
+
+        def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+            value, gradient, hessian = student(sizes, *np.exp(point))
+            return value, lambda: (gradient, hessian)
+
+        found = np.exp(newton(objective, np.log([self.scale, self.nu]), low, high)[0])
+        return replace(self, scale=float(found[0]), nu=float(found[1]))
+
+    def weights(self, residuals: Floats) -> tuple[Floats, float]:
+        """Give ψ(r)/r for each row, and the mean of ψ′, which is the information in a row."""
+        squares = (residuals / self.scale) ** 2
+        if self.family == "laplace":
+            weights = 1 / np.sqrt(squares + self.rounding**2)
+            # The fit draws residuals towards zero, which would overstate their density there.
+            return weights, min(float(np.mean(self.rounding**2 * weights**3)), 1.0)
+        weights = (self.nu + 1) / (self.nu + squares)
+        return weights, max(
+            float(np.mean(weights * (self.nu - squares) / (self.nu + squares))), 0.2
+        )
+
+    def pull(self, residuals: Floats) -> Floats:
+        """One Fisher-scoring step in the log of the squared scale, for each row."""
+        if self.family == "laplace":
+            return np.asarray(2 * (np.abs(residuals) / self.scale - 1))
+        squares = (residuals / self.scale) ** 2
+        return np.asarray(((self.nu + 1) * squares / (self.nu + squares) - 1) * (1 + 3 / self.nu))
+
+    def intervals(self, residuals: Floats, *, known: bool) -> dict[str, Floats]:
+        """95% intervals for the scale and for ν, from the curvature of the likelihood."""
+        sds = np.array([len(residuals) ** -0.5])
+        if self.family == "t":
+            hessian = student(residuals, self.scale, self.nu)[2] / 2 + np.diag([1e12 * known, 0.0])
+            values, vectors = np.linalg.eigh(hessian)
+            sds = np.sqrt(vectors**2 @ (1 / np.maximum(values, 0.25)))
+        reach = np.exp(1.96 * np.outer(sds, [-1, 1]))
+        found = {"sigma": self.scale * reach[0] ** (not known)}
+        return found | ({"nu": np.clip(self.nu * reach[1], *NU)} if self.family == "t" else {})
+
+    def deviance(self, residuals: Floats) -> float:
+        """−2 log likelihood."""
+        if self.family == "laplace":
+            return float(2 * np.sum(np.abs(residuals) / self.scale + np.log(2 * self.scale)))
+        return student(residuals, self.scale, self.nu)[0]
+
+
+def student(residuals: Floats, scale: float, nu: float) -> tuple[float, Floats, Floats]:
+    """−2 log likelihood of Student's t, with its derivatives in log scale and log ν."""
+    n, ratio = len(residuals), (residuals / scale) ** 2 / nu
+    logs, share = np.log1p(ratio).sum(), ratio / (1 + ratio)
+    first, second = share.sum(), (share * (1 - share)).sum()
+    constant = 2 * (gammaln(nu / 2) - gammaln((nu + 1) / 2)) + np.log(nu * np.pi * scale**2)
+    slope = nu * (digamma(nu / 2) - digamma((nu + 1) / 2))
+    bend = slope + nu**2 * (polygamma(1, nu / 2) - polygamma(1, (nu + 1) / 2)) / 2
+    gradient = np.array(
+        [2 * n - 2 * (nu + 1) * first, n * (slope + 1) + nu * logs - (nu + 1) * first]
+    )
+    cross = 2 * (nu + 1) * second - 2 * nu * first
+    in_nu = n * bend + nu * logs - 2 * nu * first + (nu + 1) * second
+    return (
+        float(n * constant + (nu + 1) * logs),
+        gradient,
+        np.array([[4 * (nu + 1) * second, cross], [cross, in_nu]]),
+    )

@@ -1,0 +1,163 @@
+"""Noise that is not plain: each kind reweights or whitens the rows for the Gaussian solvers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference.heavy import Tails
+from bayesmooth.inference.noise_curve import NoiseCurve
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.search import scan
+from bayesmooth.inference.solution import Solution, leverages, residuals
+from bayesmooth.inference.solve import solve
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance
+from bayesmooth.terms.model import Model
+
+ITERATIONS = 200
+TOLERANCE = 1e-4  # of the noise, on the change in the curve
+STEP = 0.4  # of the scan in arctanh ρ
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The rows as given, and what is modelled about their noise beyond their weights."""
+
+    observations: Observations
+    tails: Tails | None = None
+    curve: NoiseCurve | None = None
+    rho_interval: Floats | None = None  # 95%
+    weights: Floats | None = None  # those that give the fit as a weighted least-squares one
+    converged: bool = True
+    choice: str = ""  # how ``method="auto"`` came to this model
+
+    @property
+    def reweights(self) -> bool:
+        """Whether the weights depend on y."""
+        return self.tails is not None or self.curve is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the noise is independent and Gaussian, with the weights as given."""
+        return not self.reweights and self.observations.series is None
+
+    @property
+    def precision(self) -> Floats:
+        """Each row's weight, over its relative variance where that varies."""
+        given = self.observations.precision
+        return given if self.curve is None else given / self.curve.at_rows
+
+
+def fit_noise(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+    """Alternate between the curve and its noise, from where ``noise`` stands, until both settle.
+
+    Heavy tails take reweighted least-squares steps, which always descend. The smoothing is chosen
+    on Huber's pseudo-data, whose variance is that of the robust estimate, so its bands hold too.
+    """
+    given = noise.observations
+    working = replace(given, weights=noise.precision) if noise.curve else given
+    solution, noise = _solve(model, working, xs, noise, None)
+    if not noise.reweights:
+        return solution, noise
+    errors = residuals(solution.estimate)
+    for _ in range(ITERATIONS):
+        advance()
+        estimate, before = solution.estimate, noise.precision
+        if noise.tails is not None:
+            least = np.sqrt(given.floor / given.n)
+            tails = noise.tails.estimated(
+                errors * np.sqrt(before), estimate.edf / given.n, known=given.known, least=least
+            )
+            noise = replace(noise, tails=tails)
+        if noise.curve is not None:
+            noise = replace(
+                noise, curve=_next_curve(noise.curve, noise.tails, solution, errors, before)
+            )
+        working = replace(noise.observations, weights=noise.precision)
+        weights, settled = working.precision, errors
+        if noise.tails is not None:
+            robust, information = noise.tails.weights(errors * np.sqrt(weights))
+            pseudo = given.y - errors + robust * errors / information
+            working = replace(working, y=pseudo, weights=weights * information, known=False)
+            solution = solve(model, working, xs, solution)
+            weights = weights * robust
+            held = solution.held(replace(working, y=given.y, weights=weights))
+            errors = given.y - model.evaluate(given.frame, held.estimate.coefficients)
+        else:
+            solution, noise = _solve(model, working, xs, noise, solution)
+            errors = residuals(solution.estimate)
+        noise = replace(noise, weights=weights)
+        moved = (
+            np.sqrt(np.mean((errors - settled) ** 2 * noise.precision)) / solution.estimate.sigma
+        )
+        if max(moved, np.abs(np.log(noise.precision / before)).max() / 30) < TOLERANCE:
+            return solution, noise
+    return solution, replace(noise, converged=bool(moved < 100 * TOLERANCE))
+
+
+def _next_curve(
+    curve: NoiseCurve, tails: Tails | None, solution: Solution, errors: Floats, precision: Floats
+) -> NoiseCurve:
+    estimate = solution.estimate
+    observations = replace(estimate.observations, weights=precision)
+    kept = np.clip(1 - leverages(solution), 0.02, 1.0)
+    standard = observations.standardised(errors) / np.sqrt(kept)
+    if curve.solution is None:
+        return curve.started(standard, kept)
+    pull = (standard / estimate.sigma) ** 2 - 1 if tails is None else tails.pull(standard)
+    return curve.stepped(pull, kept)
+
+
+def _solve(
+    model: Model,
+    working: Observations,
+    xs: Sequence[Covariate],
+    noise: Noise,
+    start: Solution | None,
+) -> tuple[Solution, Noise]:
+    """Fit with the weights held, choosing ρ by REML if there is one."""
+    if working.series is None:
+        return solve(model, working, xs, start), noise
+    latest = [start]
+
+    def at(z: float) -> Solution:
+        latest[0] = found = solve(model, replace(working, rho=float(np.tanh(z))), xs, latest[0])
+        advance()
+        return found
+
+    def scores(points: Floats) -> Floats:
+        return np.array([at(z).estimate.evidence for z in points])
+
+    lowest = -2.0 if working.series.regular else 0.0
+    points = np.arange(lowest, 3.3, STEP)
+    if start is not None:  # it has been found before
+        points = np.unique(np.clip(np.arctanh(working.rho) + np.array([-0.1, 0, 0.1]), lowest, 3.2))
+    values = scores(points)
+    best, least = scan(scores, points, values, refinements=2 if start is None else 0)
+    noise = replace(noise, observations=replace(noise.observations, rho=float(np.tanh(best))))
+    solution = at(best)
+    # The posterior under a flat prior on ρ, on a grid that resolves its peak.
+    near, reach = np.append(points[values < least + 9], best), min(6 / np.sqrt(working.n), 2 * STEP)
+    nodes = np.linspace(max(near.min() - reach, lowest), min(near.max() + reach, 3.2), 9)
+    rivals = [at(z) for z in nodes] if working.n <= 5000 else []
+    if not rivals:
+        draws = np.tanh(
+            best + np.array([-1.96, 1.96]) / np.sqrt(working.n * (1 - np.tanh(best) ** 2))
+        )
+        return solution, replace(noise, rho_interval=draws)
+    density = -np.array([rival.estimate.evidence for rival in rivals]) / 2 - 2 * np.log(
+        np.cosh(nodes)
+    )
+    shares = np.exp(density - density.max())
+    shares /= shares.sum()
+    fine = np.linspace(nodes[0], nodes[-1], 200)
+    mass = np.exp(np.interp(fine, nodes, density - density.max())).cumsum()
+    noise = replace(noise, rho_interval=np.tanh(np.interp([0.025, 0.975], mass / mass[-1], fine)))
+    others = tuple(
+        (p, model, float(np.tanh(z))) for p, z in zip(shares, nodes, strict=True) if p > 0.003
+    )
+    return solution.among(others), noise

@@ -1,0 +1,43 @@
+"""A permutation test of one curve, at every scale at once."""
+
+import numpy as np
+from scipy.fft import dct
+
+from bayesmooth.numerics.arrays import Floats, chunks
+
+BINS = 256
+
+
+def permutation_test(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[float, float]:
+    """Test that sorted rows follow a polynomial of degree 0 or 1. Returns a statistic and p-value.
+
+    The residuals are shuffled (Freedman and Lane 1983). The statistic is the most surprising of the
+    sums of squares in their first 1, 2, 4, ... cosines. No smoothing is chosen from y, so nothing
+    needs refitting.
+    """
+    n, root = len(x), np.sqrt(w)
+    null = np.linalg.qr(np.vander((x - x.mean()) / np.ptp(x), degree + 1) * root[:, None])[0]
+    starts = np.unique(
+        np.searchsorted(x, x[np.linspace(0, n, min(n, BINS), endpoint=False).astype(int)])
+    )
+    sizes = np.sqrt(np.add.reduceat(w, starts))
+    scales = np.unique(np.minimum(2 ** np.arange(9) + degree, len(starts) - 1))
+
+    def statistics(rows: Floats) -> Floats:
+        rows = rows - rows @ null @ null.T
+        power = dct(np.add.reduceat(rows * root, starts, axis=1) / sizes, norm="ortho") ** 2
+        return np.asarray(
+            power.cumsum(axis=1)[:, scales] / np.maximum((rows**2).sum(axis=1), 1e-300)[:, None]
+        )
+
+    response = (y - y.mean()) * root
+    errors = response - null @ (response @ null)
+    if errors @ errors <= 1e-24 * (w @ y**2):
+        return 0.0, 1.0
+    rng, count = np.random.default_rng(0), 1999 if n <= 5000 else 199
+    found = [statistics(errors[None])]
+    for part in chunks(count, 2**20 // n):
+        found.append(statistics(rng.permuted(np.tile(errors, (part.stop - part.start, 1)), axis=1)))
+    values = np.concatenate(found) ** (1 / 3)  # which is nearly normal
+    largest = ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)).max(axis=1)
+    return float(largest[0]), float(np.mean(largest >= largest[0] - 1e-9))

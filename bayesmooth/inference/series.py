@@ -1,0 +1,55 @@
+"""Rows in time order within each series, for first-order autoregressive noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.frame import Frame
+from bayesmooth.terms.model import Model
+
+
+@dataclass(frozen=True)
+class Series:
+    """Each row's predecessor, and the time since it in median steps."""
+
+    previous: Ints  # the row itself, where a series starts
+    gaps: Floats  # infinite there
+
+    @classmethod
+    def of(cls, time: Floats, model: Model, frame: Frame) -> Series | None:
+        """Restart in each innermost group and, if times tie without that, in each ``by`` level.
+
+        Returns None if times still tie, or no series has two rows.
+        """
+        groups = [term.grouping.name for term in model.random]
+        levels = [factor.name for smooth in model.smooths for factor in smooth.factors]
+        for names in (groups, groups + levels) if levels else (groups,):
+            order = np.argsort(time)
+            key = np.zeros(frame.n, dtype=np.intp)
+            for name in names:
+                key = pd.factorize(key * (frame.codes[name].max() + 1) + frame.codes[name])[0]
+            order = order[np.argsort(key[order], kind="stable")] if names else order
+            same, steps = np.diff(key[order]) == 0, np.diff(time[order])
+            if same.any() and (steps[same] > 0).all():
+                previous, gaps = np.arange(frame.n), np.full(frame.n, np.inf)
+                previous[order[1:][same]] = order[:-1][same]
+                gaps[order[1:][same]] = steps[same] / np.median(steps[same])
+                return cls(previous, gaps)
+        return None
+
+    @property
+    def regular(self) -> bool:
+        """Whether every gap is about a whole number of steps, as a negative ρ needs."""
+        gaps = self.gaps[np.isfinite(self.gaps)]
+        return bool(np.abs(gaps - np.maximum(gaps.round(), 1)).max() < 0.15)
+
+    def correlation(self, rho: float) -> Floats:
+        """Each row's correlation with its predecessor."""
+        size = abs(rho) ** self.gaps
+        if rho < 0:
+            size *= 1 - 2 * (np.where(np.isfinite(self.gaps), self.gaps, 0).round() % 2)
+        return np.asarray(np.minimum(size, 1 - 1e-10))

@@ -1,0 +1,39 @@
+"""The options that describe the noise."""
+
+from dataclasses import dataclass, fields
+from typing import Literal
+
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseOptions:
+    """For penalised methods. ``known`` means that the weights are 1/σᵢ², with σ = 1."""
+
+    family: Literal["gaussian", "t", "laplace"] = "gaussian"
+    correlation: Literal["ar1"] | None = None
+    noise: Literal["constant", "varying"] = "constant"
+    time: str | None = None  # a column
+    known: bool = False
+    automatic: bool = False
+
+    def __post_init__(self) -> None:
+        checks.choice("family", self.family, ("gaussian", "t", "laplace"))
+        checks.choice("noise", self.noise, ("constant", "varying"))
+        if self.correlation is not None:
+            checks.choice("correlation", self.correlation, ("ar1",))
+            if self.family != "gaussian":
+                raise InputError(
+                    f"family={self.family!r} and correlation='ar1' cannot be combined: an outlier "
+                    "would be carried into the next row. Give one of them."
+                )
+        elif self.time is not None and not self.automatic:
+            raise InputError("time orders correlated noise: it needs correlation='ar1'.")
+        if self.known and self.noise == "varying":
+            raise InputError("sigma already gives each row's noise: leave out noise='varying'.")
+
+    def given(self) -> dict[str, str]:
+        """The choices that differ from their defaults."""
+        pairs = ((option, getattr(self, option.name)) for option in fields(self)[:3])
+        return {option.name: value for option, value in pairs if value != option.default}

@@ -1,0 +1,139 @@
+"""Check a fit's assumptions, and name the option that mends each failure."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference import diagnostics, sizing
+from bayesmooth.inference.series import Series
+from bayesmooth.inference.solution import leverages, residuals
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.results.penalised import Penalised
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+ALARM = 0.015  # for each test, so that sound data raise any alarm in under a tenth of fits
+REFITTED = 20_000  # rows, past which a curve cannot follow the noise closely enough to hide it
+Finding = tuple[bool, str]
+
+
+def standardised(fit: Fit) -> Floats:
+    """Give residuals that are independent, and of unit variance, if the model is right."""
+    model = fit._smoother.reference()
+    estimate = model.estimate
+    kept = np.maximum(1 - leverages(model.solution), 0.01) if fit.n <= REFITTED else 1.0
+    errors = estimate.observations.standardised(residuals(estimate))
+    return np.asarray(errors / np.sqrt(kept) / estimate.sigma)
+
+
+def check(fit: Fit) -> pd.DataFrame:
+    """Run every check. A baseline's noise is judged through the default spline on its rows."""
+    model = fit._smoother.reference()
+    estimate, standard = model.estimate, standardised(fit)
+    own = fit._smoother.interval == "credible"
+    remedy = "Give {}." if own else "Use method='spline' with {}."
+    found = {"basis": _basis(model) if own else (True, "This method has no basis to outgrow.")}
+    exact = estimate.sigma**2 * fit.n < 1e6 * estimate.observations.floor
+    if exact or fit.n - estimate.edf < 5:
+        found |= dict.fromkeys(
+            ("autocorrelation", "variance", "outliers"),
+            (True, "There is too little noise to test."),
+        )
+    else:
+        found["autocorrelation"] = _autocorrelation(fit, model, standard, remedy)
+        found["variance"] = _variance(fit, model, standard, remedy)
+        found["outliers"] = _outliers(fit, model, standard, remedy)
+    trouble = fit._smoother.trouble()
+    found["convergence"] = not trouble, trouble or "The search converged."
+    if estimate.observations.known:
+        total, dof = (
+            float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2)),
+            fit.n - estimate.edf,
+        )
+        ok = ALARM / 2 < chdtrc(dof, total) < 1 - ALARM / 2
+        advice = "" if ok else " The error bars do not match the scatter: give weights=1/sigma**2."
+        found["chi2"] = ok, f"χ²/df is {total / dof:.3g}.{advice}"
+    rows = [(name, bool(ok), message) for name, (ok, message) in found.items()]
+    return pd.DataFrame(rows, columns=["check", "ok", "message"])
+
+
+def _basis(model: Penalised) -> Finding:
+    estimate = model.estimate
+    errors = residuals(estimate)
+    for term, smooth in enumerate(estimate.model.smooths):
+        assert smooth.x is not None
+        x = Covariate(str(smooth.x), estimate.observations.frame.numbers(smooth.x), Numbers())
+        k = sizing.functions_of(smooth)
+        if (
+            k >= len(x.distinct)
+            or estimate.sigma**2 * len(errors) < 1e6 * estimate.observations.floor
+        ):
+            continue
+        full = smooth.options.lam is None and sizing.crowded(estimate, term, 0.95)
+        if (full and smooth.options.largest(x) is None) or sizing.missed(estimate, term, x, errors):
+            return (
+                False,
+                f"{smooth.name} may be too stiff with {k} functions: "
+                f"raise {smooth.options.size_option}, or leave it out.",
+            )
+    return True, "The basis is large enough."
+
+
+def _autocorrelation(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    estimate, xs = model.estimate, model.needs(None).xs
+    modelled, frame = estimate.observations.series, estimate.observations.frame
+    series = modelled or (Series.of(frame.values[xs[0]], estimate.model, frame) if xs else None)
+    if series is None:
+        return True, "Not tested: x has ties, so the rows have no order."
+    lag, p = diagnostics.serial(standard, series, estimate.edf)
+    if modelled is None and fit.n <= REFITTED:
+        p = diagnostics.serial_evidence(model.solution, series)
+    if p >= ALARM:
+        return True, "Neighbouring errors look independent."
+    if modelled:
+        return (
+            False,
+            f"Correlation of {lag:.2f} remains beyond AR(1): "
+            "add a term for a missing cycle, or raise k.",
+        )
+    option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
+    return (
+        False,
+        f"Neighbouring errors are correlated (p = {p:.1g}), and pass for signal. "
+        f"{remedy.format(option)}",
+    )
+
+
+def _variance(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    xs, step = model.needs(None).xs[:4], fit.n // 200_000 + 1
+    places = [fit._data.frame.values[name][::step] for name in xs]
+    p = diagnostics.spread(standard[::step], places)
+    if p >= ALARM:
+        return True, "The noise looks even along x."
+    option = (
+        "noise='varying'"
+        if model.errors.curve is None and not model.errors.observations.known
+        else "weights="
+    )
+    return False, f"The size of the noise changes along x (p = {p:.1g}). {remedy.format(option)}"
+
+
+def _outliers(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    if model.errors.tails is not None or fit.smoothing.get("robust"):
+        return True, "The fit allows for outliers."
+    row, p = diagnostics.outliers(standard, fit.n - model.edf)
+    if p >= ALARM:
+        return True, "No reading stands out."
+    position = np.flatnonzero(fit._data.used)[row]
+    return (
+        False,
+        f"The reading at position {position} is an outlier (p = {p:.1g}). "
+        + remedy.format("family='t'"),
+    )

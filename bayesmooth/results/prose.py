@@ -1,0 +1,161 @@
+"""Put a fit into plain words."""
+
+from __future__ import annotations
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from bayesmooth.display.summary import brief, number
+from bayesmooth.results.differences import differences
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+MOST = 8  # features, or curves, that are spelt out
+METHODS = {
+    "spline": "a penalised cubic spline",
+    "pspline": "a P-spline",
+    "truncated": "a penalised broken line",
+    "cyclic": "a periodic penalised cubic spline",
+    "fourier": "a penalised Fourier series",
+    "polynomial": "a penalised polynomial",
+    "gp": "a reduced-rank Gaussian process",
+    "kernel": "a kernel smoother",
+    "loess": "loess",
+    "wavelet": "wavelet shrinkage",
+    "react": "REACT shrinkage",
+}
+NOISE = {
+    ("family", "t"): "followed Student's t distribution",
+    ("family", "laplace"): "followed Laplace's distribution",
+    ("correlation", "ar1"): "were first-order autoregressive",
+    ("noise", "varying"): "had a standard deviation that varied smoothly",
+}
+
+
+def findings(fit: Fit, level: float) -> list[str]:
+    """Say whether there is a relationship, where it rises and falls, and where groups differ."""
+    needs, y, found = fit._smoother.needs(None), fit._data.response_name, []
+    if needs.curved:
+        for x, term in _subjects(fit):
+            found.append(_relationship(fit, y, x, term, 1 - level))
+            found += _shape(fit.features(level, term=term, wrt=x), x)
+    else:
+        for row in fit.coefficients.query("term != 'Intercept'")[:MOST].itertuples():
+            found.append(
+                f"The coefficient of {row.term} is {number(row.estimate)} (95% interval "
+                f"{number(row.lower)} to {number(row.upper)}; {_p(row.p_value)})."
+            )
+    found += [
+        f"{pair.replace(' − ', ' against ')}: {words}."
+        for pair, words in differences(fit, level).itertuples(index=False)
+    ]
+    if not fit.check()["ok"].all():
+        found.append("A check failed, so treat these findings with care: see Checks below.")
+    return found or [f"The mean of {y} is {number(float(fit.predict({})[0]))}."]
+
+
+def _subjects(fit: Fit) -> list[tuple[str, str | None]]:
+    """Each x to speak of, with its term where the model has several."""
+    if fit._smoother.interval != "credible":
+        return [(fit._smoother.needs(None).xs[0], None)]
+    smooths = fit._smoother.reference().model.smooths
+    names = [(fit._smoother.needs(smooth.name).xs[0], smooth.name) for smooth in smooths[:MOST]]
+    return [(names[0][0], None)] if len(smooths) == 1 else [*names]
+
+
+def _relationship(fit: Fit, y: str, x: str, term: str | None, size: float) -> str:
+    p, about = (
+        fit.test(term=term).p_value,
+        x if term in (None, f"s({x})") else f"{x} through {term}",
+    )
+    if p >= size:
+        return f"The data show no clear relationship between {y} and {about} ({_p(p)})."
+    bent = fit.test("linear", term=term).p_value
+    shape = "is not a straight line" if bent < size else "could be a straight line"
+    return f"{y} is related to {about} ({_p(p)}), and the relationship {shape} ({_p(bent)})."
+
+
+def _shape(features: pd.DataFrame, x: str) -> list[str]:
+    by, sentences = list(features.columns[:-4]), []
+    for key, own in features.groupby(by, sort=False, observed=True) if by else [((), features)]:
+        parts = [
+            f"{'rises' if kind == 'rising' else 'falls'} from {x} = {brief(low)} to {brief(high)}"
+            if kind in ("rising", "falling")
+            else f"has a {kind} near {brief(at)} (between {brief(low)} and {brief(high)})"
+            for kind, at, low, high in own.iloc[:MOST, -4:].itertuples(index=False)
+        ]
+        more = f"; and has {len(own) - MOST} more features" if len(own) > MOST else ""
+        whose = f"For {', '.join(map(str, key))}, the curve" if by else "The curve"
+        sentences += [f"{whose} {'; '.join(parts)}{more}."] if parts else []
+    return sentences[:MOST]
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def meaning(fit: Fit, kind: str, level: float) -> str:
+    """Say what the band in the figure promises."""
+    share = f"{100 * level:g}%"
+    words = {
+        "pointwise": f"At any one point, the band holds the true curve with {share} probability. "
+        "The curve may well leave it somewhere, and single readings scatter far more widely.",
+        "simultaneous": f"With {share} probability the whole true curve lies inside the band, "
+        "everywhere at once. Single readings scatter more widely.",
+        "prediction": f"A new reading falls inside the band with {share} probability.",
+    }[kind]
+    if fit._smoother.interval != "credible":
+        words += (
+            " That is its nominal level: this confidence band leaves out the bias of smoothing "
+            "and the choice of how much to smooth, so it holds less often."
+        )
+    if fit._smoother.needs(None).paths:
+        words += " It is for the population, and allows for the variation between groups."
+    return words
+
+
+def rows(fit: Fit) -> str:
+    """Say which rows were used."""
+    words = f"{fit.n:,} rows were used. "
+    if not fit.n_dropped:
+        words += "None had a missing value."
+    else:
+        words += f"{fit.n_dropped:,} more had a missing value, and were left out."
+    return words + (
+        f" {fit._data.n_weightless:,} had zero weight." if fit._data.n_weightless else ""
+    )
+
+
+def methods(fit: Fit, kind: str, level: float) -> str:
+    """Write a paragraph for a paper."""
+    chosen, facts = fit.smoothing, fit._smoother.describe()
+    used = " and ".join(METHODS[name] for name in fit.method.split(" + ") if name in METHODS)
+    parts = [
+        f"We fitted the model {fit.formula} to {fit.n:,} observations{used and ', using '}{used}."
+    ]
+    if fit._smoother.interval != "credible":
+        settings = ", ".join(f"{name} = {number(value)}" for name, value in chosen.items())
+        parts.append(f"Its settings were {settings}.")
+    elif "Sampler" in facts:
+        parts.append(f"We sampled the {facts['Smoothing']} with PyMC ({facts['Sampler']}).")
+    elif "Smoothing" in facts:
+        how = facts["Smoothing"].removeprefix("lam ").replace("by", "chosen by")
+        parts.append(
+            f"The smoothing parameter was {how}{', and varied along the curve' * ('adaptive' in chosen)}."
+        )
+    if "Groups" in facts:
+        parts.append(f"Groups ({facts['Groups']}) had random effects.")
+    if noise := [words for (name, value), words in NOISE.items() if chosen.get(name) == value]:
+        parts.append(
+            f"The errors {' and '.join(noise)}{', as chosen by the evidence' * ('Chosen' in facts)}."
+        )
+    parts.append(f"The fit had {fit.edf:.1f} effective degrees of freedom.")
+    words = kind if kind == "prediction" else f"{kind} {fit._smoother.interval}"
+    owned = "Sampler" in facts or facts.get("Smoothing") == "lam by REML"
+    parts.append(
+        f"We report {100 * level:g}% {words} bands{', which include the uncertainty about the smoothing' * owned}."
+    )
+    return " ".join([*parts, f"The analysis used bayesmooth {version('bayesmooth')}."])

@@ -1,0 +1,84 @@
+"""Save and load fits. This list, with each class's fields, is the file format."""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from bayesmooth.storage import archive
+
+if TYPE_CHECKING:
+    from bayesmooth.results.fit import Fit
+
+STORED = {
+    "baselines.engine": "Sample",
+    "baselines.grid": "Grid GridFit",
+    "baselines.local": "Window",
+    "baselines.local_fit": "LocalFit",
+    "baselines.pyramid": "Pyramid",
+    "baselines.react": "Taper",
+    "baselines.wavelet": "Shrinker",
+    "bases.basis": "Basis Covariate",
+    "bases.cyclic": "Cyclic Wrapped",
+    "bases.fourier": "Fourier Harmonics",
+    "bases.gp": "GaussianProcess Process Continued",
+    "bases.natural": "States",
+    "bases.piecewise": "Intervals Piecewise",
+    "bases.polynomial": "Polynomial Legendre",
+    "bases.pspline": "PSpline",
+    "bases.spline": "Spline",
+    "bases.truncated": "Truncated",
+    "bases.wiener": "WienerDrift",
+    "inference.covariances": "Pattern System State",
+    "inference.dense": "DenseSolution",
+    "inference.exact": "ExactSolution",
+    "inference.heavy": "Tails",
+    "inference.hierarchy": "Seat Hierarchy",
+    "inference.layout": "Layout",
+    "inference.nested": "NestedSolution",
+    "inference.noise": "Noise",
+    "inference.noise_curve": "NoiseCurve",
+    "inference.observations": "Observations",
+    "inference.path": "Scale Path",
+    "inference.sampled": "SampledSolution",
+    "inference.search": "Record",
+    "inference.series": "Series",
+    "inputs.axes": "Numbers Dates Durations",
+    "inputs.noise": "NoiseOptions",
+    "results.baseline": "Baseline",
+    "results.fit": "Fit",
+    "results.penalised": "Penalised",
+    "solvers.chain": "Chain",
+    "solvers.dense": "Coordinates Problem Solved",
+    "solvers.nested": "Level Tree Eliminated",
+    "solvers.products": "Reduced",
+    "solvers.spectral": "Spectrum",
+    "terms.dataset": "Dataset",
+    "terms.expressions": "Expression",
+    "terms.frame": "Frame Factor Grouping Schema",
+    "terms.groups": "Mapped Random",
+    "terms.model": "Model",
+    "terms.spec": "Variable SmoothSpec RandomSpec Spec",
+    "terms.term": "Line Parametric Relief Smooth",
+}
+
+
+def classes() -> dict[str, type]:
+    """The classes that a file may hold, by the name that it gives them."""
+    return {
+        name: getattr(import_module(f"bayesmooth.{module}"), name)
+        for module, names in STORED.items()
+        for name in names.split()
+    }
+
+
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write a fit."""
+    archive.write(path, fit, classes(), {"formula": fit.formula, "method": fit.method, "n": fit.n})
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that ``Fit.save`` wrote. No code in the file is ever run."""
+    fit: Fit = archive.read(path, classes(), lambda fit: (fit.formula, fit.sigma, fit.smoothing))
+    return fit

@@ -1,0 +1,64 @@
+"""Fits that between them hold every stored class.
+
+Run as a script, this writes the fixtures of the present format version. Those of a released
+version never change: every later release must open them.
+"""
+
+import datetime as dt
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesmooth as bsm
+from bayesmooth.storage.archive import VERSION
+
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame({"x": np.linspace(0.1, 1, 48), "z": RNG.random(48), "g": np.arange(48) % 6})
+DATA["y"] = np.sin(6 * DATA.x) + DATA.g / 5 + RNG.normal(0, 0.2, 48)
+DATA["day"] = pd.date_range("2021-03-01", periods=48, freq="7h", tz="Europe/Berlin")
+DATA["wait"], DATA["arm"] = DATA.day - DATA.day[0], pd.cut(DATA.z, 2)
+DATA["count"], DATA["site"] = pd.array([None, *range(47)], dtype="Int64"), list("ab") * 24
+FORMULAS = {
+    "formula": ("y ~ s(np.log(x), by=site, k=6) + C(arm) * center(z) + count", {}),
+    "dates": ("y ~ s(day, k=8) + s(wait, basis='cyclic', period=timedelta(days=2), k=5)", {}),
+    "groups": ("y ~ s(x, k=6) + s(x, group=site/g, k=4) + re(arm)", {}),
+    "robust": ("y ~ s(x, k=10, adaptive=True)", {"family": "t", "noise": "varying"}),
+    "correlated": ("y ~ s(day, k=8)", {"correlation": "ar1", "sigma": 0.4}),
+}
+OPTIONS = {
+    "exact": {"knots": "all"},
+    "pspline": {"method": "pspline", "k": 8},
+    "truncated": {"method": "truncated", "k": 6, "knots": "curvature"},
+    "fourier": {"method": "fourier", "period": 1, "k": 5},
+    "polynomial": {"method": "polynomial", "degree": 4},
+    "gp": {"method": "gp", "k": 8},
+    "kernel": {"method": "kernel", "adaptive": True},
+    "loess": {"method": "loess", "robust": True},
+    "wavelet": {"method": "wavelet", "spin": 2},
+    "react": {"method": "react"},
+}
+NAMES = [*FORMULAS, *OPTIONS, "sampled"]
+
+
+def make(name):
+    if name in FORMULAS:
+        return bsm.fit(FORMULAS[name][0], DATA, **FORMULAS[name][1])
+    if name in OPTIONS:
+        return bsm.smooth(DATA.x, DATA.y, **OPTIONS[name])
+    with warnings.catch_warnings(action="ignore"):
+        return bsm.smooth(DATA.day.dt.date + dt.timedelta(1), DATA.y, k=6).sample(50, 1, 0, tune=50)
+
+
+def numbers(fit):
+    return fit.band(kind="simultaneous")[["estimate", "se", "upper"]].to_numpy()[::20]
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"version{VERSION}")
+    folder.mkdir(exist_ok=True)
+    fits = {name: make(name) for name in NAMES}
+    for name, fit in fits.items():
+        fit.save(folder / f"{name}.bsm")
+    np.savez(folder / "bands.npz", **{name: numbers(fit) for name, fit in fits.items()})
