@@ -4,8 +4,23 @@ from bayesmooth import datasets
 from bayesmooth.api import fit, smooth
 from bayesmooth.comparison import compare, plot, report
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.many import smooth_by, smooth_many
+from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.saved import load
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "InputError", "compare", "datasets", "fit", "load", "plot", "report", "smooth"]
+__all__ = [
+    "Curves",
+    "Fit",
+    "InputError",
+    "compare",
+    "datasets",
+    "fit",
+    "load",
+    "plot",
+    "report",
+    "smooth",
+    "smooth_by",
+    "smooth_many",
+]

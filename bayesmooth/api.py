@@ -15,9 +15,11 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import Knots
+from bayesmooth.distributed.fitting import fit_partitions
 from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.columns import library
+from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
@@ -90,14 +92,7 @@ def smooth(
     >>> fit = smooth(data["eruptions"], data["waiting"])
     >>> band = fit.band(kind="simultaneous")
     """
-    rest, noise, extra = _noise(options, method, weights, {})
-    method = "spline" if method == "auto" else method
-    read_options(METHODS, checks.choice("method", method, [*METHODS, "auto"]), rest)
-    if method not in BASES and (named := set(options) - set(rest)):
-        raise InputError(
-            f"{named.pop()} describes the noise of a penalised model, and does not apply to "
-            f"{method!r}: leave it out, or use a method such as 'spline'."
-        )
+    method, rest, noise, extra = check_options(method, {"weights": weights, **options}, {})
     along, response = _name(x, "x"), _name(y, "y")
     if along == response:
         along, response = "x", "y"
@@ -121,7 +116,7 @@ def fit(
     formula
         Parametric terms in patsy's notation, smooths ``s(x, ...)`` and random effects ``re(g)``.
     data
-        A pandas or Polars frame, an Arrow table, or a dict of columns.
+        A pandas, Polars or Dask frame, an Arrow table, or a dict of columns.
     method
         ``"auto"`` to choose the noise model, or the basis of every smooth.
     weights
@@ -129,7 +124,8 @@ def fit(
     **options
         Options for every smooth; those written inside ``s()`` take precedence.
     """
-    columns = as_mapping(data)
+    lazy = library(data) == "dask"
+    columns = {name: name for name in data.columns} if lazy else as_mapping(data)
     if columns is None:
         raise InputError(f"data is a {type(data).__name__}: give a frame or a dict of columns.")
     caller = sys._getframe(1)
@@ -139,21 +135,51 @@ def fit(
             raise InputError(f"{method!r} fits one curve and takes no formula: use smooth(x, y).")
         rest.setdefault("basis", checks.choice("method", method, [*BASES, "auto"]))
     spec = parse(formula, columns, rest, ChainMap(dict(caller.f_locals), caller.f_globals))
+    if lazy:
+        return fit_partitions(
+            replace(spec, noise=noise), data, extra.get(SIGMA, extra.get(WEIGHTS))
+        )
     used = dict.fromkeys([*spec.predictors, *spec.response.columns])
-    return _fit(replace(spec, noise=noise), {name: columns[name] for name in used} | extra)
+    result = _fit(replace(spec, noise=noise), {name: columns[name] for name in used} | extra)
+    result._remember(columns)
+    return result
+
+
+def check_options(
+    method: str, options: Mapping[str, Any], columns: Mapping[str, Any] | None = None
+) -> tuple[str, dict[str, Any], NoiseOptions, dict[str, Any]]:
+    """Split one curve's options: its method, its own options, the noise's, and their columns."""
+    options = dict(options)
+    rest, noise, extra = _noise(options, method, options.pop("weights", None), columns)
+    method = "spline" if method == "auto" else method
+    read_options(METHODS, checks.choice("method", method, [*METHODS, "auto"]), rest)
+    if method not in BASES and (
+        named := [n for n, v in options.items() if n not in rest and v is not None]
+    ):
+        raise InputError(
+            f"{named[0]} describes the noise of a penalised model, and does not apply to "
+            f"{method!r}: leave it out, or use a method such as 'spline'."
+        )
+    return method, rest, noise, extra
 
 
 def _noise(
-    options: Mapping[str, Any], method: Any, weights: Any, columns: Mapping[str, Any]
+    options: Mapping[str, Any], method: Any, weights: Any, columns: Mapping[str, Any] | None
 ) -> tuple[dict[str, Any], NoiseOptions, dict[str, Any]]:
     """Take the noise's options from the rest, and find the columns that they bring."""
     rest = {name: value for name, value in options.items() if value is not None}
     chosen = {name: rest.pop(name) for name in ("family", "correlation", "noise") if name in rest}
+    if "nu" in rest:
+        raise InputError("nu is estimated, and is no option: give family='t' alone.")
+    for name in rest.keys() - Options.__annotations__.keys():
+        raise unknown("option", name, Options.__annotations__)
     if method == "auto" and (chosen or "adaptive" in rest):
         raise InputError(f"method='auto' chooses {next(iter(chosen), 'adaptive')}: give only one.")
     extra = {WEIGHTS: weights, SIGMA: rest.pop("sigma", None), TIME: rest.pop("time", None)}
     extra = {
-        name: columns[checks.choice(f"column for {name}", v, columns)] if isinstance(v, str) else v
+        name: columns[checks.choice(f"column for {name}", v, columns)]
+        if isinstance(v, str) and columns is not None
+        else v
         for name, v in extra.items()
         if v is not None
     }

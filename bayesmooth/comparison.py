@@ -33,7 +33,7 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
     fits
         Fits by name.
     holdout
-        A column that one of the fits uses, or a label for each row. Whole groups are then left
+        A column of the fitted table, or a label for each row. Whole groups are then left
         out, and predicted as new ones.
 
     Returns
@@ -96,7 +96,11 @@ def report(
     """Write one HTML page for several fits. Fits of the same rows are also compared."""
     destination(path)
     first, *rest = named_fits(fits).values()
-    comparable = rest and all(np.array_equal(fit._data.y, first._data.y) for fit in rest)
+    comparable = (
+        rest
+        and first.n == len(first._data.y)
+        and all(np.array_equal(fit._data.y, first._data.y) for fit in rest)
+    )
     write_report(fits, compare(fits) if comparable else None, path, level, kind)
 
 
@@ -118,7 +122,8 @@ def write_report(
         best, others = table.iloc[0], table.iloc[1:]
         tied = others["rmse_diff"] <= 2 * others["rmse_diff_se"]
         words = [
-            f"{best['fit']} predicts unseen rows best, with a typical error of {best['loo_rmse']:.4g}."
+            f"{best['fit']} predicts unseen rows best, "
+            f"with a typical error of {best['loo_rmse']:.4g}."
         ]
         for lead, names in (("Not clearly worse", others[tied]), ("Clearly worse", others[~tied])):
             words += [f"{lead}: {', '.join(map(str, names['fit']))}."] if len(names) else []
@@ -150,7 +155,8 @@ def named_fits(fits: Any) -> Mapping[str, Fit]:
 def same_rows(fits: Mapping[str, Fit]) -> Fit:
     """Require fits of one response, and return the first."""
     (name, first), *rest = named_fits(fits).items()
-    for other, fit in rest:
+    for other, fit in [(name, first), *rest]:
+        fit._need_rows("compare")
         if not np.array_equal(fit._data.y, first._data.y):
             raise InputError(
                 f"{name!r} and {other!r} are not fits of the same y in the same rows ({first.n:,} "
@@ -166,8 +172,11 @@ def _groups(fits: Mapping[str, Fit], holdout: Any) -> Ints:
                 if path[-1] == holdout and holdout in fit._data.columns:
                     keys = pd.DataFrame({name: fit._data.used_columns[name] for name in path})
                     return np.asarray(keys.groupby(list(path), observed=True).ngroup())
-        known = dict.fromkeys(name for fit in fits.values() for name in fit._data.columns)
-        raise InputError(f"{unknown('holdout column', holdout, known)} Or pass its values.")
+        tables = [vars(fit).get("_table", {}) for fit in fits.values()]
+        known = {name: column for table in tables for name, column in table.items()}
+        if holdout not in known:
+            raise InputError(f"{unknown('holdout column', holdout, known)} Or pass its values.")
+        holdout = known[holdout]
     used, labels = next(iter(fits.values()))._data.used, read_column("holdout", holdout)
     if len(labels) != len(used) or labels[used].hasnans:
         raise InputError(f"holdout needs a label for each of the {len(used):,} rows.")

@@ -15,7 +15,7 @@ from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.inference.automatic import VARIANTS, choose
 from bayesmooth.inference.fitting import fit_model
-from bayesmooth.inference.heavy import Tails
+from bayesmooth.inference.heavy import Tails, tied_spread
 from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.noise_curve import NoiseCurve
 from bayesmooth.inference.observations import Observations
@@ -112,7 +112,7 @@ def _can_adapt(smooth: SmoothSpec) -> bool:
 
 def _candidates(data: Dataset) -> list[str]:
     """List the variants that these data allow."""
-    names = ["t errors"]
+    names = [] if tied_spread(data.y) else ["t errors"]  # many equal y would pass for a sharp peak
     if any(map(_can_adapt, data.spec.smooths)):
         names.append("adaptive")
     if _x_columns(data) and not data.spec.noise.known:

@@ -46,7 +46,7 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.method, self.k, self.lam, self.df, self.options = method, k, lam, df, options
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> SmoothRegressor:
-        """Fit the model. ``weights`` are precisions, unlike ``sample_weight``, which repeats rows."""
+        """Fit the model. ``weights`` are precisions, where ``sample_weight`` would repeat rows."""
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, dtype=np.float64)
         given = {"k": self.k, "lam": self.lam, "df": self.df, **(self.options or {})}
         options: Any = {name: value for name, value in given.items() if value is not None}

@@ -7,6 +7,7 @@ RSCRIPT names an Rscript that has mgcv and jsonlite, and PEER_PYTHON a Python th
 
 import subprocess
 import sys
+import tempfile
 import time
 import tracemalloc
 
@@ -17,8 +18,8 @@ from scipy.signal import lfilter
 import bayesmooth as bsm
 
 
-def curve_data(n):
-    rng = np.random.default_rng(1)
+def curve_data(n, seed=1):
+    rng = np.random.default_rng(seed)
     x = rng.random(n)
     return {"x": x, "y": np.sin(2 * np.pi * x**3) ** 3 + rng.normal(0, 0.3, n)}
 
@@ -192,7 +193,53 @@ def noise():
     )
 
 
-GROUPS = [curve, startup, exact, additive, nested, posterior, baselines, noise]
+def many():
+    data = curve_data(100)
+    series = data["y"][:, None] * np.linspace(0, 2, 10_000)
+    series += np.random.default_rng(0).normal(0, 0.3, series.shape)
+    each = {name: in_python(name, data) for name in ("whittaker", "gamfit")} | {
+        "bam": in_r("bam", data)
+    }
+    peers = {f"10,000 × {name}": one and 10_000 * one for name, one in each.items()}
+    race(
+        "10,000 series of 100 points, with bands",
+        timed(lambda: bsm.smooth_many(data["x"], series).band()),
+        peers,
+        100,
+    )
+
+
+def peak_memory():
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def partitions():
+    import dask.dataframe as dd
+    import pandas as pd
+    from distributed import Client, LocalCluster
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "memory_limit": "1GB",
+        "dashboard_address": None,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        for part in range(100):
+            pd.DataFrame(curve_data(10**6, part)).to_parquet(
+                f"{folder}/{part}.parquet", compression=None, use_dictionary=False
+            )
+        with LocalCluster(**options, host="127.0.0.1") as cluster, Client(cluster) as client:
+            start = time.perf_counter()
+            fit = bsm.fit("y ~ s(x)", dd.read_parquet(folder))
+            fit.band()
+            title = f"{fit.n:,} rows of Parquet ({seconds(time.perf_counter() - start)})"
+            limit(f"{title}: peak memory a worker", max(client.run(peak_memory).values()), 1, " GB")
+
+
+GROUPS = [curve, startup, exact, additive, nested, posterior, baselines, noise, many, partitions]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -41,6 +41,7 @@ def test_whole_groups_can_be_left_out():
     rows, subjects = bsm.compare(fits).loo_rmse, bsm.compare(fits, holdout="subject").loo_rmse
     assert rows.iloc[1] < 0.7 * rows.iloc[0]
     assert subjects.iloc[1] == pytest.approx(subjects.iloc[0])
+    assert bsm.compare({"days": fits["days"]}, "subject").loo_rmse.iloc[0] == subjects.iloc[0]
     assert bsm.compare(fits, holdout=data.subject).loo_rmse.equals(subjects)
 
 

@@ -193,7 +193,7 @@ def test_noise_free_curves(method):
     truths = [np.sin(2 * np.pi * x)] + ([] if method.periodic else [3 - 2 * x])
     for y in truths:
         fit = method(x, y)
-        assert np.abs(fit.residuals).max() < (2e-3 if method.penalised else 0.03)
+        assert np.abs(fit.residuals).max() < (0.03 if method.name == "kernel" else 2e-3)
         assert np.isfinite(fit.band()[NUMBERS]).all(axis=None)
 
 

@@ -88,6 +88,12 @@ class Grid:
         rest = sample.y - self.level - units.mean(sample.y - self.level)[units.unit]
         dof = len(rest) - units.unit[-1] - 1
         count = 0 if dof >= 10 * count else count  # a few coefficients are mostly signal
+        x, means = units.mean(sample.x - sample.x[0]), units.mean(sample.y - self.level)
+        if len(x) > 2:  # the coefficients of a noise-free slope are no noise: its bends set a cap
+            share, own = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2]), units.variance(1 / sample.w)
+            bends = means[1:-1] - (1 - share) * means[:-2] - share * means[2:]
+            spread = own[1:-1] + (1 - share) ** 2 * own[:-2] + share**2 * own[2:]
+            variance = min(variance, 3 * float(np.mean(bends**2 / spread)))
         pooled = (sample.w @ rest**2 + count * variance) / (dof + count)
         least = 1e-14 * (float(np.abs(sample.y).max()) or 1.0) * np.sqrt(sample.w.mean())
         return max(float(np.sqrt(pooled)), float(least)), float(dof + count)

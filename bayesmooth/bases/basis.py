@@ -67,7 +67,7 @@ class Covariate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Penalised:
+class BasisOptions:
     """Options that choose λ. Each basis extends them with its own and says how it is built."""
 
     select: Literal["reml", "gcv", "cv"] | None = None
@@ -100,13 +100,13 @@ class Penalised:
         """Whether λ is to vary along x."""
         return checks.flag("adaptive", getattr(self, "adaptive", False)) and self.lam != 0
 
-    def changed(self, **options: Any) -> Penalised:
+    def changed(self, **options: Any) -> BasisOptions:
         """The same options, but for these."""
         return replace(self, **options)
 
     def given(self) -> dict[str, Any]:
         """The options that shape the basis and differ from their defaults."""
-        shared = {option.name for option in fields(Penalised)}
+        shared = {option.name for option in fields(BasisOptions)}
         values = {o.name: (getattr(self, o.name), o.default) for o in fields(self)}
         return {
             name: value

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from bayesmooth.bases.basis import Basis, Covariate, Penalised
+from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.bases.piecewise import Piecewise, clamped
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import length
@@ -24,7 +24,7 @@ FORGOTTEN = 12.0  # length scales after which nothing of the end is left
 
 
 @dataclass(frozen=True, kw_only=True)
-class GaussianProcess(Penalised):
+class GaussianProcess(BasisOptions):
     """A constant plus a process of variance σ²/λ.
 
     A cubic spline interpolates the process between the points, so the cross-products are banded

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesmooth.bases.basis import Covariate, Penalised
+from bayesmooth.bases.basis import BasisOptions, Covariate
 from bayesmooth.inputs.axes import length
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Periodic(Penalised):
+class Periodic(BasisOptions):
     """Options of a basis that repeats."""
 
     period: float | dt.timedelta | None = None

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.polynomial import legendre
 
-from bayesmooth.bases.basis import Basis, Covariate, Penalised
+from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
@@ -15,7 +15,7 @@ MAX_DEGREE = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class Polynomial(Penalised):
+class Polynomial(BasisOptions):
     """Legendre polynomials with penalty ∫ f″². The same polynomial continues beyond the data."""
 
     degree: int | None = None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmooth.bases import knots as placing
-from bayesmooth.bases.basis import Basis, Covariate, Functions, Penalised
+from bayesmooth.bases.basis import Basis, BasisOptions, Covariate, Functions
 from bayesmooth.bases.piecewise import Piecewise, clamped
 from bayesmooth.bases.wiener import WienerDrift
 from bayesmooth.inputs import checks
@@ -14,7 +14,7 @@ from bayesmooth.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spline(Penalised):
+class Spline(BasisOptions):
     """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.

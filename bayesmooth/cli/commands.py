@@ -1,5 +1,6 @@
 """The commands and their help."""
 
+import sys
 from enum import StrEnum
 from functools import partial
 from typing import Annotated, Any
@@ -15,6 +16,7 @@ from bayesmooth.inputs.cells import Conventions
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.files import read_table
 from bayesmooth.numerics.progress import working
+from bayesmooth.results.curves import Curves
 from bayesmooth.results.saved import load
 
 app = typer.Typer(
@@ -62,6 +64,7 @@ def fit(
     y: Y = None,
     by: Annotated[str | None, _text("COL", "One curve for each label, with contrasts.")] = None,
     group: Annotated[str | None, _text("COL", "Subjects measured repeatedly; a/b nests.")] = None,
+    each: Annotated[str | None, _text("COL", "Fit each label's series on its own.")] = None,
     method: Annotated[str | None, _text("NAME", "spline (the default), auto, loess, ...")] = None,
     settings: Annotated[
         list[str] | None, _text("OPTION=VALUE", "An option; repeatable.", "--set")
@@ -91,6 +94,16 @@ def fit(
     check_outputs([data], report=report, plot=plot, band=band, save=save)
     shown: Any = {"level": checks.probability("--level", level), "kind": kind.value}
     conventions = Conventions(decimal, dates, label_case, encoding, sheet)
+    if each is not None:
+        if formula or by or group or sample or report or save:
+            raise InputError("--each takes --x and --y, and writes only --band and --plot.")
+        _fit_each(
+            request.each(read_table(data, request.roles() | {each: "label"}, conventions), each),
+            shown,
+            plot,
+            band,
+        )
+        return
     with working("Working"):
         result = request.fit(read_table(data, request.roles(), conventions))
     if sample:
@@ -107,6 +120,18 @@ def fit(
         write_band(result.band(**shown), band)
     if summary:
         print(summary)
+
+
+def _fit_each(curves: Curves, shown: dict[str, Any], plot: str | None, band: str | None) -> None:
+    if plot:
+        write_plot(partial(curves.plot, None, band=shown["kind"], level=shown["level"]), plot)
+    if band:
+        write_band(curves.band(**shown), band)
+    for label, reason in curves.failures.items():
+        print(f"Not fitted: {label}: {reason}", file=sys.stderr)
+    if band != "-":
+        facts = {"Fitted": f"{len(curves):,}", "Failed": f"{len(curves.failures):,}"}
+        print(Summary.of("One curve a series", facts, {"Series": curves.table()}))
 
 
 @app.command()

@@ -5,18 +5,20 @@ from __future__ import annotations
 import ast
 import keyword
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from bayesmooth import api
+from bayesmooth import api, many
 from bayesmooth.baselines import BASELINES
 from bayesmooth.fitting import METHODS
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.cells import Role
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
 from bayesmooth.terms.formula import parse
 
@@ -98,6 +100,12 @@ class Request:
         x, y = (pd.Series(table[name], name=name) for name in (self.x, self.y))
         return api.smooth(x, y, self.method, **options)
 
+    def each(self, table: Mapping[str, Any], by: str) -> Curves:
+        """Fit each label's series on its own."""
+        return many.smooth_by(
+            table, str(self.x), str(self.y), by, self.method or "spline", **self.options
+        )
+
 
 def roles_for(fit: Fit) -> tuple[dict[str, Role], list[str]]:
     """Say what a fit's columns must hold, and which of them may be absent."""
@@ -123,4 +131,7 @@ def _setting(text: str) -> tuple[str, Any]:
     try:
         return name, words[value.lower()] if value.lower() in words else ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError):
+        if name in ("period", "bandwidth", "lengthscale"):
+            with suppress(ValueError):
+                return name, pd.Timedelta(value)
         return name, value

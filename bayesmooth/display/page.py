@@ -29,6 +29,8 @@ class Picture:
         draw(figure)
         if len(figure.axes) == 1:  # small, so that its text can be read on a phone
             figure.set_size_inches(5.8, 3.8)
+        else:
+            figure.set_size_inches(7.5, 0.6 + 2.2 * figure.axes[0].get_gridspec().nrows)  # type: ignore[union-attr]
         figure.savefig(buffer, format="png", dpi=1100 / figure.get_figwidth())
         return cls(buffer.getvalue(), description)
 

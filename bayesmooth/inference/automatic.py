@@ -46,15 +46,21 @@ def choose(
     """Add the part that gains most, then any other that helped alone and still does."""
     singles: list[tuple[str, ...]] = [(), *((name,) for name in candidates)]
     fits = {parts: attempt(parts) for parts in singles}
-    scores = {parts: evidence(*fit) + CLEAR * len(parts) for parts, fit in fits.items()}
+
+    def score(parts: tuple[str, ...]) -> float:
+        return evidence(*fits[parts]) + CLEAR * len(parts) if fits[parts][1].converged else np.inf
+
+    scores = {parts: score(parts) for parts in fits}
     helpful = sorted((p for p in scores if scores[p] < scores[()]), key=lambda parts: scores[parts])
     best: tuple[str, ...] = helpful[0] if helpful else ()
     for (name,) in helpful[1:]:
         parts = (*best, name)
         if not {"t errors", "AR(1) noise"} <= set(parts):
             fits[parts] = attempt(parts)
-            scores[parts] = evidence(*fits[parts]) + CLEAR * len(parts)
+            scores[parts] = score(parts)
             best = parts if scores[parts] < scores[best] else best
+    if len(scores) == 1:
+        return fits[()][0], replace(fits[()][1], choice="plain, since no variant suits these data")
     rival = min((parts for parts in scores if parts != best), key=lambda parts: scores[parts])
     chosen, second = (" with ".join(parts) or "plain" for parts in (best, rival))
     words = (

@@ -12,7 +12,7 @@ from bayesmooth.solvers.dense import Solved
 from bayesmooth.solvers.spectral import Spectrum
 from bayesmooth.terms.model import Penalty
 
-NODES = 64
+DRAWS = 32  # of an adaptive profile
 
 
 def averaged(
@@ -32,12 +32,8 @@ def averaged(
         spectrum, lam, relief = conditional.spectrum, solved.lam[j], penalties[j].relief
         if not spectrum.rank:
             continue
-        log_lam, weights = Path(spectrum, scale).posterior(NODES)
-        variances = weights * scale.variance(spectrum.likelihood(log_lam)[0])
-        noise, prior[j] = noise + variances.sum() - base, variances @ np.exp(-log_lam)
-        shift = spectrum.means(log_lam) - spectrum.means(np.log([lam]))
-        own = variances @ (1 / (spectrum.eigenvalues + np.exp(log_lam)[:, None]))
-        moments = (np.diag(own) + (shift.T * weights) @ shift) / variances.sum()
+        (moments,), (own,), (prior[j],) = second_moments(spectrum, scale, np.array([lam]))
+        noise, moments = noise + own - base, moments / own
         if relief is not None and lam < spectrum.eigenvalues[0] and relief.root.size:
             departures = relief.root, coordinates.rotations[j] @ spectrum.vectors
             moments = _over_reliefs(spectrum, lam, *departures, base)
@@ -48,11 +44,35 @@ def averaged(
     return root * np.sqrt(noise), noise, prior
 
 
+def second_moments(spectrum: Spectrum, scale: Scale, lam: Floats) -> tuple[Floats, Floats, Floats]:
+    """For each series, average over λ: the moments of v about its mean at ``lam``, σ², and σ²/λ."""
+    log_lam, weights = Path(spectrum, scale).posterior()
+    held = np.atleast_2d(weights).max(axis=0) > 1e-10
+    log_lam, weights = log_lam[held], np.atleast_2d(weights)[:, held]
+    variances = weights * scale.variance(spectrum.likelihood(log_lam)[0])
+    inverse, chosen = (
+        1 / (spectrum.eigenvalues + each[:, None]) for each in (np.exp(log_lam), lam)
+    )
+    # The means are s·z times these. Measured from one centre, every series shares one product.
+    centre = chosen[np.argsort(lam)[len(lam) // 2]]
+    nodes, offset = spectrum.s * (inverse - centre), spectrum.s * (chosen - centre)
+    r, z = len(centre), np.atleast_2d(spectrum.z)
+    moments = ((nodes.T * weights[:, None, :]).reshape(-1, len(nodes)) @ nodes).reshape(
+        len(lam), r, r
+    )
+    half = offset / 2 - weights @ nodes
+    moments += np.stack([offset, half], axis=2) @ np.stack([half, offset], axis=1)
+    moments *= z[:, :, None]
+    moments *= z[:, None, :]
+    moments.reshape(len(lam), -1)[:, :: r + 1] += variances @ inverse
+    return moments, variances.sum(axis=1), variances @ np.exp(-log_lam)
+
+
 def _over_reliefs(
     spectrum: Spectrum, lam: float, root: Floats, rotation: Floats, variance: float
 ) -> Floats:
     """Average an adaptive curve's second moments over draws of its profile of λ."""
-    half = np.random.default_rng(0).standard_normal((root.shape[1], NODES // 4))
+    half = np.random.default_rng(0).standard_normal((root.shape[1], DRAWS // 2))
     centre, total = spectrum.means(np.log([lam]))[0], np.zeros(rotation.shape)
     for departure in (root @ np.hstack([half, -half])).T:
         precision = (rotation.T * (lam * np.exp(departure))) @ rotation + np.diag(
@@ -61,4 +81,4 @@ def _over_reliefs(
         inverse = np.linalg.inv(precision)
         shift = inverse @ (spectrum.s * spectrum.z) - centre
         total += inverse + np.outer(shift, shift) / variance
-    return np.asarray((total + total.T) / NODES)
+    return np.asarray((total + total.T) / (2 * DRAWS))

@@ -117,8 +117,7 @@ class DenseSolution:
             "edf": along.sums(log_lam)[1],
             "reml": path.score(log_lam) - here + self.estimate.score,
             "gcv": along.gcv(log_lam),
-            "cv": along.cv(log_lam),
-        }
+        } | ({} if self.observations.n > self.observations.frame.n else {"cv": along.cv(log_lam)})
 
     def retuned(self, lam: float, curve: int) -> DenseSolution:
         """The same fit with another λ for one curve."""
@@ -148,7 +147,8 @@ class DenseSolution:
         mean = tested @ solved.mean - removal @ solved.mean[block]
         root = tested @ solved.root - removal @ solved.root[block]
         explained = float(np.sum(np.linalg.lstsq(root, mean, rcond=None)[0] ** 2))
-        return likelihood_ratio(conditional.spectrum, self.scale, explained, len(tested))
+        statistic, p = likelihood_ratio(conditional.spectrum, self.scale, explained, len(tested))
+        return float(statistic[0]), float(p[0])
 
     @cached_property
     def _conditional(self) -> Spread:

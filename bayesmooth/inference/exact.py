@@ -33,7 +33,6 @@ from bayesmooth.solvers.chain import Chain
 from bayesmooth.solvers.chain_covariance import ChainCovariance, Component
 from bayesmooth.terms.model import Model
 
-NODES = 16
 COARSE = 100  # knots of the basis that stands in for tests
 SAMPLED = 500  # and for sampling
 
@@ -185,12 +184,13 @@ class ExactSolution:
         scale = self.path.scale
         log_lam, weights = np.array([[np.log(self.lam)], [1.0]])
         if self.chain.rank:
-            log_lam, weights = self.path.posterior(NODES)
-        variances = scale.variance(self.chain.likelihood(log_lam)[0])
-        held = weights > 1e-4
-        parts = zip(
-            weights[held] / weights[held].sum(), np.exp(log_lam[held]), variances[held], strict=True
+            log_lam, weights = self.path.posterior()
+        log_lam, weights = log_lam[weights > 1e-4], weights[weights > 1e-4]
+        weights, variances = (
+            weights / weights.sum(),
+            scale.variance(self.chain.likelihood(log_lam)[0]),
         )
+        parts = zip(weights, np.exp(log_lam), variances, strict=True)
         covariance = ChainCovariance(self.chain, self.lam, tuple(Component(*p) for p in parts))
         prior = np.array([weights @ (variances * np.exp(-log_lam))])
         return Spread(covariance, float(weights @ variances), prior, scale.student)

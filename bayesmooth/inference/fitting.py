@@ -19,13 +19,9 @@ from bayesmooth.inference.noise import Noise, fit_noise
 from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution, criterion_of, residuals
 from bayesmooth.inference.solve import solve
-from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth
-
-MAX_AUTOMATIC_K = 1280
-WORTHWHILE = 2.0  # the fall in the REML criterion that earns a basis another doubling
 
 
 def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
@@ -33,6 +29,16 @@ def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     select = criterion_of(model)
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_noise(model, noise, xs)
+    solution, noise = settle(model, noise, xs)
+    if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
+        solution, noise = _adapted(solution, noise, xs)
+    if select in ("gcv", "cv"):
+        solution = solution.dense(exact=True).validated(select)
+    return solution, noise
+
+
+def settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+    """Fit by REML, choosing the size of each basis and any knots that depend on y."""
     bending = {
         term: smooth
         for term, smooth in enumerate(model.smooths)
@@ -42,17 +48,15 @@ def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
         options = type(smooth.options)()
         basis = options.build(xs[term], min(options.usual, options.largest(xs[term]) or 0))
         model = model.with_smooth(term, options=options, basis=basis)
-    solution, noise = _grown(*_fit(model, noise, xs), xs)
+    solution, noise = _grown(*fit_sized(model, noise, xs), xs)
     for term, smooth in bending.items():
-        solution, noise = _fit(_with_curvature_knots(solution, term, smooth, xs[term]), noise, xs)
-    if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
-        solution, noise = _adapted(solution, noise, xs)
-    if select in ("gcv", "cv"):
-        solution = solution.dense(exact=True).validated(select)
+        solution, noise = fit_sized(
+            _with_curvature_knots(solution, term, smooth, xs[term]), noise, xs
+        )
     return solution, noise
 
 
-def _fit(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+def fit_sized(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Fit with each basis at its present size."""
     solution, noise = fit_noise(model, noise, xs)
     free = [
@@ -69,8 +73,7 @@ def _fit(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution,
 
 def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Enlarge each automatic basis that looks too small, for as long as the evidence rises."""
-    errors = None
-    growing = [t for t, s in enumerate(solution.estimate.model.smooths) if s.options.lam != 0]
+    errors, growing = None, list(range(len(xs)))
     while growing:
         term = growing.pop(0)
         estimate, x = solution.estimate, xs[term]
@@ -79,31 +82,24 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
             estimate.observations,
             estimate.model.smooths[term],
         )
-        k, largest = sizing.functions_of(smooth), _largest(model, term, x)
-        if k >= largest or estimate.sigma**2 * observations.n < 1e4 * observations.floor:
+        exact = estimate.sigma**2 * observations.n < 1e4 * observations.floor
+        if exact or sizing.functions_of(smooth) >= sizing.largest(model, term, x):
             continue
-        wanted = 2 * k
-        if not sizing.crowded(estimate, term):
-            errors = residuals(estimate) if errors is None else errors
-            if not (frequency := sizing.missed(estimate, term, x, errors)):
-                continue
-            wanted = max(wanted, int(2.5 * frequency))
-        larger = model.with_smooth(term, basis=smooth.options.build(x, min(wanted, largest)))
-        trial = _fit(larger, noise, xs)
+        errors = residuals(estimate)[None] if errors is None else errors
+        edf, sigma = np.array([[estimate.smooth_df(term)], [estimate.sigma]])
+        if not (
+            wanted := int(sizing.wanted_sizes(model, term, x, observations, edf, errors, sigma)[0])
+        ):
+            continue
+        trial = fit_sized(model.with_smooth(term, basis=smooth.options.build(x, wanted)), noise, xs)
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)
         if gain > 0:
             (solution, noise), errors = trial, None
-        if gain > WORTHWHILE:
+        if gain > sizing.WORTHWHILE:
             growing.append(term)
     return solution, noise
-
-
-def _largest(model: Model, term: int, x: Covariate) -> int:
-    smooth = model.smooths[term]
-    room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
-    return min(smooth.options.largest(x) or 0, MAX_AUTOMATIC_K, room)
 
 
 def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
@@ -112,7 +108,7 @@ def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple
     terms = [term for term, smooth in enumerate(model.smooths) if smooth.options.is_adaptive]
     for term in terms:
         smooth, k = model.smooths[term], sizing.functions_of(model.smooths[term])
-        wanted = min(2 * k, _largest(model, term, xs[term]), 200)
+        wanted = min(2 * k, sizing.largest(model, term, xs[term]), 200)
         if wanted > k and "knots" not in smooth.basis.settings:
             model = model.with_smooth(term, basis=smooth.options.build(xs[term], wanted))
     solution = solve(model, solution.estimate.observations, xs, solution)

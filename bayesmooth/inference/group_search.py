@@ -31,7 +31,8 @@ def search(
             state, moved = freed, True
         if not moved:
             break
-    record = replace(record, scores=scores, converged=record.converged and not moved)
+    bounded = np.abs(state.t).max() >= LIMIT and state.solved.rss > 1e3 * system.floor
+    record = replace(record, scores=scores, converged=record.converged and not (moved or bounded))
     return _snapped(state), record
 
 

@@ -21,17 +21,19 @@ class Tails:
     family: str
     scale: float
     nu: float = 4.0
-    rounding: float = 0.1  # Laplace's corner is rounded by the uncertainty of the curve, in scales
+    unit: float = 1.0  # Laplace's scale as the median gives it, which no outlier moves
+    rounding: float = 0.1  # its corner is rounded by the uncertainty of the curve, in those units
 
     def estimated(self, residuals: Floats, freedom: float, *, known: bool, least: float) -> Tails:
         """Maximise the likelihood. The fit has used the share ``freedom`` of the rows."""
         sizes = np.maximum(np.abs(residuals) / np.sqrt(max(1 - freedom, 0.05)), least)
         if self.family == "laplace":
             scale = 1.0 if known else float(sizes.mean())
-            return replace(self, scale=scale, rounding=float(np.sqrt(freedom)))
+            unit = float(np.median(sizes) / np.log(2))
+            return replace(self, scale=scale, unit=unit, rounding=float(np.sqrt(freedom)))
         centre = np.log(1.0 if known else np.median(sizes))
         low, high = np.array([[centre, np.log(NU[0])], [centre, np.log(NU[1])]])
-        low[0], high[0] = (0.0, 0.0) if known else (centre - 1, centre + 2)
+        low[0], high[0] = (0.0, 0.0) if known else (max(centre - 1, np.log(least)), centre + 2)
 
         def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
             value, gradient, hessian = student(sizes, *np.exp(point))
@@ -42,7 +44,7 @@ class Tails:
 
     def weights(self, residuals: Floats) -> tuple[Floats, float]:
         """Give ψ(r)/r for each row, and the mean of ψ′, which is the information in a row."""
-        squares = (residuals / self.scale) ** 2
+        squares = (residuals / (self.unit if self.family == "laplace" else self.scale)) ** 2
         if self.family == "laplace":
             weights = 1 / np.sqrt(squares + self.rounding**2)
             # The fit draws residuals towards zero, which would overstate their density there.
@@ -75,6 +77,18 @@ class Tails:
         if self.family == "laplace":
             return float(2 * np.sum(np.abs(residuals) / self.scale + np.log(2 * self.scale)))
         return student(residuals, self.scale, self.nu)[0]
+
+
+def tied_spread(y: Floats) -> float:
+    """Where a fifth of y are one value, give the typical distance of the rest from it; else 0.
+
+    The likelihood of heavy tails then grows without bound as their scale shrinks onto the ties.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) == 1 or counts.max() < max(len(y) / 5, 3):
+        return 0.0
+    distances = np.abs(y - values[counts.argmax()])
+    return float(np.median(distances[distances > 0]))
 
 
 def student(residuals: Floats, scale: float, nu: float) -> tuple[float, Floats, Floats]:

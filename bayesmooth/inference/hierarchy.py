@@ -102,6 +102,9 @@ class Hierarchy:
 
     def gather(self, model: Model, observations: Observations) -> Tree:
         """Form the cross-products in one pass, with y less its offset."""
+        return Tree(self.levels, tuple(observations.total(partial(self._blocks, model))))
+
+    def _blocks(self, model: Model, observations: Observations) -> list[Floats]:
         widths = [level.width for level in self.levels]
         blocks = [np.zeros((v.groups, v.width, sum(widths[i:]))) for i, v in enumerate(self.levels)]
         response = observations.y - observations.offset(model)
@@ -114,7 +117,7 @@ class Hierarchy:
                 rows = Rows.side_by_side([own, rows])
                 accumulate(blocks[i], rows, _codes(frame, self.groupings[i]), own.width)
         blocks[-1] += blocks[-1].transpose(0, 2, 1)
-        return Tree(self.levels, tuple(blocks))
+        return blocks
 
     def factors(self, each: Sequence[Floats]) -> list[Floats]:
         """Give each level's Λ from each term's."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.inference.heavy import Tails
+from bayesmooth.inference.heavy import Tails, tied_spread
 from bayesmooth.inference.noise_curve import NoiseCurve
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.search import scan
@@ -18,7 +18,7 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
 from bayesmooth.terms.model import Model
 
-ITERATIONS = 200
+ITERATIONS = 80
 TOLERANCE = 1e-4  # of the noise, on the change in the curve
 STEP = 0.4  # of the scan in arctanh ρ
 
@@ -64,11 +64,15 @@ def fit_noise(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     if not noise.reweights:
         return solution, noise
     errors = residuals(solution.estimate)
+    # A group's variance is bounded in units of the noise, so that cannot be let vanish.
+    spread = tied_spread(given.y) / 5 + 1e-5 * bool(model.random) * np.ptp(
+        np.quantile(given.y, [0.25, 0.75])
+    )
+    least = max(np.sqrt(given.floor / given.n), spread * np.sqrt(given.precision.mean()))
     for _ in range(ITERATIONS):
         advance()
         estimate, before = solution.estimate, noise.precision
         if noise.tails is not None:
-            least = np.sqrt(given.floor / given.n)
             tails = noise.tails.estimated(
                 errors * np.sqrt(before), estimate.edf / given.n, known=given.known, least=least
             )

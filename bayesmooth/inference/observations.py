@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from bayesmooth.inference.series import Series
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
@@ -30,6 +31,7 @@ class Observations:
     known: bool = False  # whether σ is known to be 1
     series: Series | None = None
     rho: float = 0.0
+    level: float | None = None  # the mean of y, where these rows are only some of them
 
     @property
     def n(self) -> int:
@@ -39,7 +41,7 @@ class Observations:
     @property
     def precision(self) -> Floats:
         """The weights, which are 1 where none were given."""
-        return np.ones(self.n) if self.weights is None else self.weights
+        return np.ones(self.frame.n) if self.weights is None else self.weights
 
     @cached_property
     def floor(self) -> float:
@@ -50,7 +52,13 @@ class Observations:
 
     def offset(self, model: Model) -> float:
         """What is taken from y before the algebra and given back to the intercept."""
-        return float(self.y.mean()) if model.has_intercept else 0.0
+        if not model.has_intercept:
+            return 0.0
+        return float(self.y.mean()) if self.level is None else self.level
+
+    def total(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
+        """Sum arrays that are worked out from the rows."""
+        return work(self)
 
     @cached_property
     def logdet(self) -> float:
@@ -100,22 +108,55 @@ class Observations:
         root, fresh = np.sqrt(self.precision), np.sqrt(1 - self._carried**2)
         return root / fresh, self._carried * root[self.series.previous] / fresh
 
-    def gram(self, model: Model, response: Floats) -> Floats:
-        """Return [B response]'R⁻¹[B response]."""
+    def gram(self, model: Model, pilot: Floats | None = None) -> list[Floats]:
+        """Return [B r]'R⁻¹[B r], where r is y less its offset and any pilot fit."""
+        response = self.y - self.offset(model)
+        if pilot is not None:
+            response -= model.evaluate(self.frame, pilot)
         total = np.zeros((model.size + 1, model.size + 1))
         parts = chunks(self.n, max(CHUNK, model.size**2 // 20))
         for half in in_parallel(lambda p: self.whitened(model, response, p).half_gram(), parts):
             total += half
-        return total + total.T
+        return [total + total.T]
 
     def reduce(self, model: Model) -> Reduced:
         """Reduce the rows, with y less its offset."""
-        response = self.y - self.offset(model)
-        gram = self.gram(model, response)
+        (gram,) = self.total(partial(Observations.gram, model=model))
         reduced = Reduced.from_gram(gram)
         if reduced.rss < 1e-6 * gram[-1, -1] and len(reduced.z) < self.n:
             # The residual sum of squares was a difference of near equals: sum it afresh.
-            pilot = reduced.solution
-            rest = response - model.evaluate(self.frame, pilot)
-            reduced = Reduced.from_gram(self.gram(model, rest)).plus(pilot)
+            (gram,) = self.total(partial(Observations.gram, model=model, pilot=reduced.solution))
+            reduced = Reduced.from_gram(gram).plus(reduced.solution)
         return replace(reduced, rss=max(reduced.rss * (len(reduced.z) < self.n), self.floor))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summed(Observations):
+    """Rows that lie in partitions elsewhere. The frame, y and weights here are a sample of them."""
+
+    rows: int
+    largest: float  # |y|
+    weight: float  # Σw
+    log_weight: float
+    passes: Callable[[Callable[[Observations], list[Floats]]], list[Floats]] | None
+
+    @property
+    def n(self) -> int:
+        """The number of rows in all the partitions."""
+        return self.rows
+
+    @cached_property
+    def floor(self) -> float:
+        """The least sum of squares that a fit may claim."""
+        return self.weight * (ROUNDING * (self.largest or 1.0)) ** 2
+
+    @cached_property
+    def logdet(self) -> float:
+        """log|R|."""
+        return -self.log_weight
+
+    def total(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
+        """Sum arrays over the partitions, in one pass."""
+        if self.passes is None:
+            raise InputError("This needs every row in memory: fit data.compute(), or a sample.")
+        return self.passes(work)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.search import grid, scan
+from bayesmooth.inference.search import grid, scan_each
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.solvers.spectral import Spectrum
 
 TAIL = 0.02  # this much of the posterior, at the rough end, is gathered into one λ
 
@@ -85,9 +86,10 @@ class Scale:
         divisor = self.dof - 2 if self.dof > 2 else self.dof
         return np.ones_like(deviance) if self.known else np.asarray(deviance) / divisor
 
-    def sigma(self, rss: float, edf: float) -> float:
-        """The estimate of σ."""
-        return 1.0 if self.known else float(np.sqrt(rss / max(self.n - edf, 1e-12)))
+    def sigma(self, rss: Any, edf: Any) -> Any:
+        """The estimate of σ, for one series or for each."""
+        sigma = np.ones_like(edf) if self.known else np.sqrt(rss / np.maximum(self.n - edf, 1e-12))
+        return sigma if np.ndim(sigma) else float(sigma)
 
     def gcv(self, rss: Floats, edf: Floats) -> Floats:
         """Generalised cross-validation. Its false minima near interpolation are barred."""
@@ -125,15 +127,24 @@ class Path:
         return np.linspace(low + 17, high - 6, 81 if self.solver.rank else 0)
 
     def best(self, criterion: Callable[[Floats], Floats] | None = None) -> float:
-        """Minimise REML, or another criterion. The straight line wins ties, as λ = ∞."""
+        """Minimise REML, or another criterion."""
+        return float(self.best_each(criterion)[0])
+
+    def best_each(self, criterion: Callable[[Floats], Floats] | None = None) -> Floats:
+        """Do so for each series. The straight line wins ties, as λ = ∞."""
+
+        def refined(places: Floats, rows: Ints) -> Floats:
+            if self.scores.ndim == 2 and isinstance(self.solver, Spectrum):
+                return self.scale.score(*self.solver.take(rows).likelihood(places))
+            return (criterion or self.score)(places.ravel()).reshape(places.shape)
+
+        values = np.atleast_2d(self.scores if criterion is None else criterion(self.grid))
         if not self.solver.rank:
-            return self.solver.infinite
-        values = self.scores if criterion is None else criterion(self.grid)
-        place, lowest = scan(criterion or self.score, self.grid, values, refinements=3)
-        tie = 1e-7 if criterion is None else 1e-10 * abs(lowest)
-        if place == self.grid[-1] or not values[-1] > lowest + tie:
-            return self.solver.infinite
-        return float(np.exp(place))
+            return np.full(len(values), self.solver.infinite)
+        places, lowest = scan_each(refined, self.grid, values, refinements=3)
+        tie = 1e-7 if criterion is None else 1e-10 * np.abs(lowest)
+        straight = (places == self.grid[-1]) | ~(values[:, -1] > lowest + tie)
+        return np.where(straight, self.solver.infinite, np.exp(places))
 
     def with_df(self, df: float, free: int) -> float:
         """Find the λ that gives a curve ``df`` degrees of freedom, ``free`` of them unpenalised."""
@@ -160,24 +171,24 @@ class Path:
             information = (first - second) ** 2
         return np.log(np.maximum(information, 1e-300)) / 2
 
-    def posterior(self, nodes: int) -> tuple[Floats, Floats]:
-        """Give log λ and weights that integrate over the posterior.
+    def posterior(self) -> tuple[Floats, Floats]:
+        """Give log λ, and weights for each series that integrate over its posterior.
 
-        With few distinct x the variance σ²/λ between them has no finite mean, so the far tail
-        is moved in to its quantile.
+        The posterior's standard deviation is at least √(2 / Σh²), so the trapezoid rule at that
+        spacing is exact to rounding.
         """
-        points, density = self.grid, np.full(len(self.grid), -np.inf)
-        near = self.scores < self.scores.min() + 60
-        density[near] = self.log_prior(points[near]) - self.scores[near] / 2
-        for _ in range(4):
-            held = np.flatnonzero(density > density.max() - 9)
-            ends = points[max(held[0] - 1, 0)], points[min(held[-1] + 1, len(points) - 1)]
-            points = np.linspace(*ends, nodes)
-            density = self.log_prior(points) - self.score(points) / 2
-            if np.count_nonzero(density > density.max() - 9) > nodes / 2:
-                break
-        weights = np.exp(density - density.max())
-        weights /= weights.sum()
+        near = np.atleast_2d(self.scores <= self.scores.min(axis=-1, keepdims=True) + 45).any(
+            axis=0
+        )
+        first, last = np.flatnonzero(near)[[0, -1]]
+        ends = self.grid[max(first - 1, 0)], self.grid[min(last + 1, len(self.grid) - 1)]
+        sharpest = float(self.solver.moments(self.grid[[first]])[1][0])
+        points = grid(ends, self.step / np.ceil(self.step * np.sqrt(max(sharpest, 1e-9) / 2)))
+        density = self.log_prior(points) - self.score(points) / 2
+        weights = np.exp(density - density.max(axis=-1, keepdims=True))
         if self.solver.rank < 6:
-            points = np.maximum(points, np.interp(TAIL, weights.cumsum() - weights / 2, points))
-        return points, weights
+            # With few distinct x the variance σ²/λ between them has no finite mean, so the far
+            # tail is moved in to its quantile.
+            total = weights.cumsum(axis=-1)
+            weights = np.diff(total * (total >= TAIL * total[..., -1:]), prepend=0.0)
+        return points, weights / weights.sum(axis=-1, keepdims=True)

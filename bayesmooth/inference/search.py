@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance
 
 # The value at a point, and a function that gives the gradient and Hessian there.
@@ -44,39 +44,52 @@ def grid(bounds: tuple[float, float], step: float) -> Floats:
 def scan(
     criterion: Callable[[Floats], Floats], points: Floats, values: Floats, refinements: int
 ) -> tuple[float, float]:
-    """Find the global minimum: refine the best few dips of an even grid by shrinking parabolas.
+    """Find the place and value of one criterion's global minimum, from its values on a grid."""
+    found = scan_each(
+        lambda x, _: criterion(x.ravel()).reshape(x.shape), points, values[None], refinements
+    )
+    return float(found[0][0]), float(found[1][0])
 
-    Returns the place and the value. Among ties, the highest place wins.
+
+def scan_each(
+    criterion: Callable[[Floats, Ints], Floats], points: Floats, values: Floats, refinements: int
+) -> tuple[Floats, Floats]:
+    """Refine the best few dips in each row of ``values`` by shrinking parabolas.
+
+    ``criterion`` takes rows of places, and the row of ``values`` that each belongs to. Among ties,
+    the highest place wins.
     """
-    padded = np.concatenate([[np.inf], values, [np.inf]])
-    dips = np.flatnonzero((values <= padded[:-2]) & (values < padded[2:]))
-    if not len(dips):
-        return float(points[-1]), float(values[-1])
-    with np.errstate(invalid="ignore"):
-        depth = padded[dips] + padded[dips + 2] - 2 * values[dips]
+    padded = np.full((len(values), len(points) + 2), np.inf)
+    padded[:, 1:-1] = values
+    row, dip = np.nonzero((values <= padded[:, :-2]) & (values < padded[:, 2:]))
+    around = padded[row[:, None], dip[:, None] + np.arange(3)]
+    depth = around[:, 0] + around[:, 2] - 2 * around[:, 1]
     inside = np.isfinite(depth)
     # A parabola dips at most depth / 8 below its best grid point.
-    hopeful = values[dips] - np.where(inside, depth / 4, 0.0) <= values.min()
-    chosen = np.flatnonzero(hopeful)[np.argsort(values[dips[hopeful]])[:3]]
-    places, lowest = points[dips[chosen]], values[dips[chosen]]
-    refine = inside[chosen]
-    if refine.any():
-        centre, step = places[refine], points[1] - points[0]
-        around = padded[dips[chosen][refine, None] + np.arange(3)]
-        limits, left = (centre - step, centre + step), refinements
-        for _ in range(3 * refinements):
-            shift = _vertex(around)
-            centre = np.clip(centre + step * shift, *limits)
-            if np.abs(shift).max() < REACH:  # else the minimum is further on: keep the same step
-                if not left:
-                    break
-                step, left = step / 10, left - 1
-            around = criterion((centre[:, None] + step * STENCIL).ravel()).reshape(-1, 3)
-        else:
-            centre = np.clip(centre + step * _vertex(around), *limits)
-        places[refine], lowest[refine] = centre, around[:, 1]
-    best = np.argmin(lowest)
-    return float(places[best]), float(lowest[best])
+    hopeful = np.flatnonzero(
+        around[:, 1] - np.where(inside, depth / 4, 0.0) <= values.min(axis=1)[row]
+    )
+    hopeful = hopeful[np.lexsort((around[hopeful, 1], row[hopeful]))]
+    hopeful = hopeful[np.arange(len(hopeful)) - np.searchsorted(row[hopeful], row[hopeful]) < 3]
+    row, centre, around = row[hopeful], points[dip[hopeful]], around[hopeful]
+    spacing, moving = points[min(1, len(points) - 1)] - points[0], np.flatnonzero(inside[hopeful])
+    low, high, level = centre - spacing, centre + spacing, np.zeros(len(row))
+    for _ in range(3 * refinements + 1):
+        shift = _vertex(around[moving])
+        centre[moving] = (centre[moving] + spacing * 0.1 ** level[moving] * shift).clip(
+            low[moving], high[moving]
+        )
+        level[moving] += np.abs(shift) < REACH  # else the minimum is further on: keep the step
+        moving = moving[level[moving] <= refinements]
+        if not len(moving):
+            break
+        around[moving] = criterion(
+            centre[moving, None] + np.outer(spacing * 0.1 ** level[moving], STENCIL), row[moving]
+        )
+    order = np.argsort(-around[:, 1], kind="stable")  # so that each row's lowest is written last
+    places, lowest = np.full(len(values), points[-1]), values[:, -1].copy()
+    places[row[order]], lowest[row[order]] = centre[order], around[order, 1]
+    return places, lowest
 
 
 def _vertex(values: Floats) -> Floats:
@@ -84,7 +97,7 @@ def _vertex(values: Floats) -> Floats:
     with np.errstate(all="ignore"):
         bend = left + right - 2 * middle
         shift = np.where(bend > 0, (left - right) / (2 * bend), REACH * np.sign(left - right))
-    return np.asarray(np.clip(np.nan_to_num(shift), -REACH, REACH))
+    return np.where(np.isnan(shift), 0.0, shift.clip(-REACH, REACH))
 
 
 def newton(

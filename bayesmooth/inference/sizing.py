@@ -1,17 +1,22 @@
 """Decide whether a basis is too small for what the data hold."""
 
 import numpy as np
+from scipy import sparse
 from scipy.fft import dct
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
-from bayesmooth.inference.solution import Estimate
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth, cells
 
+MAX_AUTOMATIC_K = 1280
 BINS = 2048
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
+WORTHWHILE = 2.0  # the fall in the REML criterion that earns a basis another doubling
 
 
 def functions_of(smooth: Smooth) -> int:
@@ -19,22 +24,47 @@ def functions_of(smooth: Smooth) -> int:
     return int(smooth.basis.settings.get("k", smooth.basis.size))
 
 
-def crowded(estimate: Estimate, term: int, share: float = CROWDED) -> bool:
-    """Whether any of a smooth's curves uses most of its functions."""
-    own = [penalty.term == term for penalty in estimate.model.penalties]
-    k = functions_of(estimate.model.smooths[term])
-    return bool(estimate.curve_edf[own].max() + 1 > share * k)
+def largest(model: Model, term: int, x: Covariate) -> int:
+    """The size that a smooth may grow to; 0 if its options fix it."""
+    smooth = model.smooths[term]
+    room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
+    return (
+        0 if smooth.options.lam == 0 else min(smooth.options.largest(x) or 0, MAX_AUTOMATIC_K, room)
+    )
 
 
-def missed(estimate: Estimate, term: int, x: Covariate, residuals: Floats) -> int:
-    """Give the number of half-cycles in any pattern that the residuals still hold, or 0.
+def wanted_sizes(
+    model: Model,
+    term: int,
+    x: Covariate,
+    observations: Observations,
+    edf: Floats,
+    errors: Floats,
+    sigma: Floats,
+) -> Ints:
+    """For each series, the size to try next, or 0. ``errors`` holds a row of residuals for each."""
+    smooth = model.smooths[term]
+    k, most = functions_of(smooth), largest(model, term, x)
+    if k >= most:
+        return np.zeros(len(edf), dtype=np.intp)
+    crowded, frequency = edf > CROWDED * k, missed(smooth, x, observations, errors, sigma)
+    # Doublings, so that series share their sizes.
+    doublings = np.where(crowded, 1, np.ceil(np.log2(np.maximum(2.2 * frequency / k, 2))))
+    return np.where(crowded | (frequency > 0), np.minimum(k * 2**doublings, most), 0).astype(
+        np.intp
+    )
+
+
+def missed(
+    smooth: Smooth, x: Covariate, observations: Observations, errors: Floats, sigma: Floats
+) -> Ints:
+    """Give, for each row of residuals, the number of half-cycles in any pattern it holds, or 0.
 
     A wave too fine for the basis leaves a small edf, and passes for noise. It shows in the cosine
     transform of the residuals' means over many bins of x.
     """
-    smooth, observations = estimate.model.smooths[term], estimate.observations
-    curves = len(smooth.reach)
-    count = min(BINS, len(x.distinct), max(observations.n // curves, 2))
+    frame, curves = observations.frame, len(smooth.reach)
+    count = min(BINS, len(x.distinct), max(frame.n // curves, 2))
     place, breaks = x.values, quantiles(x.distinct, count + 1)
     if smooth.basis.period is not None:
         place, breaks = (
@@ -44,26 +74,28 @@ def missed(estimate: Estimate, term: int, x: Covariate, residuals: Floats) -> in
     count = len(breaks) - 1
     bins = Intervals(breaks).locate(place) - 1
     if smooth.factors:
-        bins = bins + count * cells(smooth.factors, observations.frame)
-    weights = observations.weights
+        bins = bins + count * cells(smooth.factors, frame)
+    weights = pull = observations.precision
     if observations.series is not None:
-        weights, residuals = None, observations.standardised(residuals)
-    pull = residuals if weights is None else weights * residuals
+        weights = pull = np.ones(frame.n)
+        errors = np.array([observations.standardised(row) for row in errors])
     if smooth.multiplier is not None:
-        multiplier = observations.frame.numbers(smooth.multiplier)
-        pull, weights = pull * multiplier, multiplier**2 * (1.0 if weights is None else weights)
-    totals = np.bincount(bins, weights, curves * count)
-    means = np.bincount(bins, pull, curves * count) / np.sqrt(np.maximum(totals, 1e-300))
-    power = dct(means.reshape(curves, count) / estimate.sigma, norm="ortho") ** 2
-    cumulative = np.cumsum(power, axis=1)
-    first, best, frequency = functions_of(smooth) // 3, 12.0 + np.log(curves), 0
-    width = 1
+        pull = weights * (multiplier := frame.numbers(smooth.multiplier))
+        weights = pull * multiplier
+    gather = sparse.csc_array(
+        (pull, bins, np.arange(frame.n + 1, dtype=bins.dtype)), (curves * count, frame.n)
+    )
+    means = (gather @ errors.T).T / np.sqrt(
+        np.maximum(np.bincount(bins, weights, curves * count), 1e-300)
+    )
+    power = dct((means / sigma[:, None]).reshape(-1, curves, count), norm="ortho") ** 2
+    cumulative, first, width = np.cumsum(power, axis=2), functions_of(smooth) // 3, 1
+    best, frequency = np.full(len(power), 7.0 + np.log(curves)), np.zeros(len(power), dtype=np.intp)
     while first + width < count:
-        mean = (cumulative[:, first + width :] - cumulative[:, first:-width]).max(axis=0) / width
+        sums = (cumulative[:, :, first + width :] - cumulative[:, :, first:-width]).max(axis=1)
         # Chernoff's bound on −log P(χ²/width > mean), less the log of the windows tried.
-        mean = np.maximum(mean, 1.0)
-        surprise = width * (mean - 1 - np.log(mean)) / 2 - np.log(count / width) + 5
-        if surprise.max() > best:
-            best, frequency = surprise.max(), first + width + int(surprise.argmax())
-        width *= 4
+        mean = np.maximum(sums.max(axis=1) / width, 1.0)
+        surprise = width * (mean - 1 - np.log(mean)) / 2 - np.log(count / width)
+        frequency = np.where(surprise > best, first + width + sums.argmax(axis=1), frequency)
+        best, width = np.maximum(best, surprise), 4 * width
     return frequency

@@ -41,10 +41,16 @@ class Estimate:
     factors: tuple[Floats, ...] = ()  # each random term's Λ, with covariance σ²ΛΛ'
     group_edf: Floats = field(default_factory=lambda: np.zeros(0))
 
+    def smooth_df(self, term: int) -> float:
+        """The most degrees of freedom, its level included, that any of a smooth's curves uses."""
+        return 1 + float(self.curve_edf[[p.term == term for p in self.model.penalties]].max())
+
     def with_boundaries(self) -> Estimate:
         """Name, in the record, the curves whose λ is infinite."""
         pairs = zip(self.model.penalties, self.lam, strict=True)
-        straight = tuple(penalty.name for penalty, lam in pairs if lam == np.inf)
+        straight = tuple(
+            p.name for p, lam in pairs if lam == np.inf and p.smooth.options.lam is None
+        )
         return replace(self, record=replace(self.record, boundary=straight + self.record.boundary))
 
 

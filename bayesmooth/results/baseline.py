@@ -21,7 +21,7 @@ from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.results.bands import Curve
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.smoother import Needs, Query
-from bayesmooth.solvers.covariance import Sampler
+from bayesmooth.solvers.covariance import Root, Sampler
 from bayesmooth.terms.build import build_model
 from bayesmooth.terms.dataset import Dataset
 from bayesmooth.terms.frame import Frame
@@ -92,10 +92,9 @@ class Baseline:
                 rows @ sparse.diags_array(self.engine.units.variance(noise)) @ rows.T
             )
             values, vectors = np.linalg.eigh(covariance)
-            root = (
-                vectors * np.sqrt(values * (values > 1e-13 * values.max(initial=0)))
-            ) @ vectors.T
-            return lambda n, rng: rng.standard_normal((n, len(root))) @ root
+            kept = values > 1e-7 * values.max(initial=0)
+            root = Root(vectors[:, kept] * np.sqrt(values[kept])).canonical
+            return lambda n, rng: rng.standard_normal((n, root.shape[1])) @ root.T
 
         dof = np.inf if conditional else max(self.engine.dof, 1.0)
         return Curve(

@@ -40,7 +40,7 @@ def check(fit: Fit) -> pd.DataFrame:
     own = fit._smoother.interval == "credible"
     remedy = "Give {}." if own else "Use method='spline' with {}."
     found = {"basis": _basis(model) if own else (True, "This method has no basis to outgrow.")}
-    exact = estimate.sigma**2 * fit.n < 1e6 * estimate.observations.floor
+    exact = estimate.sigma**2 * (standard @ standard) < 1e6 * estimate.observations.floor
     if exact or fit.n - estimate.edf < 5:
         found |= dict.fromkeys(
             ("autocorrelation", "variance", "outliers"),
@@ -76,8 +76,10 @@ def _basis(model: Penalised) -> Finding:
             or estimate.sigma**2 * len(errors) < 1e6 * estimate.observations.floor
         ):
             continue
-        full = smooth.options.lam is None and sizing.crowded(estimate, term, 0.95)
-        if (full and smooth.options.largest(x) is None) or sizing.missed(estimate, term, x, errors):
+        full = smooth.options.lam is None and estimate.smooth_df(term) > 0.95 * k
+        if (full and smooth.options.largest(x) is None) or sizing.missed(
+            smooth, x, estimate.observations, errors[None], np.array([estimate.sigma])
+        )[0]:
             return (
                 False,
                 f"{smooth.name} may be too stiff with {k} functions: "

@@ -52,7 +52,7 @@ class Fit:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self._data, self._smoother)
+        return type(self), (self._data, self._smoother)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
@@ -125,6 +125,7 @@ class Fit:
     @cached_property
     def linear(self) -> Linear:
         """The fit as ŷ = Sy."""
+        self._need_rows("linear")
         return Linear(self._smoother.operator(), Query(self._data.frame), self._locate)
 
     def predict(self, at: Any = None, **which: Unpack[Which]) -> Floats:
@@ -334,6 +335,7 @@ class Fit:
         """Return the fit as y = Xβ + Zu + ε."""
         from bayesmooth.results.mixed import mixed_model
 
+        self._need_rows("mixed_model")
         penalised = self._smoother.penalised("mixed_model")
         if penalised.sampled:
             raise InputError("A posterior has no one G: use the fit that you called sample() on.")
@@ -360,6 +362,7 @@ class Fit:
         **options
             Passed to ``pymc.sample``: ``tune``, ``target_accept``, ``cores``, ``progressbar``.
         """
+        self._need_rows("sample")
         penalised = self._smoother.penalised("sample")
         sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
         from bayesmooth.inference.sampling.run import sample
@@ -394,6 +397,7 @@ class Fit:
         It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and, unless
         ``observed`` is false, the likelihood ``y``.
         """
+        self._need_rows("pymc_model")
         penalised = self._smoother.penalised("pymc_model")
         from bayesmooth.inference.sampling.explicit import explicit_model
 
@@ -475,6 +479,13 @@ class Fit:
     @one_thread
     def _checks(self) -> pd.DataFrame:
         return check(self)
+
+    def _remember(self, table: Any) -> None:
+        """Note the table that was fitted. It is no part of a pickled or saved fit."""
+        self.__dict__["_table"] = table
+
+    def _need_rows(self, member: str) -> None:
+        """Refuse, if the fit does not hold all its rows."""
 
     def _locate(
         self, at: Any, held: Mapping[str, Any] | None = None, **which: Unpack[Which]

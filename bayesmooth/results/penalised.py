@@ -257,7 +257,10 @@ class Penalised:
             return self.sampled.trouble()
         if self.estimate.record.converged and self.errors.converged:
             return ""
-        return "The search did not converge: lower k, drop a term, or fix lam."
+        return (
+            "The search did not converge: lower k, drop a term or a noise option, or make groups "
+            "that dwarf the noise a factor, C(g)."
+        )
 
     def test(self, term: str | None, *, linear: bool) -> tuple[float, float, str]:
         """A statistic, its p-value and the name of the test."""

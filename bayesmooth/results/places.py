@@ -21,7 +21,7 @@ from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.term import Derivative
 
 GRID = 200
-DENSE_ENOUGH = 2_000  # points along one x whose largest error stands for that of all
+DENSE_ENOUGH = 1_500  # points along one x whose largest error stands for that of all
 MAX_JOINT = 100_000  # points of a simultaneous band over several columns
 
 
@@ -185,8 +185,8 @@ def typical(data: Dataset, name: str) -> Column:
     if axis is not None and all(
         name not in f.expression.columns for f in data.schema.factors.values()
     ):
-        return axis.decode(np.median(data.frame.values[name], keepdims=True))
-    return read_column(name, data.used_columns[name].to_series().mode().iloc[:1])
+        return axis.decode(np.median(axis.encode(name, data.usual_rows(name)), keepdims=True))
+    return read_column(name, data.usual_rows(name).to_series().mode().iloc[:1])
 
 
 def _group_columns(needs: Needs, given: Collection[str], known: Collection[str]) -> list[str]:

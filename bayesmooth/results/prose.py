@@ -82,7 +82,8 @@ def _shape(features: pd.DataFrame, x: str) -> list[str]:
     by, sentences = list(features.columns[:-4]), []
     for key, own in features.groupby(by, sort=False, observed=True) if by else [((), features)]:
         parts = [
-            f"{'rises' if kind == 'rising' else 'falls'} from {x} = {brief(low)} to {brief(high)}"
+            f"clearly {'rises' if kind == 'rising' else 'falls'} "
+            f"from {x} = {brief(low)} to {brief(high)}"
             if kind in ("rising", "falling")
             else f"has a {kind} near {brief(at)} (between {brief(low)} and {brief(high)})"
             for kind, at, low, high in own.iloc[:MOST, -4:].itertuples(index=False)
@@ -144,18 +145,21 @@ def methods(fit: Fit, kind: str, level: float) -> str:
     elif "Smoothing" in facts:
         how = facts["Smoothing"].removeprefix("lam ").replace("by", "chosen by")
         parts.append(
-            f"The smoothing parameter was {how}{', and varied along the curve' * ('adaptive' in chosen)}."
+            f"The smoothing parameter was {how}"
+            f"{', and varied along the curve' * ('adaptive' in chosen)}."
         )
     if "Groups" in facts:
         parts.append(f"Groups ({facts['Groups']}) had random effects.")
     if noise := [words for (name, value), words in NOISE.items() if chosen.get(name) == value]:
         parts.append(
-            f"The errors {' and '.join(noise)}{', as chosen by the evidence' * ('Chosen' in facts)}."
+            f"The errors {' and '.join(noise)}"
+            f"{', as chosen by the evidence' * ('Chosen' in facts)}."
         )
     parts.append(f"The fit had {fit.edf:.1f} effective degrees of freedom.")
     words = kind if kind == "prediction" else f"{kind} {fit._smoother.interval}"
     owned = "Sampler" in facts or facts.get("Smoothing") == "lam by REML"
     parts.append(
-        f"We report {100 * level:g}% {words} bands{', which include the uncertainty about the smoothing' * owned}."
+        f"We report {100 * level:g}% {words} bands"
+        f"{', which include the uncertainty about the smoothing' * owned}."
     )
     return " ".join([*parts, f"The analysis used bayesmooth {version('bayesmooth')}."])

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
+from dataclasses import is_dataclass
 from importlib import import_module
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
+from bayesmooth import bases
 from bayesmooth.storage import archive
 
 if TYPE_CHECKING:
@@ -19,17 +22,6 @@ STORED = {
     "baselines.pyramid": "Pyramid",
     "baselines.react": "Taper",
     "baselines.wavelet": "Shrinker",
-    "bases.basis": "Basis Covariate",
-    "bases.cyclic": "Cyclic Wrapped",
-    "bases.fourier": "Fourier Harmonics",
-    "bases.gp": "GaussianProcess Process Continued",
-    "bases.natural": "States",
-    "bases.piecewise": "Intervals Piecewise",
-    "bases.polynomial": "Polynomial Legendre",
-    "bases.pspline": "PSpline",
-    "bases.spline": "Spline",
-    "bases.truncated": "Truncated",
-    "bases.wiener": "WienerDrift",
     "inference.covariances": "Pattern System State",
     "inference.dense": "DenseSolution",
     "inference.exact": "ExactSolution",
@@ -39,7 +31,7 @@ STORED = {
     "inference.nested": "NestedSolution",
     "inference.noise": "Noise",
     "inference.noise_curve": "NoiseCurve",
-    "inference.observations": "Observations",
+    "inference.observations": "Observations Summed",
     "inference.path": "Scale Path",
     "inference.sampled": "SampledSolution",
     "inference.search": "Record",
@@ -49,6 +41,7 @@ STORED = {
     "results.baseline": "Baseline",
     "results.fit": "Fit",
     "results.penalised": "Penalised",
+    "results.summed": "SummedData SummedFit",
     "solvers.chain": "Chain",
     "solvers.dense": "Coordinates Problem Solved",
     "solvers.nested": "Level Tree Eliminated",
@@ -65,12 +58,21 @@ STORED = {
 
 
 def classes() -> dict[str, type]:
-    """The classes that a file may hold, by the name that it gives them."""
-    return {
+    """The classes that a file may hold: those listed, and every dataclass of a basis."""
+    found = {
         name: getattr(import_module(f"bayesmooth.{module}"), name)
         for module, names in STORED.items()
         for name in names.split()
     }
+    for module in iter_modules(bases.__path__):
+        members = vars(import_module(f"{bases.__name__}.{module.name}")).items()
+        own = f"{bases.__name__}.{module.name}"
+        found |= {
+            n: c
+            for n, c in members
+            if isinstance(c, type) and is_dataclass(c) and c.__module__ == own
+        }
+    return found
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Ints
 from bayesmooth.results.places import GRID, default_grid, typical
+from bayesmooth.results.smoother import Query
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -21,6 +23,8 @@ MAX_POINTS = 5_000
 def main_column(fit: Fit, term: str | None = None, wrt: str | None = None) -> str:
     """The column along the bottom of a plot."""
     needs = fit._smoother.needs(term)
+    if not needs.columns:
+        raise InputError("This model is one number, with no x to run along: see coefficients.")
     return checks.choice(
         "column to plot along", wrt or next(iter(needs.xs + needs.by), None), needs.columns
     )
@@ -34,7 +38,7 @@ def one_curve(fit: Fit, x: str, at: Any, term: str | None = None) -> dict[str, A
 def shown_rows(fit: Fit, x: str) -> Ints:
     """Choose rows to draw, in order of x: all of them, or an even share of too many."""
     order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
-    return order[np.linspace(0, fit.n - 1, min(fit.n, MAX_POINTS)).astype(np.intp)]
+    return order[np.linspace(0, len(order) - 1, min(len(order), MAX_POINTS)).astype(np.intp)]
 
 
 def partial_residuals(
@@ -47,7 +51,7 @@ def partial_residuals(
         rows = rows[np.asarray(data.used_columns[name][rows]) == value[0]]
     named = [*shown, *(column for path in needs.paths for column in path)]
     at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in named}
-    y = fit.predict(at, term=term) + fit.residuals[data.used][rows]
+    y = fit.predict(at, term=term) + data.y[rows] - fit._smoother.predict(Query(data.frame[rows]))
     return fit._locate(at, term=term).table({"estimate": y})
 
 

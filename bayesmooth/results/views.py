@@ -35,6 +35,8 @@ MAX_CURVES = 150
 def plot(fit: Fit, kind: str, ax: Any, options: dict[str, Any]) -> Any:
     """Draw one kind of plot."""
     view = VIEWS[checks.choice("kind of plot", kind, VIEWS)]
+    if kind in ("kernels", "residuals", "noise"):
+        fit._need_rows(f"The {kind} plot")
     for name in options:
         checks.choice(
             f"option of the {kind} plot", name, list(inspect.signature(view).parameters)[2:]
@@ -197,9 +199,11 @@ def noise(fit: Fit, ax: Any, *, level: float = 0.95) -> Any:
     return axes
 
 
-def side_by_side(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
-    """One panel a fit, on the same scales."""
-    axes, captions = canvas.panels(ax, len(fits), shared=True), []
+def side_by_side(
+    fits: Mapping[str, Fit], ax: Any = None, *, shared: bool = True, **options: Any
+) -> Any:
+    """One panel a fit."""
+    axes, captions = canvas.panels(ax, len(fits), shared=shared), []
     for panel, (name, fit) in zip(axes, fits.items(), strict=True):
         fit.plot(ax=panel, **options)
         captions.append(panel.get_title("right"))

@@ -47,7 +47,7 @@ class Root:
     def sampler(self, rows: Rows) -> Sampler:
         """Prepare draws of Bθ about zero, from only the coefficients that the rows touch."""
         used, local = rows.compact()
-        dense, sparse = self.dense[used] @ self._rotation, None
+        dense, sparse = self.canonical[used], None
         if self.sparse is not None:
             sparse = self.sparse[used]
             sparse = sparse[:, np.unique(sparse.indices)]
@@ -68,11 +68,11 @@ class Root:
         )
 
     @cached_property
-    def _rotation(self) -> Floats:
-        """Turn F into a root that FF' alone decides: a seed then draws alike in any row order."""
+    def canonical(self) -> Floats:
+        """The dense root that FF' alone decides: a seed then draws alike in any row order."""
         anchor = np.random.default_rng(0).standard_normal(self.dense.shape)
         left, _, right = np.linalg.svd(self.dense.T @ anchor)
-        return np.asarray(left @ right)
+        return np.asarray(self.dense @ (left @ right))
 
 
 @dataclass(frozen=True)

@@ -137,12 +137,13 @@ class Problem:
         matrix = self.gram * np.outer(scale, scale)
         np.fill_diagonal(matrix, 1.0)
         upper, failed = lapack.dpotrf(matrix) if len(matrix) else (matrix, 0)
-        if failed:
-            raise np.linalg.LinAlgError("the penalised system is not positive definite")
+        if failed:  # so small a ridge is lost in the cross-products, but not beside their root
+            stacked = np.vstack([self.design, np.diag(np.sqrt(ridge))]) * scale
+            upper = np.linalg.qr(stacked, mode="r")
         root = scale[:, None] * lapack.dtrtri(upper)[0] if len(matrix) else matrix
         mean = root @ (self.z @ self.design @ root)
         residual = self.z - self.design @ mean
-        logdet = 2 * np.log(upper.diagonal() / scale).sum() - np.log(ridge[nullity:]).sum()
+        logdet = 2 * np.log(np.abs(upper.diagonal()) / scale).sum() - np.log(ridge[nullity:]).sum()
         return Solved(self, lam, ridge, root, mean, residual, float(logdet))
 
 

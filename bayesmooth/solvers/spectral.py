@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, Ints
 
 # λ is infinite, for every purpose, at this multiple of the largest eigenvalue.
 INFINITE = 1e20
@@ -16,11 +17,14 @@ INFINITE = 1e20
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The ridge problem rss + ‖z − diag(s)·v‖² + λ‖v‖², where u = vectors·v."""
+    """The ridge problem rss + ‖z − diag(s)·v‖² + λ‖v‖², where u = vectors·v.
+
+    With many series, log λ is one grid for all or a row for each, and results have a row for each.
+    """
 
     s: Floats  # (r,) falling; zero for directions that the data do not reach
-    z: Floats  # (r,)
-    rss: float
+    z: Floats  # (r,), or (series, r)
+    rss: Any  # a number, or one for each series
     vectors: Floats  # (r, r)
 
     @classmethod
@@ -59,29 +63,46 @@ class Spectrum:
         low, high = np.log(self.eigenvalues[[self.rank - 1, 0]])
         return float(low - 20), float(high + 12)
 
+    def take(self, rows: slice | Ints) -> Spectrum:
+        """Some of many series; one series stands for itself."""
+        return (
+            self
+            if self.z.ndim == 1
+            else Spectrum(self.s, self.z[rows], self.rss[rows], self.vectors)
+        )
+
     def shrinkage(self, log_lam: Floats) -> Floats:
         """The share h of each direction that is kept, with one row for each λ."""
-        return np.asarray(self.eigenvalues / (self.eigenvalues + np.exp(log_lam)[:, None]))
+        return np.asarray(self.eigenvalues / (self.eigenvalues + np.exp(log_lam)[..., None]))
 
     def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The penalised sum of squares D, and log|I + Z'Z/λ|."""
-        ratio = self.eigenvalues * np.exp(-log_lam)[:, None]
-        return self.rss + (1 / (1 + ratio)) @ self.z**2, np.log1p(ratio).sum(axis=1)
+        ratio = self.eigenvalues * np.exp(-log_lam)[..., None]
+        return self._total(1 / (1 + ratio)), np.log1p(ratio).sum(axis=-1)
 
     def residual(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The residual sum of squares, and Σh."""
-        ratio = self.eigenvalues * np.exp(-log_lam)[:, None]
+        ratio = self.eigenvalues * np.exp(-log_lam)[..., None]
         lost = 1 / (1 + ratio)
-        return self.rss + lost**2 @ self.z**2, (ratio * lost).sum(axis=1)
+        return self._total(lost**2), (ratio * lost).sum(axis=-1)
 
     def moments(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """Σh and Σh²."""
         kept = self.shrinkage(log_lam)
-        return kept.sum(axis=1), (kept**2).sum(axis=1)
+        return kept.sum(axis=-1), (kept**2).sum(axis=-1)
 
     def means(self, log_lam: Floats) -> Floats:
         """The posterior mean of v, with one row for each λ."""
         return np.asarray(self.s * self.z / (self.eigenvalues + np.exp(log_lam)[:, None]))
+
+    def _total(self, shares: Floats) -> Floats:
+        squares = self.z**2
+        sums = (
+            (shares @ squares[:, :, None])[..., 0]
+            if shares.ndim + squares.ndim == 5
+            else squares @ np.swapaxes(shares, -1, -2)
+        )
+        return np.asarray(sums + (self.rss if squares.ndim == 1 else self.rss[:, None]))
 
 
 def _svd(design: Floats) -> tuple[Floats, Floats, Floats]:

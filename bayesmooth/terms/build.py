@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmooth.bases import BASES
-from bayesmooth.bases.basis import Basis, Covariate, Penalised
+from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.bases.knots import check_size, named
 from bayesmooth.bases.natural import natural_spline
 from bayesmooth.bases.spline import Spline
@@ -17,15 +17,20 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.dataset import Dataset, is_factor
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.frame import Factor, Grouping, labels_of
-from bayesmooth.terms.groups import Random, random_terms
+from bayesmooth.terms.groups import Random, Total, random_terms
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.parametric import parametric_terms
 from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
 from bayesmooth.terms.term import Smooth, reach
 
 
-def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
-    """Give the model with each basis at its starting size, and each smooth's x."""
+def build_model(
+    spec: Spec, data: Dataset, total: Total | None = None
+) -> tuple[Model, list[Covariate]]:
+    """Give the model with each basis at its starting size, and each smooth's x.
+
+    ``total`` sums an array over all the rows, where the data hold only some of them.
+    """
     parametric = [tuple(_resolved(v, data) for v in term) for term in spec.parametric]
     splits = [_split(smooth, data) for smooth in spec.smooths]
     for smooth, (factors, _) in zip(spec.smooths, splits, strict=True):
@@ -75,7 +80,12 @@ def build_model(spec: Spec, data: Dataset) -> tuple[Model, list[Covariate]]:
             )
         )
     fixed = parametric_terms(parametric, data.schema.factors, data.frame)
-    model = Model(data.schema, tuple(fixed), tuple(smooths), tuple(_random(spec, data)))
+    model = Model(
+        data.schema,
+        tuple(fixed),
+        tuple(smooths),
+        tuple(_random(spec, data, total or (lambda work: work(data.frame)))),
+    )
     if not lone and model.size > checks.MAX_COEFFICIENTS:
         raise InputError(
             f"The model has {model.size:,} coefficients outside its groups, and the limit is "
@@ -101,7 +111,7 @@ def require_variation(name: str, ordered: Floats, axis: Axis) -> None:
         )
 
 
-def _random(spec: Spec, data: Dataset) -> list[Random]:
+def _random(spec: Spec, data: Dataset, total: Total) -> list[Random]:
     terms: list[Random] = []
     for stated in spec.random:
         x = stated.x and stated.x.frozen(data.frame.values)
@@ -114,7 +124,7 @@ def _random(spec: Spec, data: Dataset) -> list[Random]:
                 if (g.parent, g.factor.name) == (parent, column)
             ]
         terms += random_terms(
-            stated, groupings, (x, covariate(x, data)) if x else None, terms, data.n
+            stated, groupings, (x, covariate(x, data)) if x else None, terms, data.n, total
         )
     return terms
 
@@ -143,7 +153,7 @@ def _split(smooth: SmoothSpec, data: Dataset) -> tuple[tuple[Factor, ...], Expre
     return (), by.frozen(data.frame.values)
 
 
-def _starting_size(options: Penalised, x: Covariate, rows: float, curves: int) -> int:
+def _starting_size(options: BasisOptions, x: Covariate, rows: float, curves: int) -> int:
     """Start generous: the penalty does the smoothing, and a larger k costs only time."""
     largest = options.largest(x) or checks.MAX_K
     if options.lam == 0:  # here k itself does the smoothing
@@ -154,7 +164,7 @@ def _starting_size(options: Penalised, x: Covariate, rows: float, curves: int) -
     return max(min(round(k), largest, checks.MAX_K), options.smallest)
 
 
-def _basis(options: Penalised, x: Covariate, k: int, *, lone: bool) -> Basis:
+def _basis(options: BasisOptions, x: Covariate, k: int, *, lone: bool) -> Basis:
     exact = isinstance(options, Spline) and named(options.knots, "all") and options.order == 2
     if lone and isinstance(options, Spline) and exact and options.lam != 0 and not options.adaptive:
         check_size(options.k, options.knots, len(x.distinct))

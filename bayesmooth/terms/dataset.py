@@ -58,7 +58,7 @@ class Dataset:
     @property
     def precision(self) -> Floats:
         """The weights, which are 1 where none were given."""
-        return np.ones(self.n) if self.weights is None else self.weights
+        return np.ones(self.frame.n) if self.weights is None else self.weights
 
     @property
     def response_name(self) -> str:
@@ -75,7 +75,15 @@ class Dataset:
         """Encode every row that the model can speak for, used or not, and say which they are."""
         if self.used.all():
             return self.frame, self.used
-        frame, complete = self.schema.encode(self.columns, len(self.used), self.schema.factors)
+        return self.speaks_for(self.columns, len(self.used))
+
+    def usual_rows(self, name: str) -> Column:
+        """The values from which a column's median or mode is taken."""
+        return self.used_columns[name]
+
+    def speaks_for(self, columns: Mapping[str, Column], n: int) -> tuple[Frame, Bools]:
+        """Encode those of some rows at which the curve is defined, and say which they are."""
+        frame, complete = self.schema.encode(columns, n, self.schema.factors)
         known = np.ones(frame.n, dtype=bool)
         for name in self.fixed_factors:
             known &= frame.codes[name] >= 0

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from bayesmooth.terms.term import VALUE, Derivative, Line, Term
 
 USUAL_K = 10
 MAX_K = 100
+# Sums an array, worked out from a frame, over all the rows.
+Total = Callable[[Callable[[Frame], Floats]], Floats]
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ def random_terms(
     x: tuple[Expression, Covariate] | None,
     earlier: Sequence[Random],
     n: int,
+    total: Total,
 ) -> list[Random]:
     """Build one term for each level of nesting."""
     terms = []
@@ -105,12 +109,17 @@ def random_terms(
                     f"twice. {fuller} already has an intercept for each group: write it alone."
                 )
         common = {"name": name, "family": spec.name, "grouping": grouping, "path": path}
-        terms.append(_term(spec, x, common, intercept=not shared))
+        terms.append(_term(spec, x, common, total, intercept=not shared))
     return terms
 
 
 def _term(
-    spec: RandomSpec, x: tuple[Expression, Covariate] | None, common: Any, *, intercept: bool
+    spec: RandomSpec,
+    x: tuple[Expression, Covariate] | None,
+    common: Any,
+    total: Total,
+    *,
+    intercept: bool,
 ) -> Random:
     if x is None:
         return Random(**common, reach=np.zeros((1, 2)), reported=np.eye(1))
@@ -127,7 +136,7 @@ def _term(
         mapped = Mapped(line, np.array([[line.centre], [line.scale]]))
         return Random(**common, mapped=mapped, effects=("slope",), reported=np.eye(1))
 
-    functions, null, wiggle, sizes = _components(spec, values, line)
+    functions, null, wiggle, sizes = _components(spec, expression, values, line, total)
     extra = checks.whole("correlated", spec.correlated, 0, min(int(np.count_nonzero(sizes)), 10))
     wiggle[:, :extra] /= sizes[:extra]
     names = ["intercept", "slope", "curvature"][: null.shape[1]]
@@ -148,18 +157,16 @@ def _term(
 
 
 def _components(
-    spec: RandomSpec, x: Covariate, line: Line
+    spec: RandomSpec, expression: Expression, x: Covariate, line: Line, total: Total
 ) -> tuple[Functions, Floats, Floats, Floats]:
     """Give the null space and wiggles, smoothest first and orthogonal to it, with their sizes."""
     options = read_options(BASES, spec.method, spec.options)
     basis = options.build(x, max(min(USUAL_K, options.largest(x) or USUAL_K), options.smallest))
     if basis.size > MAX_K + 3:
         raise InputError(f"{spec.name} has {basis.size} functions a group; the limit is {MAX_K}.")
-    half = np.zeros((basis.size + 1, basis.size + 1))
-    for part in chunks(len(x.values)):
-        standard = Rows.from_dense(line.rows(x.values[part]).value[1:])
-        half += Rows.side_by_side([basis.functions.rows(x.values[part]), standard]).half_gram()
-    reduced = Reduced.from_gram((half + half.T) / len(x.values))
+    half = total(partial(_half_gram, basis.functions, line, expression))
+    rows = 2 * basis.null[:, 0] @ half[:-1, :-1] @ basis.null[:, 0]
+    reduced = Reduced.from_gram((half + half.T) / rows)
     null, design = basis.null.copy(), reduced.root @ basis.null
     if null.shape[1] > 1:  # the second function becomes the centred x itself
         null[:, 1] = null[:, :2] @ np.linalg.lstsq(design[:, :2], reduced.z, rcond=None)[0]
@@ -171,3 +178,14 @@ def _components(
     wiggle = wiggle @ right.T
     signs = np.where(np.arange(1, basis.size + 1) ** 1.5 @ wiggle < 0, -1.0, 1.0)
     return basis.functions, null, wiggle * signs, sizes
+
+
+def _half_gram(functions: Functions, line: Line, x: Expression, frame: Frame) -> Floats:
+    """Cross-products of the functions and of the centred x."""
+    halves = (
+        Rows.side_by_side(
+            [functions.rows(own), Rows.from_dense(line.rows(own).value[1:])]
+        ).half_gram()
+        for own in (frame[part].numbers(x) for part in chunks(frame.n))
+    )
+    return np.asarray(sum(halves))

@@ -7,7 +7,7 @@ from math import comb, prod
 
 import numpy as np
 
-from bayesmooth.bases.basis import Basis, Functions, Penalised
+from bayesmooth.bases.basis import Basis, BasisOptions, Functions
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.terms.expressions import Expression
@@ -172,7 +172,7 @@ class Smooth(Term):
     """One penalised curve, or one for each level of a factor."""
 
     method: str
-    options: Penalised
+    options: BasisOptions
     basis: Basis
     reliefs: tuple[Relief, ...] = ()  # for each curve, if adaptive
 

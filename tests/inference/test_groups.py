@@ -227,3 +227,10 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal):
         time.sleep(0.1)
         progress.advance()
     assert ("Fitting" in stream.getvalue()) == terminal
+
+
+def test_groups_that_dwarf_the_noise_are_reported():
+    data = unbalanced()
+    assert not bsm.fit(
+        "y ~ s(x) + re(a)", data.assign(y=data.y + 3e6 * np.sin(data.a))
+    ).optimizer.converged

@@ -221,3 +221,25 @@ def test_each_option_samples(options):
 def test_pairs_that_cannot_work_say_so(options, message):
     with pytest.raises(bsm.InputError, match=message):
         bsm.smooth(MCYCLE.times, MCYCLE.accel, **options)
+
+
+@pytest.mark.parametrize(
+    "options", [{"family": "t"}, {"method": "auto"}, {"family": "t", "noise": "varying"}], ids=str
+)
+def test_many_equal_y_do_not_collapse_the_scale(options):
+    x, y = wave(200, sigma=0.2)
+    assert bsm.smooth(x, np.maximum(y, 0), **options).sigma > 0.03
+    assert np.isfinite(bsm.smooth(x, 1.0 * (x > 0.9), k=20, **options).band().se).all()
+
+
+@pytest.mark.parametrize("family", ["t", "laplace"])
+def test_one_huge_outlier_moves_nothing(family):
+    x, y = wave(200, sigma=0.1)
+    y[50] = 1e6
+    assert np.abs(bsm.smooth(x, y, family=family).fitted - np.sin(2 * np.pi * x)).max() < 0.15
+
+
+def test_error_bars_far_from_the_scatter_are_reported():
+    x, y = wave(60)
+    assert "χ²/df" in bsm.smooth(x, y, sigma=1e-12).summary()
+    assert "χ²/df" in bsm.smooth(x, 0 * y + 3, sigma=0.2).summary()

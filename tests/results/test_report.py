@@ -18,8 +18,8 @@ HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}$"
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    x, y = wave(200)
-    g = np.resize(["=1+1", HOSTILE], 200)
+    x, y = wave(2000)
+    g = np.resize(["=1+1", HOSTILE], 2000)
     data = {HOSTILE: x, "y": np.where(x > 0.98, np.nan, y + (g == HOSTILE)), "g": g}
     fit, path = (
         bsm.fit(f"y ~ s(Q({HOSTILE!r}), by=g)", data),

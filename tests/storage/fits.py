@@ -8,6 +8,7 @@ import datetime as dt
 import warnings
 from pathlib import Path
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -39,7 +40,7 @@ OPTIONS = {
     "wavelet": {"method": "wavelet", "spin": 2},
     "react": {"method": "react"},
 }
-NAMES = [*FORMULAS, *OPTIONS, "sampled"]
+NAMES = [*FORMULAS, *OPTIONS, "summed", "sampled"]
 
 
 def make(name):
@@ -47,6 +48,8 @@ def make(name):
         return bsm.fit(FORMULAS[name][0], DATA, **FORMULAS[name][1])
     if name in OPTIONS:
         return bsm.smooth(DATA.x, DATA.y, **OPTIONS[name])
+    if name == "summed":
+        return bsm.fit("y ~ s(x, k=6)", dd.from_pandas(DATA[["x", "y"]], 2))
     with warnings.catch_warnings(action="ignore"):
         return bsm.smooth(DATA.day.dt.date + dt.timedelta(1), DATA.y, k=6).sample(50, 1, 0, tune=50)
 

@@ -1,0 +1,1 @@
+"""Fit a formula to a Dask frame, from sums over its partitions."""

@@ -1,0 +1,152 @@
+"""Build the terms from a survey, then sum the cross-products over the partitions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.bases import BASES
+from bayesmooth.bases.knots import named
+from bayesmooth.distributed.survey import WEIGHT, Source, Survey
+from bayesmooth.inference import fitting
+from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.observations import Observations, Summed
+from bayesmooth.inference.solution import criterion_of
+from bayesmooth.inputs.columns import read_column
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.options import read_options
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance, working
+from bayesmooth.numerics.threads import one_thread
+from bayesmooth.results.penalised import Penalised
+from bayesmooth.results.summed import SummedData, SummedFit
+from bayesmooth.terms.build import build_model
+from bayesmooth.terms.dataset import FEWEST_ROWS, Dataset, read_dataset
+from bayesmooth.terms.expressions import STATEFUL
+from bayesmooth.terms.frame import Frame, Schema
+from bayesmooth.terms.spec import Spec
+
+FAN_IN = 8
+
+
+@one_thread
+def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
+    """Fit on whatever scheduler is active. ``precision`` is as for ``Source``."""
+    _refuse_the_impossible(spec, precision)
+    source = Source(spec, precision)
+    table = table[list(dict.fromkeys([*source.names, *[precision] * isinstance(precision, str)]))]
+    with working("Reading the partitions"):
+        survey: Survey = _reduce(table, partial(Survey.of, source), partial(Survey.merged, source))
+        n, dropped, total, weight, log_weight = survey.sums
+        if n < FEWEST_ROWS:
+            raise InputError(f"A fit needs at least {FEWEST_ROWS} complete rows, and has {n:.0f}.")
+        rows = survey.skeleton()
+        weights = rows[WEIGHT].to_numpy() if WEIGHT in rows else None
+        few = read_dataset(
+            spec, {name: read_column(name, rows[name]) for name in source.names}, weights
+        )
+        passes = _Passes(table, source, few.schema, total / n)
+        data = SummedData(
+            **_fields(replace(few, n_dropped=int(dropped)), Dataset),
+            rows=int(n),
+            sampled=len(survey.sample),
+        )
+        model, xs = build_model(spec, data, lambda work: passes(lambda part: [work(part.frame)])[0])
+        # The sizes of the bases are settled on the sample, so that the passes stay few.
+        sample = Observations(few.frame, few.y, few.weights, spec.noise.known)
+        pilot = model if n == few.n else replace(model, random=())
+        pilot = fitting.settle(pilot, Noise(sample), xs)[0].estimate.model
+        totals = {
+            "rows": int(n),
+            "largest": survey.largest,
+            "weight": weight,
+            "log_weight": log_weight,
+        }
+        summed = Summed(
+            **_fields(sample, Observations) | {"level": total / n}, **totals, passes=passes
+        )
+        solution: Any = fitting.fit_sized(replace(pilot, random=model.random), Noise(summed), xs)[0]
+    if criterion_of(model) == "gcv":
+        solution = solution.validated("gcv")
+    summed = replace(summed, passes=None)
+    fit = SummedFit(data, Penalised(replace(solution, observations=summed), Noise(summed)))
+    fit._remember(table)
+    return fit
+
+
+@dataclass(frozen=True)
+class _Passes:
+    """Sums arrays that are worked out from each partition's rows."""
+
+    table: Any
+    source: Source
+    schema: Schema
+    level: float
+
+    def __call__(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
+        sums: list[Floats] = _reduce(
+            self.table, partial(_part, self.source, self.schema, self.level, work), _add
+        )
+        return sums
+
+
+def _part(source: Source, schema: Schema, level: float, work: Any, table: pd.DataFrame) -> Any:
+    columns, weights, _ = source.rows(table)
+    n = len(next(iter(columns.values())))
+    if not n:
+        return None
+    response: Frame = source.frame({name: columns[name] for name in source.spec.response.columns})
+    frame = schema.encode({name: columns[name] for name in schema.axes}, n)[0]
+    with one_thread:
+        return work(
+            Observations(frame, response.numbers(source.spec.response), weights, level=level)
+        )
+
+
+def _add(parts: Sequence[Any]) -> Any:
+    filled = [part for part in parts if part is not None]
+    return [sum(arrays) for arrays in zip(*filled, strict=True)] if filled else None
+
+
+def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) -> Any:
+    """Map, then join in a fixed tree. No task has side effects, so a lost one is simply redone."""
+    import dask
+
+    tasks = list(map(dask.delayed(each), table.to_delayed()))
+    while len(tasks) > 1:
+        tasks = [dask.delayed(join)(tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]
+    advance()
+    return tasks[0].compute()
+
+
+def _fields(value: Any, kind: type) -> dict[str, Any]:
+    return {part.name: getattr(value, part.name) for part in fields(kind)}
+
+
+def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
+    wanted = [f"{name}={value!r}" for name, value in spec.noise.given().items()]
+    wanted += ["method='auto'"] * spec.noise.automatic
+    for method, options in [(t.method, t.options) for t in spec.smooths] + [
+        (t.method, t.options) for t in spec.random
+    ]:
+        read_options(BASES, method, options)
+        wanted += ["adaptive=True"] * bool(options.get("adaptive")) + ["select='cv'"] * (
+            options.get("select") == "cv"
+        )
+        wanted += ["knots='all'"] * named(options.get("knots"), "all")
+    expressions = [*spec.expressions, spec.response]
+    wanted += [
+        f"{f}()" for e in expressions for f in STATEFUL if e.column is None and f"{f}(" in e.text
+    ]
+    if wanted:
+        raise InputError(
+            f"{wanted[0]} needs the rows in memory, so it cannot run on a Dask frame. Leave it "
+            "out, or fit data.compute() or a sample."
+        )
+    if not isinstance(precision, str | None) and not (spec.noise.known and np.ndim(precision) == 0):
+        raise InputError("With a Dask frame, weights and sigma must name a column.")

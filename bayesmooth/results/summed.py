@@ -1,0 +1,97 @@
+"""A fit made from sums over partitions, which holds only a sample of its rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, NoReturn, Unpack
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.columns import Column, library, read_column
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.results.arguments import Which
+from bayesmooth.results.fit import Fit
+from bayesmooth.terms.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class SummedData(Dataset):
+    """Its first ``sampled`` rows are an even draw; the rest hold the other labels and extremes."""
+
+    rows: int
+    sampled: int
+
+    @property
+    def n(self) -> int:
+        """The number of rows used, in all the partitions."""
+        return self.rows
+
+    @property
+    def n_weightless(self) -> int:
+        """Rows of zero weight are not counted."""
+        return 0
+
+    def usual_rows(self, name: str) -> Column:
+        """The values from which a column's median or mode is taken."""
+        return self.used_columns[name][: self.sampled]
+
+
+class SummedFit(Fit):
+    """Results for each row are lazy, and members that need every row at once refuse."""
+
+    @cached_property
+    def fitted(self) -> Any:
+        """The curve at every row, as a lazy Dask series."""
+        return self.predict()
+
+    @cached_property
+    def residuals(self) -> Any:
+        """The response less ``fitted``, as a lazy Dask series."""
+        return self._source.map_partitions(partial(_residuals, self), meta=("residuals", float))
+
+    def predict(self, at: Any = None, **which: Unpack[Which]) -> Any:
+        """Return the curve at ``at``; at a Dask frame, or at None, as a lazy Dask series."""
+        if at is not None and library(at) != "dask":
+            return super().predict(at, **which)
+        table, lenient = (self._source, True) if at is None else (at, False)
+        return table.map_partitions(partial(_predict, self, which, lenient), meta=("fitted", float))
+
+    def check(self) -> pd.DataFrame:
+        """Say whether the search converged. The other checks need the rows."""
+        trouble = self._smoother.trouble()
+        message = trouble or "The search converged. The residuals of a Dask fit are not checked."
+        return pd.DataFrame({"check": ["convergence"], "ok": [not trouble], "message": [message]})
+
+    def _need_rows(self, member: str) -> NoReturn:
+        raise InputError(f"{member} needs every row in memory: fit data.compute(), or a sample.")
+
+    @property
+    def _source(self) -> Any:
+        if "_table" not in self.__dict__:
+            raise InputError("A saved or pickled Dask fit has no rows: use predict(frame).")
+        return self.__dict__["_table"]
+
+
+def _predict(fit: Fit, which: Which, lenient: bool, table: pd.DataFrame) -> pd.Series:
+    """In the fit's own rows, a label that only incomplete rows hold is no error."""
+    data, out = fit._data, np.full(len(table), np.nan)
+    known = np.ones(len(table), dtype=bool)
+    if lenient:
+        known = data.speaks_for(
+            {name: read_column(name, table[name]) for name in data.columns}, len(table)
+        )[1]
+        which = which | {"new_groups": True}
+    if known.any():
+        out[known] = Fit.predict(fit, table[known], **which)
+    return pd.Series(out, table.index, name="fitted")
+
+
+def _residuals(fit: Fit, table: pd.DataFrame) -> pd.Series:
+    response = fit._data.spec.response
+    y = response(
+        {name: Numbers().encode(name, read_column(name, table[name])) for name in response.columns}
+    )
+    return (y - _predict(fit, {}, True, table)).rename("residuals")

@@ -1,0 +1,38 @@
+site_name: bayesmooth
+theme:
+  name: material
+  font: false
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions: [tables, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_"]
+nav:
+  - Tutorial: index.md
+  - choosing.md
+  - bands.md
+  - data.md
+  - bases.md
+  - formulas.md
+  - nested.md
+  - posterior.md
+  - hard-data.md
+  - baselines.md
+  - many.md
+  - reports.md
+  - mgcv.md
+  - mathematics.md
+  - performance.md
+  - troubleshooting.md
+  - api.md
