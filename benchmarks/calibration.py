@@ -37,9 +37,11 @@ def row(name, replicates, peer, options):
     rng = np.random.default_rng(list(TRUTHS).index(name))
     xs = rng.random((replicates, n))
     ys = truth(xs) + rng.normal(0, sigma, xs.shape)
-    found = []
+    found, plain = [], []
     for x, y in zip(xs, ys, strict=True):
         fit = bsm.smooth(x, y, **options)
+        if options:
+            plain.append(np.mean((bsm.smooth(x, y).fitted - truth(x)) ** 2))
         band, joint = fit.band(x), fit.band(kind="simultaneous")
         found.append(
             [
@@ -51,6 +53,8 @@ def row(name, replicates, peer, options):
         )
     error, pointwise, simultaneous, width = np.mean(found, axis=0)
     cells = [name, f"{error:.4f}", f"{pointwise:.3f}", f"{simultaneous:.3f}"]
+    if options:
+        cells[1] += f" ({error / np.mean(plain):.2f} of plain)"
     columns = {"x": xs, "y": ys, "replicate": np.repeat(np.arange(replicates), n)}
     # On the fast wave mgcv takes seconds a fit and finds nothing: the target there is absolute.
     job = "accuracy"

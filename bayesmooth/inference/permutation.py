@@ -6,6 +6,8 @@ from scipy.fft import dct
 from bayesmooth.numerics.arrays import Floats, chunks
 
 BINS = 256
+SHUFFLES = 1999
+SHUFFLED = 5_000  # rows, past which the means of the bins under shuffling are taken as normal
 
 
 def permutation_test(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[float, float]:
@@ -23,21 +25,31 @@ def permutation_test(x: Floats, y: Floats, w: Floats, degree: int) -> tuple[floa
     sizes = np.sqrt(np.add.reduceat(w, starts))
     scales = np.unique(np.minimum(2 ** np.arange(9) + degree, len(starts) - 1))
 
-    def statistics(rows: Floats) -> Floats:
+    binned = np.add.reduceat(null * root[:, None], starts) / sizes[:, None]
+
+    def statistics(means: Floats, total: Floats) -> Floats:
+        power = dct(means, norm="ortho") ** 2
+        return np.asarray(power.cumsum(axis=1)[:, scales] / np.maximum(total, 1e-300)[:, None])
+
+    def of_rows(rows: Floats) -> Floats:
         rows = rows - rows @ null @ null.T
-        power = dct(np.add.reduceat(rows * root, starts, axis=1) / sizes, norm="ortho") ** 2
-        return np.asarray(
-            power.cumsum(axis=1)[:, scales] / np.maximum((rows**2).sum(axis=1), 1e-300)[:, None]
+        return statistics(
+            np.add.reduceat(rows * root, starts, axis=1) / sizes, (rows**2).sum(axis=1)
         )
 
     response = (y - y.mean()) * root
     errors = response - null @ (response @ null)
     if errors @ errors <= 1e-24 * (w @ y**2):
         return 0.0, 1.0
-    rng, count = np.random.default_rng(0), 1999 if n <= 5000 else 199
-    found = [statistics(errors[None])]
-    for part in chunks(count, 2**20 // n):
-        found.append(statistics(rng.permuted(np.tile(errors, (part.stop - part.start, 1)), axis=1)))
+    rng, found = np.random.default_rng(0), [of_rows(errors[None])]
+    if n <= SHUFFLED:
+        for part in chunks(SHUFFLES, 2**20 // n):
+            found.append(
+                of_rows(rng.permuted(np.tile(errors, (part.stop - part.start, 1)), axis=1))
+            )
+    else:
+        means = rng.standard_normal((SHUFFLES, len(starts)))
+        found.append(statistics(means - means @ binned @ binned.T, np.full(SHUFFLES, float(n))))
     values = np.concatenate(found) ** (1 / 3)  # which is nearly normal
     largest = ((values - values.mean(axis=0)) / np.maximum(values.std(axis=0), 1e-9)).max(axis=1)
     return float(largest[0]), float(np.mean(largest >= largest[0] - 1e-9))

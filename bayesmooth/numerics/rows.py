@@ -55,6 +55,12 @@ class Rows:
         """The number of entries in each row."""
         return int(self.value.shape[0])
 
+    @property
+    def _aligned(self) -> bool:
+        """Whether wide rows all use the same columns, which makes this a dense matrix for BLAS."""
+        first = self.index[:, :1]
+        return self.width > 12 and len(self) > 0 and bool((self.index == first).all())
+
     def __len__(self) -> int:
         return int(self.value.shape[1])
 
@@ -67,6 +73,8 @@ class Rows:
         return Rows(index, np.concatenate([self.value, -other.value]), self.size)
 
     def __matmul__(self, right: Floats) -> Floats:
+        if self._aligned:
+            return np.asarray(self.value.T @ right[self.index[:, 0]])
         if right.ndim == 1:
             return np.einsum("ai,ai->i", self.value, right.take(self.index))  # type: ignore[no-any-return]
         out = np.zeros((len(self), right.shape[1]))
@@ -85,7 +93,14 @@ class Rows:
     def half_gram(self) -> Floats:
         """Return H, where B'B = H + H'."""
         half = np.zeros((self.size, self.size))
-        _half_gram(self.index.view(np.uint32), self.value, half)
+        if self._aligned:
+            np.add.at(
+                half, np.ix_(self.index[:, 0], self.index[:, 0]), self.value @ self.value.T / 2
+            )
+        else:
+            # The length of a tuple is part of its type, so narrow rows compile to unrolled loops.
+            narrow = (0,) * self.width if self.width <= 8 else ()
+            _half_gram(self.index.view(np.uint32), self.value, narrow, half)
         return half
 
     def squared_norms(self, root: Floats) -> Floats:
@@ -129,8 +144,8 @@ def _multiply(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
 
 
 @compiled
-def _half_gram(index: Ints, value: Floats, half: Floats) -> None:
-    width, n = value.shape
+def _half_gram(index: Ints, value: Floats, narrow: tuple[int, ...], half: Floats) -> None:
+    width, n = len(narrow) if len(narrow) else value.shape[0], value.shape[1]
     for i in range(np.uint64(n)):  # unsigned, so that no index is checked for being negative
         for a in range(np.uint64(width)):
             entry, row = value[a, i], index[a, i]

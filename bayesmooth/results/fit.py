@@ -126,7 +126,11 @@ class Fit:
     def linear(self) -> Linear:
         """The fit as ŷ = Sy."""
         self._need_rows("linear")
-        return Linear(self._smoother.operator(), Query(self._data.frame), self._locate)
+        return Linear(
+            self._smoother.operator(),
+            Query(self._data.frame),
+            partial(locate, self._data, self._smoother),
+        )
 
     def predict(self, at: Any = None, **which: Unpack[Which]) -> Floats:
         """Return the curve at ``at``; None is the data. An incomplete row gives NaN."""

@@ -145,11 +145,9 @@ class Eliminated:
             whiten = level.gather(up - i - 1, self.whitens[up])
             white = _product(rest[:, :, :width], whiten.transpose(0, 2, 1))
             rest = rest[:, :, width:] - _product(white, level.gather(up - i - 1, self.gains[up]))
-            information -= np.tensordot(white, white, ((0, 2), (0, 2)))
+            information -= _outer_sum(white)
         white = _product(rest, root[None])
-        return Sensitivity(
-            scores, alone, information - np.tensordot(white, white, ((0, 2), (0, 2)))
-        )
+        return Sensitivity(scores, alone, information - _outer_sum(white))
 
     def root(self, starts: Sequence[Ints], size: int) -> Any:
         """The sparse part of the coefficients' covariance root: what each ξ moves.
@@ -198,6 +196,10 @@ def _whiten(gram: Floats, factor: Floats) -> tuple[Floats, float]:
 
 def _stacked(array: Floats) -> Floats:
     return array.reshape(-1, array.shape[2])
+
+
+def _outer_sum(array: Floats) -> Floats:
+    return np.asarray((array @ array.transpose(0, 2, 1)).sum(axis=0))
 
 
 def _product(left: Floats, right: Floats) -> Floats:

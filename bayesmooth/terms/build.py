@@ -59,7 +59,9 @@ def build_model(
                 f"{factors[0].levels[np.argmax(single)]} has 1. Leave that level out, or pool "
                 "the curves with group= in place of by=."
             )
-        k = _starting_size(options, values, data.n / len(ends), curves)
+        # Each of the population's functions is crossed with every group, so there they start few.
+        rows = min(data.n / len(ends), 1000) if spec.random else data.n / len(ends)
+        k = _starting_size(options, values, rows, curves)
         basis = _basis(options, values, k, lone=lone)
         if len(values.distinct) < basis.null.shape[1]:
             raise InputError(
