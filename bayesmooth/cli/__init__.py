@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import os
 import sys
 import warnings
@@ -10,6 +11,8 @@ from bayesmooth.inputs.errors import InputError
 
 def main() -> None:
     """Run the command line. Bad input gives one message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # what is piped on is UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print(
