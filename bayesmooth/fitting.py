@@ -134,10 +134,8 @@ def refit(fit: Fit, kept: Bools) -> Fit:
 def _baseline(spec: Spec, data: Dataset) -> Baseline:
     (term,) = spec.smooths
     name = str(term.x)
-    sample, axis = (
-        Sample.of(data.frame.numbers(term.x), data.y, data.weights),
-        data.schema.axes[name],
-    )
+    sample = Sample.of(data.frame.numbers(term.x), data.y, data.weights)
+    axis = data.schema.axes[name]
     require_variation(name, sample.x, axis or Numbers())
     engine = read_options(METHODS, term.method, term.options).fit(sample, axis)
     return Baseline(term.method, name, engine, data)

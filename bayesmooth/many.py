@@ -179,11 +179,9 @@ class _Recipe:
         series: Floats = np.ascontiguousarray(
             np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).T
         )
-        places, parts, alone = (
-            start + np.arange(len(series)),
-            list[Part](),
-            np.ones(len(series), dtype=bool),
-        )
+        places = start + np.arange(len(series))
+        parts = list[Part]()
+        alone = np.ones(len(series), dtype=bool)
         if self._shareable:
             missing = np.packbits(np.isnan(series), axis=1)
             pattern = pd.factorize(np.array([row.tobytes() for row in missing], dtype=object))[0]

@@ -172,16 +172,12 @@ class GridFit:
 
     def variance(self, x: Floats, row_variance: Floats) -> Floats:
         """The curve's variance, if the sorted rows have these."""
-        places, most = (
-            np.unique(x.clip(*self.grid.nodes[[0, -1]])),
-            max(int(WORK / self.filter.cost), 200),
-        )
+        places = np.unique(x.clip(*self.grid.nodes[[0, -1]]))
+        most = max(int(WORK / self.filter.cost), 200)
         if len(places) > most:
             places = places[np.linspace(0, len(places) - 1, most).astype(np.intp)]
-        own, parts = (
-            self.units.variance(row_variance),
-            chunks(len(places), 2**19 // len(self.grid.nodes)),
-        )
+        own = self.units.variance(row_variance)
+        parts = chunks(len(places), 2**19 // len(self.grid.nodes))
         exact = np.concatenate([self.functional(places[part]) ** 2 @ own for part in parts])
         return np.interp(x, places, exact) if len(x) else exact
 

@@ -124,10 +124,8 @@ class Local:
     @cached_property
     def _data(self) -> Floats:
         units = self.units
-        totals, start = (
-            np.bincount(units.unit, self.w),
-            self.x[np.searchsorted(units.unit, np.arange(units.unit[-1] + 1))],
-        )
+        totals = np.bincount(units.unit, self.w)
+        start = self.x[np.searchsorted(units.unit, np.arange(units.unit[-1] + 1))]
         centres = start + units.mean(self.x - start[units.unit])  # exact for ties
         return np.stack([centres, totals, units.mean(self.y - self._level), totals])
 

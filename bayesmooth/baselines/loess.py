@@ -32,10 +32,8 @@ class Loess(Options):
         """Fit the rows."""
         checks.at_most_one(self, "span", "select")
         select, n = checks.choice("select", self.select or "cv", ("cv", "gcv")), len(sample.x)
-        degree, robust = (
-            checks.whole("degree", self.degree, 0, 2),
-            checks.flag("robust", self.robust),
-        )
+        degree = checks.whole("degree", self.degree, 0, 2)
+        robust = checks.flag("robust", self.robust)
         window, w, note = Window(KERNELS.index("tricube"), degree, neighbours=n), sample.w, ""
         tuning = Tuning(window, sample, w)
         if self.span is not None:
@@ -68,10 +66,8 @@ def _winsorised(window: Window, sample: Sample) -> Sample:
 
 def _robust_weights(window: Window, sample: Sample) -> Floats:
     # Without noise the residuals are all bias, and the largest of them are no outliers.
-    w, least = (
-        sample.w,
-        1e-3 * np.ptp(np.quantile(sample.y, [0.25, 0.75])) + 1e-9 * np.ptp(sample.y),
-    )
+    w = sample.w
+    least = 1e-3 * np.ptp(np.quantile(sample.y, [0.25, 0.75])) + 1e-9 * np.ptp(sample.y)
     for _ in range(REWEIGHTINGS):
         fitted = Local(window, sample.x, sample.y, w).statistics(sample.x, count=1)[0]
         errors = np.abs(sample.y - fitted) * np.sqrt(sample.w / sample.w.mean())

@@ -150,10 +150,8 @@ class Shrinker:
             index = np.arange(band.start, band.stop)[: -(-pyramid.size // 2**j)]
             middle = np.minimum((np.arange(len(index)) + 0.5) * 2**j - 0.5, pyramid.size - 1)
             se = sigma * self.sd[index]
-            raw, place = (
-                self.z[0, index] * se,
-                np.interp(middle, np.arange(pyramid.size), grid.nodes),
-            )
+            raw = self.z[0, index] * se
+            place = np.interp(middle, np.arange(pyramid.size), grid.nodes)
             parts.append([np.full(len(index), j), place, raw, raw * self.gains[0, index], se])
         columns = (np.concatenate(column) for column in zip(*parts, strict=True))
         return dict(zip(("level", "x", "raw", "shrunk", "se"), columns, strict=True))

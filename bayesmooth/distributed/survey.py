@@ -106,10 +106,8 @@ class Survey:
     @classmethod
     def merged(cls, source: Source, parts: Sequence[Survey]) -> Survey:
         """Join surveys."""
-        sums, filled = (
-            np.sum([part.sums for part in parts], axis=0),
-            [p for p in parts if len(p.sample)],
-        )
+        sums = np.sum([part.sums for part in parts], axis=0)
+        filled = [p for p in parts if len(p.sample)]
         if not filled:
             return cls(sums, 0.0, parts[0].sample, parts[0].landmarks)
         sample = pd.concat([part.sample for part in filled], ignore_index=True)

@@ -186,10 +186,8 @@ class ExactSolution:
         if self.chain.rank:
             log_lam, weights = self.path.posterior()
         log_lam, weights = log_lam[weights > 1e-4], weights[weights > 1e-4]
-        weights, variances = (
-            weights / weights.sum(),
-            scale.variance(self.chain.likelihood(log_lam)[0]),
-        )
+        weights = weights / weights.sum()
+        variances = scale.variance(self.chain.likelihood(log_lam)[0])
         parts = zip(weights, np.exp(log_lam), variances, strict=True)
         covariance = ChainCovariance(self.chain, self.lam, tuple(Component(*p) for p in parts))
         prior = np.array([weights @ (variances * np.exp(-log_lam))])

@@ -77,11 +77,9 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
     while growing:
         term = growing.pop(0)
         estimate, x = solution.estimate, xs[term]
-        model, observations, smooth = (
-            estimate.model,
-            estimate.observations,
-            estimate.model.smooths[term],
-        )
+        model = estimate.model
+        observations = estimate.observations
+        smooth = estimate.model.smooths[term]
         exact = estimate.sigma**2 * observations.n < 1e4 * observations.floor
         if exact or sizing.functions_of(smooth) >= sizing.largest(model, term, x):
             continue

@@ -51,10 +51,8 @@ class DenseMarginal:
         """Evaluate the marginal likelihood's two parts."""
         if self.problem.diagonal:
             spectrum, log_lam = self.problem.coordinates.spectra[0], np.log(lam)
-            (deviance, logdet), (rss, edf) = (
-                spectrum.likelihood(log_lam),
-                spectrum.residual(log_lam),
-            )
+            deviance, logdet = spectrum.likelihood(log_lam)
+            rss, edf = spectrum.residual(log_lam)
             return Value(deviance[0], logdet[0], deviance - rss, -edf)
         solved = self.problem.solve(lam)
         return Value(solved.deviance, solved.logdet, solved.penalties, -solved.edf)

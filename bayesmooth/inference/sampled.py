@@ -113,10 +113,8 @@ class SampledSolution:
         given, model = noise.observations, self.estimate.model
 
         def standardised(rows: Ints) -> tuple[Floats, Floats]:
-            frame, scale = (
-                given.frame[rows],
-                self.sigma[draws, None] / np.sqrt(given.precision[rows]),
-            )
+            frame = given.frame[rows]
+            scale = self.sigma[draws, None] / np.sqrt(given.precision[rows])
             if noise.curve is not None:
                 scale = scale * np.exp(
                     (noise.curve.model.rows(frame) @ self.extra["noise"][draws].T).T / 2

@@ -67,10 +67,8 @@ def missed(
     count = min(BINS, len(x.distinct), max(frame.n // curves, 2))
     place, breaks = x.values, quantiles(x.distinct, count + 1)
     if smooth.basis.period is not None:
-        place, breaks = (
-            (place - breaks[0]) / smooth.basis.period % 1.0,
-            np.linspace(0, 1, count + 1),
-        )
+        place = (place - breaks[0]) / smooth.basis.period % 1.0
+        breaks = np.linspace(0, 1, count + 1)
     count = len(breaks) - 1
     bins = Intervals(breaks).locate(place) - 1
     if smooth.factors:

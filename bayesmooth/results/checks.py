@@ -53,10 +53,8 @@ def check(fit: Fit) -> pd.DataFrame:
     trouble = fit._smoother.trouble()
     found["convergence"] = not trouble, trouble or "The search converged."
     if estimate.observations.known:
-        total, dof = (
-            float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2)),
-            fit.n - estimate.edf,
-        )
+        total = float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2))
+        dof = fit.n - estimate.edf
         ok = ALARM / 2 < chdtrc(dof, total) < 1 - ALARM / 2
         advice = "" if ok else " The error bars do not match the scatter: give weights=1/sigma**2."
         found["chi2"] = ok, f"χ²/df is {total / dof:.3g}.{advice}"

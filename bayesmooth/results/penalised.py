@@ -244,10 +244,8 @@ class Penalised:
             return self.reference().left_out()
         if not self.errors.is_plain or any(smooth.reliefs for smooth in self.model.smooths):
             return None
-        leverage, noise = (
-            leverages(self.solution),
-            self.sigma**2 / self.estimate.observations.precision,
-        )
+        leverage = leverages(self.solution)
+        noise = self.sigma**2 / self.estimate.observations.precision
         others = noise * leverage / np.maximum(1 - leverage, 1e-9)
         return leave_one_out(residuals(self.estimate), leverage, noise, others)
 

@@ -9,6 +9,8 @@ import pandas as pd
 
 from bayesmooth.display.summary import brief, number
 from bayesmooth.results.differences import differences
+from bayesmooth.results.places import along
+from bayesmooth.results.slices import one_curve
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -42,6 +44,7 @@ def findings(fit: Fit, level: float) -> list[str]:
         for x, term in _subjects(fit):
             found.append(_relationship(fit, y, x, term, 1 - level))
             found += _shape(fit.features(level, term=term, wrt=x), x)
+            found += _overall(fit, x, term, level)
     else:
         for row in fit.coefficients.query("term != 'Intercept'")[:MOST].itertuples():
             found.append(
@@ -67,15 +70,28 @@ def _subjects(fit: Fit) -> list[tuple[str, str | None]]:
 
 
 def _relationship(fit: Fit, y: str, x: str, term: str | None, size: float) -> str:
-    p, about = (
-        fit.test(term=term).p_value,
-        x if term in (None, f"s({x})") else f"{x} through {term}",
-    )
+    p = fit.test(term=term).p_value
+    about = x if term in (None, f"s({x})") else f"{x} through {term}"
     if p >= size:
         return f"The data show no clear relationship between {y} and {about} ({_p(p)})."
     bent = fit.test("linear", term=term).p_value
     shape = "is not a straight line" if bent < size else "could be a straight line"
     return f"{y} is related to {about} ({_p(p)}), and the relationship {shape} ({_p(bent)})."
+
+
+def _overall(fit: Fit, x: str, term: str | None, level: float) -> list[str]:
+    """A slow change can be clear from end to end, though the slope is nowhere clear."""
+    needs = fit._smoother.needs(term)
+    if needs.by or needs.period:
+        return []
+    first, last = ({x: end} for end in along(fit._data, x, 2))
+    others = {name: value for name, value in one_curve(fit, x, None, term).items() if name != x}
+    change = fit.contrast(last, first, others, level, term=term).iloc[0]
+    return [
+        f"From {x} = {brief(first[x])} to {brief(last[x])} the curve changes by "
+        f"{number(change['estimate'])} ({100 * level:g}% interval {number(change['lower'])} to "
+        f"{number(change['upper'])})."
+    ]
 
 
 def _shape(features: pd.DataFrame, x: str) -> list[str]:

@@ -45,10 +45,8 @@ def features(fit: Fit, level: float, term: str | None, wrt: str | None) -> pd.Da
     x = main_column(fit, term, wrt)
     at = pd.DataFrame(fit._locate(fine_grid(fit, term, x), term=term).shown)
     band = fit.band(at, level, "simultaneous", derivative=1, wrt=x, term=term)
-    heights, by = (
-        fit.predict(at, term=term),
-        [name for name in needs.by if name in at and name != x],
-    )
+    heights = fit.predict(at, term=term)
+    by = [name for name in needs.by if name in at and name != x]
     # A baseline's band ignores that its smoothing was chosen from y, so its test must agree.
     believed = fit._smoother.interval == "credible" or fit.test().p_value < 1 - level
     least = 1e-9 * np.abs(heights).max() / np.ptp(fit._data.frame.values[x])

@@ -54,13 +54,7 @@ def coefficients_table(fit: Penalised) -> pd.DataFrame:
     )
     band = pointwise(curve, 0.95)
     ratio = np.abs(band.estimate) / (band.se * curve.shrink)
-    return pd.DataFrame(
-        {
-            "term": labels,
-            **vars(band),
-            "p_value": 2 * stdtr(curve.dof, -ratio),
-        }
-    )
+    return pd.DataFrame({"term": labels, **vars(band), "p_value": 2 * stdtr(curve.dof, -ratio)})
 
 
 def noise_table(

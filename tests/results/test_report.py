@@ -21,10 +21,8 @@ def page(tmp_path_factory):
     x, y = wave(2000)
     g = np.resize(["=1+1", HOSTILE], 2000)
     data = {HOSTILE: x, "y": np.where(x > 0.98, np.nan, y + (g == HOSTILE)), "g": g}
-    fit, path = (
-        bsm.fit(f"y ~ s(Q({HOSTILE!r}), by=g)", data),
-        tmp_path_factory.mktemp("r") / "r.html",
-    )
+    fit = bsm.fit(f"y ~ s(Q({HOSTILE!r}), by=g)", data)
+    path = tmp_path_factory.mktemp("r") / "r.html"
     fit.report(path)
     return fit, path
 

@@ -68,10 +68,8 @@ def _likelihood(mean: Any, noise: Noise, parameters: Hyperparameters) -> None:
         pm.Deterministic("noise", curve - level * np.eye(noise.curve.model.size)[0])
         scale = scale * pt.exp((logs - level) / 2)
     if given.series is not None:
-        previous, gaps = (
-            given.series.previous,
-            np.where(np.isfinite(given.series.gaps), given.series.gaps, 1.0),
-        )
+        previous = given.series.previous
+        gaps = np.where(np.isfinite(given.series.gaps), given.series.gaps, 1.0)
         rho, follows = parameters.extra["rho"], np.isfinite(given.series.gaps)
         carried = (
             follows * pt.abs(rho) ** gaps * pt.switch(rho < 0, 1 - 2 * (gaps.round() % 2), 1.0)
@@ -116,10 +114,8 @@ def _effects(j: int, estimate: Estimate, local: Floats, parameters: Hyperparamet
     fitted = estimate.coefficients[start : start + term.size].reshape(term.groups, -1)
     gram = (local.T * estimate.observations.precision) @ local / term.groups / parameters.sigma**2
     precision = pt.eye(term.cell_size) + factor.T @ gram @ factor
-    centre, sd = (
-        pt.linalg.solve(precision, factor.T @ gram @ fitted.T).T,
-        pt.diag(precision) ** -0.5,
-    )
+    centre = pt.linalg.solve(precision, factor.T @ gram @ fitted.T).T
+    sd = pt.diag(precision) ** -0.5
     errors = pm.Normal(f"groups{j + 1}", -centre / sd, 1 / sd, shape=fitted.shape)
     parameters.start[errors.name] = np.zeros(fitted.shape)
     return (centre + sd * errors) @ factor.T

@@ -60,10 +60,8 @@ def export(
             labels |= {own[0]: own[1]} if own else {}
         return xr.Dataset(arrays, labels)
 
-    name, rows = (
-        "y" if response in ("chain", "draw", "row") else response.replace("/", "÷"),
-        {"row": np.arange(n)},
-    )
+    name = "y" if response in ("chain", "draw", "row") else response.replace("/", "÷")
+    rows = {"row": np.arange(n)}
     lazy = xr.Variable(("chain", "draw", "row"), indexing.LazilyIndexedArray(likelihood))
     return inference_data(
         {
