@@ -13,6 +13,8 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.rows import Rows
 
+FACTORIALS = np.array([factorial(p) for p in range(6)])
+
 
 @dataclass(frozen=True)
 class Intervals:
@@ -53,13 +55,12 @@ class Piecewise:
         width = degree + 1
         # Functions that are `width` apart never overlap, so `width` sums of them hold them all.
         colours = np.eye(width)[np.arange(len(knots) - width) % width]
-        sums = BSpline.construct_fast(knots, colours, degree)
-        taylor = np.stack(
-            [sums(origin, p) * (span**p / factorial(p))[:, None] for p in range(width)], axis=2
-        )
+        sums, powers = BSpline.construct_fast(knots, colours, degree), np.arange(width)
+        taylor = np.array([sums(origin, p) for p in range(width)]).transpose(1, 2, 0)
+        taylor *= (span[:, None] ** powers / FACTORIALS[:width])[:, None, :]
         piece = np.arange(len(origin))[:, None]
-        first = np.clip(piece - 1, 0, len(breaks) - 2)
-        taylor = taylor[piece, (first + np.arange(width)) % width]
+        first = np.minimum(np.maximum(piece - 1, 0), len(breaks) - 2)
+        taylor = taylor[piece, (first + powers) % width]
         taylor[[0, -1], :, beyond:] = 0.0
         return cls(Intervals(breaks), origin, span, np.ascontiguousarray(taylor))
 

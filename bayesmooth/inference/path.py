@@ -141,7 +141,7 @@ class Path:
         values = np.atleast_2d(self.scores if criterion is None else criterion(self.grid))
         if not self.solver.rank:
             return np.full(len(values), self.solver.infinite)
-        places, lowest = scan_each(refined, self.grid, values, refinements=3)
+        places, lowest = scan_each(refined, self.grid, values, 2 if self.step < 1 else 3)
         tie = 1e-7 if criterion is None else 1e-10 * np.abs(lowest)
         straight = (places == self.grid[-1]) | ~(values[:, -1] > lowest + tie)
         return np.where(straight, self.solver.infinite, np.exp(places))

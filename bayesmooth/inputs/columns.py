@@ -78,6 +78,8 @@ def _from_polars(series: Any) -> Any:
 def _narrowed(column: Column) -> Column:
     """Give a column the type that its values have, whatever its container said."""
     column.name = None
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiubMm":
+        return column
     if column.dtype.kind == "c":
         raise TypeError("it holds complex numbers")
     if isinstance(column, pd.PeriodIndex):

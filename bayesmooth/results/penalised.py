@@ -12,7 +12,7 @@ from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Estimate, Solution, criterion_of, leverages, residuals
 from bayesmooth.inputs.errors import InputError, unknown
-from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
+from bayesmooth.numerics.arrays import CHUNK, Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.results.bands import Curve
 from bayesmooth.results.linear import Operator
@@ -191,6 +191,9 @@ class Penalised:
         """The estimate with its uncertainty."""
         spread = self.solution.spread(conditional=conditional)
 
+        # A short query's design serves both the estimate and its variance.
+        whole = self.rows(query) if query.frame.n <= CHUNK else None
+
         def unobserved(points: slice | Ints) -> Unobserved:
             return Unobserved.of(self.model, self.select(query.term)[0], query.part(points), spread)
 
@@ -198,14 +201,19 @@ class Penalised:
             parts = chunks(query.frame.n)
             known = spread.covariance.variance
             return np.concatenate(
-                [known(self.rows(query, p)) + unobserved(p).variance() for p in parts]
+                [
+                    known(self.rows(query, p) if whole is None else whole)
+                    + unobserved(p).variance()
+                    for p in parts
+                ]
             )
 
         def errors(points: Ints) -> Sampler:
             known, rest = spread.covariance.sampler(self.rows(query, points)), unobserved(points)
             return (lambda n, rng: known(n, rng) + rest.draw(n, rng)) if rest else known
 
-        return Curve(self.predict(query), variance, errors, spread.dof, spread.draws)
+        estimate = self.predict(query) if whole is None else whole @ self.estimate.coefficients
+        return Curve(estimate, variance, errors, spread.dof, spread.draws)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
