@@ -126,3 +126,26 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(OSError):  # noqa: PT011
         write()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"]
+
+
+def test_each_fits_every_series_and_names_the_failures(run):
+    data = bsm.datasets.load("chickweight").query("15 < chick < 20")
+    data.to_csv("chicks.csv")
+    words = [
+        "--x",
+        "time",
+        "--y",
+        "weight",
+        "--each",
+        "chick",
+        "--band",
+        "b.csv",
+        "--plot",
+        "p.png",
+    ]
+    status, out, err = run("fit", "chicks.csv", *words)
+    assert (status, "fdr" in out) == (0, True)
+    assert "Not fitted: 18" in err
+    assert_allclose(
+        pd.read_csv("b.csv").se, bsm.smooth_by(data, "time", "weight", "chick").band().se
+    )

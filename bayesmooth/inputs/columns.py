@@ -1,6 +1,7 @@
 """Turn any array-like into one column type: a private ``pandas.Index``."""
 
 import datetime as dt
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -62,11 +63,13 @@ def _one_dimensional(name: str, values: Any) -> Any:
 
 
 def _from_polars(series: Any) -> Any:
-    kind = type(series.dtype).__name__
+    polars, kind = sys.modules["polars"], type(series.dtype).__name__
     if kind in ("String", "Categorical", "Enum"):
         text = series.cast(str)
         labels = series.dtype.categories if kind == "Enum" else text.drop_nulls().unique().sort()
-        codes = text.replace_strict(labels, range(len(labels)), default=-1, return_dtype=int)
+        codes = text.replace_strict(
+            labels, range(len(labels)), default=-1, return_dtype=polars.Int64
+        )
         return pd.Categorical.from_codes(codes.to_numpy(), labels.to_list())
     if series.dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())

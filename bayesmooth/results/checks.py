@@ -51,7 +51,11 @@ def check(fit: Fit) -> pd.DataFrame:
         found["variance"] = _variance(fit, model, standard, remedy)
         found["outliers"] = _outliers(fit, model, standard, remedy)
     trouble = fit._smoother.trouble()
-    found["convergence"] = not trouble, trouble or "The search converged."
+    limit = fit._smoother.describe().get("Search limit")
+    settled = (
+        f"At a limit: {limit}, which suits a simple curve." if limit else "The search converged."
+    )
+    found["convergence"] = not trouble, trouble or settled
     if estimate.observations.known:
         total = float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2))
         dof = fit.n - estimate.edf
