@@ -162,10 +162,10 @@ def fit_batch(
             larger = model.with_smooth(0, basis=smooth.options.build(x, k))
             trial = Batch.of(larger, observations, series[rows[own]])
             gain = batch.score[own] - trial.score
-            stays[own[gain > 0]] = False
+            stays[own[gain > sizing.NOTICEABLE]] = False
             for goal, picked in (
                 (growing, gain > sizing.WORTHWHILE),
-                (settled, (gain > 0) & (gain <= sizing.WORTHWHILE)),
+                (settled, (gain > sizing.NOTICEABLE) & (gain <= sizing.WORTHWHILE)),
             ):
                 if picked.any():
                     goal.append((rows[own[picked]], trial.take(np.flatnonzero(picked))))

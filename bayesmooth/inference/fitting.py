@@ -93,7 +93,7 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)
-        if gain > 0:
+        if gain > sizing.NOTICEABLE:
             (solution, noise), errors = trial, None
         if gain > sizing.WORTHWHILE:
             growing.append(term)

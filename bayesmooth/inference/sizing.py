@@ -16,7 +16,8 @@ from bayesmooth.terms.term import Smooth, cells
 MAX_AUTOMATIC_K = 1280
 BINS = 2048
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
-WORTHWHILE = 2.0  # the fall in the REML criterion that earns a basis another doubling
+NOTICEABLE = 0.5  # the fall in the REML criterion for which a larger basis is kept
+WORTHWHILE = 2.0  # and for which it may grow again
 
 
 def functions_of(smooth: Smooth) -> int:
@@ -87,6 +88,8 @@ def missed(
         np.maximum(np.bincount(bins, weights, curves * count), 1e-300)
     )
     power = dct((means / sigma[:, None]).reshape(-1, curves, count), norm="ortho") ** 2
+    # Wrong weights lift the whole spectrum, which is no pattern.
+    power /= np.maximum(np.median(power, axis=2, keepdims=True) / 0.455 / (1 + 4 / count**0.5), 1.0)
     cumulative, first, width = np.cumsum(power, axis=2), functions_of(smooth) // 3, 1
     best, frequency = np.full(len(power), 7.0 + np.log(curves)), np.zeros(len(power), dtype=np.intp)
     while first + width < count:

@@ -157,7 +157,9 @@ def _numbers(cells: Cells, mark: str, role: Role) -> Any:
         return values
     if known.min() > 18000100 and known.max() < 22000000:
         with suppress(ValueError):  # 20240131 is a date, if every value is one
-            return pd.to_datetime(pd.Series(values), format="%Y%m%d").array
+            return pd.to_datetime(
+                pd.Series(values).astype("Int64").astype("string"), format="%Y%m%d"
+            ).array
     decimals = any(mark in cell for cell in cells.text)
     return values if decimals or np.abs(known).max() > 2**53 else pd.array(values, dtype="Int64")
 

@@ -18,7 +18,7 @@ def as_mapping(data: Any) -> dict[str, Any] | None:
         pairs = [(str(name), values) for name, values in data.items()]
     elif isinstance(data, np.ndarray) and data.dtype.names:
         pairs = [(name, data[name]) for name in data.dtype.names]
-    elif library(data) in ("polars", "pyarrow") and hasattr(data, "columns"):
+    elif library(data) in ("polars", "pyarrow") and hasattr(type(data), "columns"):
         import narwhals
 
         frame = narwhals.from_native(data).lazy().collect()

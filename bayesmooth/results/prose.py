@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from bayesmooth.display.summary import brief, number
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.differences import differences
 from bayesmooth.results.places import along
 from bayesmooth.results.slices import one_curve
@@ -74,7 +75,10 @@ def _relationship(fit: Fit, y: str, x: str, term: str | None, size: float) -> st
     about = x if term in (None, f"s({x})") else f"{x} through {term}"
     if p >= size:
         return f"The data show no clear relationship between {y} and {about} ({_p(p)})."
-    bent = fit.test("linear", term=term).p_value
+    try:
+        bent = fit.test("linear", term=term).p_value
+    except InputError:  # it needs a refit, and a Dask fit has no rows
+        return f"{y} is related to {about} ({_p(p)})."
     shape = "is not a straight line" if bent < size else "could be a straight line"
     return f"{y} is related to {about} ({_p(p)}), and the relationship {shape} ({_p(bent)})."
 

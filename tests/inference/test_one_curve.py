@@ -213,3 +213,10 @@ def test_a_plain_fit_imports_nothing_heavy():
         "print({'pymc', 'statsmodels', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_wrong_weights_do_not_pass_for_a_wave():
+    x, y = wave(6000)
+    fit = bsm.smooth(x, y, weights=np.random.default_rng(1).random(6000))
+    assert fit.smoothing["k"] == bsm.smooth(x, y).smoothing["k"]
+    assert fit.check().ok[0]
