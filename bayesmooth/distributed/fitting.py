@@ -29,7 +29,7 @@ from bayesmooth.terms.build import build_model
 from bayesmooth.terms.dataset import FEWEST_ROWS, Dataset, read_dataset
 from bayesmooth.terms.expressions import STATEFUL
 from bayesmooth.terms.frame import Frame, Schema
-from bayesmooth.terms.spec import Spec
+from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec
 
 FAN_IN = 8
 
@@ -131,14 +131,15 @@ def _fields(value: Any, kind: type) -> dict[str, Any]:
 def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
     wanted = [f"{name}={value!r}" for name, value in spec.noise.given().items()]
     wanted += ["method='auto'"] * spec.noise.automatic
-    for method, options in [(t.method, t.options) for t in spec.smooths] + [
-        (t.method, t.options) for t in spec.random
-    ]:
-        read_options(BASES, method, options)
-        wanted += ["adaptive=True"] * bool(options.get("adaptive")) + ["select='cv'"] * (
-            options.get("select") == "cv"
-        )
-        wanted += ["knots='all'"] * named(options.get("knots"), "all")
+    terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
+    for term in terms:
+        read_options(BASES, term.method, term.options)
+        if term.options.get("adaptive"):
+            wanted.append("adaptive=True")
+        if term.options.get("select") == "cv":
+            wanted.append("select='cv'")
+        if named(term.options.get("knots"), "all"):
+            wanted.append("knots='all'")
     expressions = [*spec.expressions, spec.response]
     wanted += [
         f"{f}()" for e in expressions for f in STATEFUL if e.column is None and f"{f}(" in e.text

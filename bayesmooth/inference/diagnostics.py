@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, stdtr
 
-from bayesmooth.inference.dense import fit_dense
-from bayesmooth.inference.nested import NestedSolution, fit_nested
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solve import solve
 from bayesmooth.numerics.arrays import Floats
 
 RIVAL_RHO = (0.2, 0.5, 0.8)
@@ -45,10 +44,7 @@ def serial_evidence(solution: Solution, series: Series) -> float:
         )
     for rho in (0.0, *RIVAL_RHO):
         rows = replace(estimate.observations, series=series, rho=rho)
-        if isinstance(solution, NestedSolution):
-            scores.append(fit_nested(model, rows, solution).estimate.evidence)
-        else:
-            scores.append(fit_dense(model, rows, rows.reduce(model)).estimate.evidence)
+        scores.append(solve(model, rows, [], solution).estimate.evidence)
     return float(ndtr(-np.sqrt(scores[0] - min(scores))))
 
 
