@@ -45,6 +45,16 @@ class Units:
     unit: Ints
     share: Floats
 
+    @classmethod
+    def of(cls, unit: Ints, w: Floats) -> Units:
+        """Share each unit among its rows by their weights."""
+        return cls(unit, w / np.bincount(unit, w)[unit])
+
+    def centres(self, x: Floats) -> Floats:
+        """Average sorted x within each unit; exactly, where they are tied."""
+        start = x[np.searchsorted(self.unit, np.arange(self.unit[-1] + 1))]
+        return np.asarray(start + self.mean(x - start[self.unit]))
+
     def mean(self, values: Floats) -> Floats:
         """Average values within each unit."""
         return np.bincount(self.unit, self.share * values)

@@ -55,14 +55,12 @@ class Grid:
         """The rows of each cell."""
         x, nodes, w = self.sample.x, self.nodes, self.sample.w
         cell = np.floor((x - x[0]) / (nodes[1] - nodes[0]) + 0.5 + 1e-6)
-        unit = np.cumsum(np.diff(cell, prepend=0) > 0)
-        return Units(unit, w / np.bincount(unit, w)[unit])
+        return Units.of(np.cumsum(np.diff(cell, prepend=0) > 0), w)
 
     @cached_property
     def spread(self) -> Any:
         """From the cells' means to the nodes."""
-        x = self.sample.x
-        return joining(x[0] + self.units.mean(x - x[0]), self.nodes)
+        return joining(self.units.centres(self.sample.x), self.nodes)
 
     @cached_property
     def root(self) -> Any:

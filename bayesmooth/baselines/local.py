@@ -63,7 +63,7 @@ class Local:
         if self._exact:
             return Units(np.arange(len(self.x)), np.ones(len(self.x)))
         cell = self._cells(1 / 24 if self.coarse else 1 / max(300, 1.5 * len(self.x) ** 0.5))
-        return Units(cell, self.w / np.bincount(cell, self.w)[cell])
+        return Units.of(cell, self.w)
 
     def statistics(
         self, points: Floats, row_variance: Floats | None = None, count: int = 3
@@ -125,9 +125,7 @@ class Local:
     def _data(self) -> Floats:
         units = self.units
         totals = np.bincount(units.unit, self.w)
-        start = self.x[np.searchsorted(units.unit, np.arange(units.unit[-1] + 1))]
-        centres = start + units.mean(self.x - start[units.unit])  # exact for ties
-        return np.stack([centres, totals, units.mean(self.y - self._level), totals])
+        return np.stack([units.centres(self.x), totals, units.mean(self.y - self._level), totals])
 
     @cached_property
     def _lattice(self) -> tuple[Floats, Floats, Bools]:

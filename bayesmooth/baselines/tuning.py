@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmooth.baselines.engine import Sample
+from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.baselines.local import Local, Window
 from bayesmooth.inference.search import scan
 from bayesmooth.numerics.arrays import Floats
@@ -35,7 +35,7 @@ class Tuning:
     @cached_property
     def candidates(self) -> Floats:
         """The values to scan, from interpolation to a single window."""
-        x, n = self._binned[0], len(self.sample.x)
+        x, n = self._runs.x, len(self.sample.x)
         count = 240 if n <= 150 else 80 if n <= SMALL else 24
         if self.window.neighbours:
             least = min(max(self.window.degree + 3, n // 2000), n)
@@ -46,17 +46,11 @@ class Tuning:
 
     def scores(self, value: float, *, coarse: bool = False) -> tuple[float, float, float]:
         """The edf, the leave-one-out mean square, and its generalised form."""
-        x, y, w, counted, within, run = self._binned
-        local = Local(self.windowed(value, run), x, y, w, coarse and len(x) > SMALL)
-        fitted, own = local.statistics(x, count=2)
-        squares, leverage, n = counted * (y - fitted) ** 2 + within, own * w, len(self.sample.x)
-        kept, edf = 1 - leverage / run, float(leverage.sum())
-        # A row alone in its window is predicted from its neighbours, as an empty window is.
-        errors = np.where(kept > 1e-6, squares / np.maximum(kept, 1e-6) ** 2, self._alone)
+        edf, squares, errors = self._errors(self.windowed(value, self._runs.length), coarse=coarse)
         advance()
-        usable = edf < 0.9 * n
-        gcv = n * squares.sum() / (n - edf) ** 2 if usable else np.inf
-        return edf, float(errors.sum() / n) if usable else np.inf, float(gcv)
+        if edf >= 0.9 * (n := len(self.sample.x)):
+            return edf, np.inf, np.inf
+        return edf, float(errors.sum() / n), float(n * squares.sum() / (n - edf) ** 2)
 
     def best(self, select: str) -> tuple[float, str]:
         """Give the best value, and a note if it lies at a limit of the search."""
@@ -101,38 +95,67 @@ class Tuning:
 
         This follows Friedman's supersmoother, with the choice softened by each multiple's evidence.
         """
-        x, y, w, counted, _, run = self._binned
+        x, length = self._runs.x, self._runs.length
         multiples, errors = np.log(2) * np.arange(-2, 2.1, 0.5), []
         nearby = Window(3, 0, neighbours=min(max(len(x) // 4, 20), len(x)))
         places = np.unique(np.quantile(x, np.linspace(0, 1, 41)))
         for multiple in multiples:
-            window = replace(self.windowed(value, run), factor=np.array([[0.0], [multiple]]))
-            fitted, own = Local(window, x, y, w, len(x) > SMALL).statistics(x, count=2)
-            kept = 1 - own * w
-            squares = np.where(
-                kept > 1e-6, counted * ((y - fitted) / np.maximum(kept, 1e-6)) ** 2, self._alone
-            )
+            window = replace(self.windowed(value, length), factor=np.array([[0.0], [multiple]]))
+            squares = self._errors(window, coarse=True)[2]
             errors.append(Local(nearby, x, squares, np.ones(len(x))).statistics(places, count=1)[0])
-        score = np.log(np.maximum(errors, 1e-300)) * nearby.neighbours / 2
+        score = np.log(np.maximum(errors, 1e-300)) * nearby.neighbours * length / 2
         evidence = np.exp(score.min(axis=0) - score)
         return np.stack([places, multiples @ evidence / evidence.sum(axis=0)])
 
-    @cached_property
-    def _binned(self) -> tuple[Floats, Floats, Floats, Floats, Floats, int]:
-        sample, run = self.sample, -(-len(self.sample.x) // BINS)
-        if self.window.degree >= 0:
-            sample = replace(sample, y=sample.y - sample.y.mean())
-        if run == 1:
-            return sample.x, sample.y, self.w, self.sample.w, np.zeros(len(sample.x)), 1
-        bins = np.arange(len(sample.x)) // run
-        w = np.bincount(bins, self.w)
-        x, y = (np.bincount(bins, self.w * v) / w for v in (sample.x, sample.y))
-        within = np.bincount(bins, self.sample.w * (sample.y - y[bins]) ** 2)
-        return np.maximum.accumulate(x), y, w, np.bincount(bins, self.sample.w), within, run
+    def _errors(self, window: Window, *, coarse: bool) -> tuple[float, Floats, Floats]:
+        """The edf, and each run's sum of squared residuals and of leave-one-out errors."""
+        runs = self._runs
+        local = Local(window, runs.x, runs.y, runs.w, coarse and len(runs.x) > SMALL)
+        fitted, own = local.statistics(runs.x, count=2)
+        squares, leverage = runs.counted * (runs.y - fitted) ** 2 + runs.within, own * runs.w
+        kept = 1 - leverage / runs.length
+        # A row alone in its window is predicted from its neighbours, as an empty window is.
+        errors = np.where(kept > 1e-6, squares / np.maximum(kept, 1e-6) ** 2, runs.alone)
+        return float(leverage.sum()), squares, errors
 
     @cached_property
-    def _alone(self) -> Floats:
-        x, y, _, counted, _, _ = self._binned
+    def _runs(self) -> Runs:
+        sample = self.sample
+        if self.window.degree >= 0:
+            sample = replace(sample, y=sample.y - sample.y.mean())
+        return Runs.of(sample, self.w)
+
+
+@dataclass(frozen=True)
+class Runs:
+    """The means of equal runs of sorted rows."""
+
+    x: Floats
+    y: Floats
+    w: Floats
+    counted: Floats  # the weights as given, by which errors are scored
+    within: Floats  # the sum of squares about the mean
+    length: int
+
+    @classmethod
+    def of(cls, sample: Sample, w: Floats) -> Runs:
+        """Make at most ``BINS`` runs."""
+        x, length = sample.x, -(-len(w) // BINS)
+        if length == 1:
+            return cls(x, sample.y, w, sample.w, np.zeros(len(x)), 1)
+        # Tied rows are in order of y, so a run of some of them would pass their noise off as shape.
+        ties = Units.of(np.cumsum(np.diff(x, prepend=x[0]) > 0), w)
+        runs = Units.of(np.arange(len(x)) // length, w)
+        level = ties.mean(sample.y)[ties.unit]
+        y = runs.mean(level)
+        squares = sample.w * ((sample.y - level) ** 2 + (level - y[runs.unit]) ** 2)
+        total, counted, within = (np.bincount(runs.unit, v) for v in (w, sample.w, squares))
+        return cls(np.maximum.accumulate(runs.centres(x)), y, total, counted, within, length)
+
+    @cached_property
+    def alone(self) -> Floats:
+        """The squared error of a line through each run's neighbours."""
+        x, y = self.x, self.y
         share = (x[1:-1] - x[:-2]) / np.maximum(x[2:] - x[:-2], 1e-300)
         guess = np.concatenate([y[1:2], y[:-2] + share * (y[2:] - y[:-2]), y[-2:-1]])
-        return np.asarray(counted * (y - guess) ** 2)
+        return np.asarray(self.counted * (y - guess) ** 2)

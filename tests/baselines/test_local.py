@@ -107,3 +107,15 @@ def test_robust_loess_ignores_outliers_and_an_empty_window_is_marked():
     )
     assert band.extrapolated.tolist() == [False, True]
     assert band.estimate[1] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [("loess", {}), ("kernel", {"degree": 1, "select": "gcv"}), ("kernel", {"adaptive": True})],
+)
+def test_ties_among_many_rows_do_not_change_the_chosen_smoothing(method, options):
+    rng = np.random.default_rng(0)
+    x, noise = rng.random(120_000), rng.normal(0, 0.3, 120_000)
+    apart, tied = (bsm.smooth(u, np.sin(7 * u) + noise, method, **options) for u in (x, x.round(3)))
+    assert_allclose(tied.edf, apart.edf, rtol=0.4)
+    assert (tied.fitted - np.sin(7 * x.round(3))).std() < 0.008
