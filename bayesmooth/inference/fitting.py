@@ -14,6 +14,7 @@ from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
 from bayesmooth.inference.adaptive import estimate_relief
 from bayesmooth.inference.automatic import evidence
+from bayesmooth.inference.correlation import RhoSearch
 from bayesmooth.inference.dense import DenseSolution, fit_dense
 from bayesmooth.inference.noise import Noise, fit_noise
 from bayesmooth.inference.search import scan
@@ -32,6 +33,10 @@ def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     solution, noise = settle(model, noise, xs)
     if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
         solution, noise = _adapted(solution, noise, xs)
+    if noise.observations.series is not None:
+        search = RhoSearch(solution.estimate.model, solution.estimate.observations, xs, solution)
+        solution, interval = search.posterior(solution)
+        noise = replace(noise, rho_interval=interval)
     if select in ("gcv", "cv"):
         solution = solution.dense(exact=True).validated(select)
     return solution, noise
@@ -56,18 +61,20 @@ def settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solutio
     return solution, noise
 
 
-def fit_sized(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+def fit_sized(
+    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
+) -> tuple[Solution, Noise]:
     """Fit with each basis at its present size."""
-    solution, noise = fit_noise(model, noise, xs)
+    solution, noise = fit_noise(model, noise, xs, start)
     free = [
         term
         for term, smooth in enumerate(model.smooths)
         if isinstance(smooth.options, GaussianProcess) and smooth.options.lengthscale is None
     ]
     for term in free * min(len(free), 2):
-        solution = top = _with_lengthscale(solution.dense(exact=True), term, xs[term])
-        if model.random or not noise.is_plain:
-            solution, noise = fit_noise(top.model, noise, xs)
+        top = _with_lengthscale(solution.dense(exact=True), term, xs[term])
+        refit = model.random or not noise.is_plain
+        solution, noise = fit_noise(top.model, noise, xs, solution) if refit else (top, noise)
     return solution, noise
 
 
@@ -89,7 +96,8 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
             wanted := int(sizing.wanted_sizes(model, term, x, observations, edf, errors, sigma)[0])
         ):
             continue
-        trial = fit_sized(model.with_smooth(term, basis=smooth.options.build(x, wanted)), noise, xs)
+        larger = model.with_smooth(term, basis=smooth.options.build(x, wanted))
+        trial = fit_sized(larger, noise, xs, solution)
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)
@@ -117,7 +125,7 @@ def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple
             model = model.with_smooth(
                 term, reliefs=tuple(estimate_relief(dense, j) for j in curves)
             )
-        solution, noise = fit_noise(model, noise, xs)
+        solution, noise = fit_noise(model, noise, xs, solution)
     return solution, noise
 
 

@@ -31,9 +31,10 @@ def fit_nested(
     model: Model, observations: Observations, start: NestedSolution | None = None
 ) -> NestedSolution:
     """Choose the covariances and each λ by REML, from an earlier fit's if there is one."""
-    hierarchy = (
-        Hierarchy.of(model, observations.frame) if start is None else start.state.system.hierarchy
-    )
+    if start is not None and start.model.size == model.size:
+        hierarchy = start.state.system.hierarchy
+    else:
+        hierarchy = Hierarchy.of(model, observations.frame)
     tree = hierarchy.gather(model, observations)
     reduced = Reduced.from_gram(tree.blocks[-1][0])
     floor = max(observations.floor, 1e-14 * tree.blocks[-1][0, -1, -1])
@@ -114,7 +115,7 @@ class NestedSolution:
             "lam": np.exp(log_lam),
             "edf": path.solver.residual(log_lam)[1] + self.estimate.edf - solved.edf[curve],
             "reml": path.score(log_lam)
-            - path.score(np.log(solved.lam[[curve]]))
+            - path.score(np.log(np.maximum(solved.lam[[curve]], 1e-300)))
             + self.state.score,
         }
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference.correlation import RhoSearch
 from bayesmooth.inference.heavy import Tails, tied_spread
 from bayesmooth.inference.noise_curve import NoiseCurve
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution, leverages, residuals
 from bayesmooth.inference.solve import solve
 from bayesmooth.numerics.arrays import Floats
@@ -20,7 +20,6 @@ from bayesmooth.terms.model import Model
 
 ITERATIONS = 80
 TOLERANCE = 1e-4  # of the noise, on the change in the curve
-STEP = 0.4  # of the scan in arctanh ρ
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,9 @@ class Noise:
         return given if self.curve is None else given / self.curve.at_rows
 
 
-def fit_noise(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+def fit_noise(
+    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
+) -> tuple[Solution, Noise]:
     """Alternate between the curve and its noise, from where ``noise`` stands, until both settle.
 
     Heavy tails take reweighted least-squares steps, which always descend. The smoothing is chosen
@@ -60,7 +61,7 @@ def fit_noise(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     """
     given = noise.observations
     working = replace(given, weights=noise.precision) if noise.curve else given
-    solution, noise = _solve(model, working, xs, noise, None)
+    solution, noise = _solve(model, working, xs, noise, start, afresh=True)
     if not noise.reweights:
         return solution, noise
     errors = residuals(solution.estimate)
@@ -92,7 +93,7 @@ def fit_noise(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
             held = solution.held(replace(working, y=given.y, weights=weights))
             errors = given.y - model.evaluate(given.frame, held.estimate.coefficients)
         else:
-            solution, noise = _solve(model, working, xs, noise, solution)
+            solution, noise = _solve(model, working, xs, noise, solution, afresh=False)
             errors = residuals(solution.estimate)
         noise = replace(noise, weights=weights)
         moved = (
@@ -122,46 +123,12 @@ def _solve(
     xs: Sequence[Covariate],
     noise: Noise,
     start: Solution | None,
+    *,
+    afresh: bool,
 ) -> tuple[Solution, Noise]:
-    """Fit with the weights held, choosing ρ by REML if there is one."""
+    """Fit with the weights held, choosing any ρ by REML: ``afresh``, or near where it stands."""
     if working.series is None:
         return solve(model, working, xs, start), noise
-    latest = [start]
-
-    def at(z: float) -> Solution:
-        latest[0] = found = solve(model, replace(working, rho=float(np.tanh(z))), xs, latest[0])
-        advance()
-        return found
-
-    def scores(points: Floats) -> Floats:
-        return np.array([at(z).estimate.evidence for z in points])
-
-    lowest = -2.0 if working.series.regular else 0.0
-    points = np.arange(lowest, 3.3, STEP)
-    if start is not None:  # it has been found before
-        points = np.unique(np.clip(np.arctanh(working.rho) + np.array([-0.1, 0, 0.1]), lowest, 3.2))
-    values = scores(points)
-    best, least = scan(scores, points, values, refinements=2 if start is None else 0)
-    noise = replace(noise, observations=replace(noise.observations, rho=float(np.tanh(best))))
-    solution = at(best)
-    # The posterior under a flat prior on ρ, on a grid that resolves its peak.
-    near, reach = np.append(points[values < least + 9], best), min(6 / np.sqrt(working.n), 2 * STEP)
-    nodes = np.linspace(max(near.min() - reach, lowest), min(near.max() + reach, 3.2), 9)
-    rivals = [at(z) for z in nodes] if working.n <= 5000 else []
-    if not rivals:
-        draws = np.tanh(
-            best + np.array([-1.96, 1.96]) / np.sqrt(working.n * (1 - np.tanh(best) ** 2))
-        )
-        return solution, replace(noise, rho_interval=draws)
-    density = -np.array([rival.estimate.evidence for rival in rivals]) / 2 - 2 * np.log(
-        np.cosh(nodes)
-    )
-    shares = np.exp(density - density.max())
-    shares /= shares.sum()
-    fine = np.linspace(nodes[0], nodes[-1], 200)
-    mass = np.exp(np.interp(fine, nodes, density - density.max())).cumsum()
-    noise = replace(noise, rho_interval=np.tanh(np.interp([0.025, 0.975], mass / mass[-1], fine)))
-    others = tuple(
-        (p, model, float(np.tanh(z))) for p, z in zip(shares, nodes, strict=True) if p > 0.003
-    )
-    return solution.among(others), noise
+    solution = RhoSearch(model, working, xs, start).best(afresh=afresh)
+    rows = replace(noise.observations, rho=solution.estimate.observations.rho)
+    return solution, replace(noise, observations=rows)

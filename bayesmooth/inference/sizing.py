@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.fft import dct
+from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import quantiles
@@ -14,6 +15,9 @@ from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth, cells
 
 MAX_AUTOMATIC_K = 1280
+# Error bars that are too small would crowd any basis. From this size, scatter beyond them must form
+# a pattern before it earns more functions.
+TRUSTED_K = 100
 BINS = 2048
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
 NOTICEABLE = 0.5  # the fall in the REML criterion for which a larger basis is kept
@@ -29,9 +33,10 @@ def largest(model: Model, term: int, x: Covariate) -> int:
     """The size that a smooth may grow to; 0 if its options fix it."""
     smooth = model.smooths[term]
     room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
-    return (
-        0 if smooth.options.lam == 0 else min(smooth.options.largest(x) or 0, MAX_AUTOMATIC_K, room)
-    )
+    if smooth.factors:  # the levels share their knots, and each sees only some of the x
+        room = min(room, 2 * len(x.values) // len(smooth.reach))
+    most = 0 if smooth.options.lam == 0 else smooth.options.largest(x) or 0
+    return min(most, MAX_AUTOMATIC_K, room)
 
 
 def wanted_sizes(
@@ -48,7 +53,13 @@ def wanted_sizes(
     k, most = functions_of(smooth), largest(model, term, x)
     if k >= most:
         return np.zeros(len(edf), dtype=np.intp)
-    crowded, frequency = edf > CROWDED * k, missed(smooth, x, observations, errors, sigma)
+    crowded = edf > CROWDED * k
+    if observations.known and k >= TRUSTED_K:
+        dof = np.maximum(observations.n - edf, 1)
+        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in errors])
+        sigma = np.sqrt(np.maximum(squares / dof, 1.0))
+        crowded &= chdtrc(dof, squares) > 0.001
+    frequency = missed(smooth, x, observations, errors, sigma)
     # Doublings, so that series share their sizes.
     doublings = np.where(crowded, 1, np.ceil(np.log2(np.maximum(2.2 * frequency / k, 2))))
     return np.where(crowded | (frequency > 0), np.minimum(k * 2**doublings, most), 0).astype(

@@ -15,7 +15,7 @@ from bayesmooth.terms.model import Model
 def solve(
     model: Model, observations: Observations, xs: Sequence[Covariate], start: Solution | None = None
 ) -> Solution:
-    """Choose the smoothing. ``start`` is a fit of the same model to much the same data."""
+    """Choose the smoothing. ``start`` is a fit of the same terms, on bases of any size."""
     if model.random:
         return fit_nested(model, observations, start if isinstance(start, NestedSolution) else None)
     if model.smooths and isinstance(model.smooths[0].functions, States):

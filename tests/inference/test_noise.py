@@ -192,6 +192,31 @@ def test_each_option_works_with_each_kind_of_term(options, terms):
     assert "Curves" in fit.summary()
 
 
+@pytest.mark.parametrize("options", [{"adaptive": True}, {"method": "auto"}], ids=str)
+def test_a_basis_may_grow_beside_groups(options):
+    rng = np.random.default_rng(0)
+    x, g = rng.random(400), rng.integers(0, 8, 400)
+    truth = np.sin(60 * x**2) + g / 8
+    fit = bsm.fit("y ~ s(x) + re(g)", {"x": x, "g": g, "y": rng.normal(truth, 0.1)}, **options)
+    assert fit.smoothing["k"] > 40
+    assert (fit.fitted - truth).std() < 0.05
+
+
+def test_error_bars_that_are_too_small_are_flagged_and_do_not_swell_the_basis():
+    rng = np.random.default_rng(0)
+    x = rng.random(2000)
+    fit = bsm.smooth(x, rng.normal(np.sin(6 * x), 0.3), sigma=0.02)
+    assert fit.smoothing["k"] < 200
+    assert not fit.check().set_index("check").ok["chi2"]
+
+
+def test_right_error_bars_reveal_a_wave_that_few_rows_would_hide():
+    rng = np.random.default_rng(0)
+    x = rng.random(100)
+    fit = bsm.smooth(x, rng.normal(np.sin(110 * x), 0.3), sigma=0.3)
+    assert (fit.fitted - np.sin(110 * x)).std() < 0.3
+
+
 @pytest.mark.sampling
 @pytest.mark.filterwarnings("ignore:The posterior may be")
 @pytest.mark.parametrize("options", [OPTIONS[i] for i in (4, 5, 6, 7)], ids=str)
