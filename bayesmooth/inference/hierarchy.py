@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
@@ -121,17 +120,11 @@ class Hierarchy:
 
     def factors(self, each: Sequence[Floats]) -> list[Floats]:
         """Give each level's Λ from each term's."""
-        return [
-            block_diag(
-                *(
-                    f
-                    for f, s in zip(each, self.seats, strict=True)
-                    if s.level == i
-                    for _ in range(s.repeats)
-                )
-            )
-            for i in range(len(self.groupings))
-        ]
+        factors = [np.zeros((level.width, level.width)) for level in self.levels[:-1]]
+        for factor, seat in zip(each, self.seats, strict=True):
+            own = factor if seat.repeats == 1 else np.kron(np.eye(seat.repeats), factor)
+            factors[seat.level][seat.columns, seat.columns] = own
+        return factors
 
     def flat(self, values: Sequence[Floats]) -> Floats:
         """Put every level's coefficients, (groups, width, j), in the model's order."""

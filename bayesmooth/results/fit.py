@@ -407,7 +407,7 @@ class Fit:
 
         return explicit_model(
             penalised.solution.marginal()[0], penalised.errors, priors or {}, observed=observed
-        )[0]
+        )
 
     def prior_draws(
         self,

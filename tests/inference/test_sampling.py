@@ -7,10 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Ridge, spline, wave
 from scipy import stats
-from scipy.optimize import approx_fprime
 
 import bayesmooth as bsm
-from bayesmooth.inference.sampling.collapsed import LogMarginal
+from bayesmooth.inference.sampling.collapsed import LogPosterior
+from bayesmooth.inference.sampling.parameters import Parameters
+from bayesmooth.inference.sampling.priors import Priors
 from bayesmooth.inference.sampling.versions import az, pm
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
@@ -121,16 +122,26 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
 
 
 @pytest.mark.parametrize(
-    "terms", ["s(days)", "s(days) + s(z)", "s(days) + s(days, group=subject, k=5) + re(z)"]
+    "terms",
+    [
+        "s(days)",
+        "s(days) + s(z)",
+        "s(days, adaptive=True) + re(subject)",
+        "s(days) + s(days, group=subject, k=5, correlated=1) + re(z)",
+    ],
 )
 def test_the_ops_gradient_is_exact(terms):
-    solution, marginal = bsm.fit(f"reaction ~ {terms}", SLEEP)._smoother.solution.marginal()
-    op = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
-    roots = [np.tril(np.ones((q, q))) + 9 * np.eye(q) for q in op.widths]
-    here = np.concatenate([[25.0], np.full(op.curves, 3.0), *roots], axis=None)
-    assert_allclose(
-        op._evaluate(here)[1], approx_fprime(here, lambda p: op._evaluate(p)[0], 1e-6), atol=1e-4
-    )
+    fit = bsm.fit(f"reaction ~ {terms}", SLEEP)._smoother
+    priors = Priors(Parameters.of(fit.solution, fit.errors, {}), {})
+    op = LogPosterior(fit.solution.marginal()[1], fit.solution.dense(exact=True).scale.dof, priors)
+
+    def evaluate(z):
+        op.perform(None, [z], found := [[None], [None]])
+        return found[0][0], found[1][0]
+
+    z = priors.start + np.random.default_rng(0).normal(0, 0.3, len(priors.start))
+    slopes = [(evaluate(z + h)[0] - evaluate(z - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(z))]
+    assert_allclose(evaluate(z)[1], slopes, atol=1e-4)
 
 
 def test_groups_stay_near_reml():

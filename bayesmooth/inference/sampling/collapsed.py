@@ -9,68 +9,57 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 
 from bayesmooth.inference.marginal import Marginal
-from bayesmooth.inference.path import Scale
-from bayesmooth.inference.sampling.priors import Hyperparameters
-from bayesmooth.inference.sampling.versions import DifferentiableOp
-from bayesmooth.inference.solution import Solution
-from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.terms.model import Model
+from bayesmooth.inference.sampling.priors import Priors
+from bayesmooth.inference.sampling.versions import DifferentiableOp, pm
+from bayesmooth.numerics.arrays import Floats
+
+NUDGE = 1e-30  # of the complex step, which differentiates with no error of rounding
 
 
-class LogMarginal(DifferentiableOp):
-    """The solver's log marginal likelihood of a vector: σ, each log λ, each covariance's root."""
+def collapsed_model(marginal: Marginal, dof: int, priors: Priors) -> tuple[Any, dict[str, Floats]]:
+    """Build the model, which records ``z``, and say where it starts.
 
-    def __init__(self, marginal: Marginal, scale: Scale, solution: Solution) -> None:
-        self.marginal, self.dof, self.solution = marginal, scale.dof, solution
-        self.curves = len(owners(solution.estimate.model))
-        self.widths = [term.cell_size for term in solution.estimate.model.random]
+    One op holds the likelihood and the default priors, so the graph is too small to be worth
+    compiling.
+    """
+    with pm.Model() as built:
+        start = {"standardised": priors.start} if len(priors.start) else {}
+        pieces = [pm.Flat(name, shape=len(values)) for name, values in start.items()]
+        pieces += priors.declare_given()
+        z = pm.Deterministic("z", pt.concatenate(pieces) if pieces[1:] else pieces[0])
+        pm.Potential("marginal", LogPosterior(marginal, dof, priors)(z)[0])
+    return built, start
 
-    def make_node(self, packed: Any) -> Any:
+
+class LogPosterior(DifferentiableOp):
+    """The solver's log marginal likelihood, plus the log density of the default priors."""
+
+    def __init__(self, marginal: Marginal, dof: int, priors: Priors) -> None:
+        self.marginal, self.dof, self.priors = marginal, dof, priors
+
+    def make_node(self, z: Any) -> Any:
         """Declare the value and its gradient."""
-        return Apply(self, [packed], [pt.dscalar(), packed.type()])
+        return Apply(self, [z], [pt.dscalar(), z.type()])
 
     def perform(self, node: Any, inputs: list[Floats], outputs: list[list[Any]]) -> None:
         """Evaluate both. Where the algebra fails, the point is impossible."""
+        (z,), priors = inputs, self.priors
         try:
             with np.errstate(all="ignore"):
-                value, gradient = self._evaluate(inputs[0])
+                packed = priors.parameters.packed(priors.unbounded(z + 1j * NUDGE * np.eye(len(z))))
+                value, slope = self._likelihood(packed[0].real)
+                prior, gradient = priors.log_density(z)
+                value, gradient = value + prior, gradient + packed.imag @ slope / NUDGE
         except np.linalg.LinAlgError:
-            value, gradient = -np.inf, np.zeros(len(inputs[0]))
+            value, gradient = -np.inf, np.zeros(len(z))
         outputs[0][0], outputs[1][0] = np.array(value), gradient
 
-    def _evaluate(self, packed: Floats) -> tuple[float, Floats]:
-        sigma, lam, roots = unpack(packed, self.curves, self.widths)
+    def _likelihood(self, packed: Floats) -> tuple[float, Floats]:
+        sigma, lam, roots = self.priors.parameters.unpack(packed)
         value = self.marginal.value(lam, [root / sigma for root in roots])
         slope = -(value.deviance_slope / sigma**2 + value.logdet_slope) / 2
-        slope[self.curves :] /= sigma
-        through_roots = slope[self.curves :] @ packed[1 + self.curves :]
+        slope[len(lam) :] /= sigma
+        through_roots = slope[len(lam) :] @ packed[1 + len(lam) :]
         in_sigma = (value.deviance / sigma**2 - self.dof - through_roots) / sigma
         total = -self.dof * np.log(sigma) - (value.deviance / sigma**2 + value.logdet) / 2
         return float(total), np.concatenate([[in_sigma], slope])
-
-
-def owners(model: Model) -> Ints:
-    """Give the curve of each λ that a marginal takes; an adaptive curve has one for each wiggle."""
-    counts = [1 if p.relief is None else len(p.relief.log) for p in model.penalties]
-    return np.repeat(np.arange(len(counts)), counts)
-
-
-def pack(parameters: Hyperparameters, model: Model) -> Any:
-    """Join the variance parameters into one vector."""
-    roots = [factor.ravel() for factor in parameters.factors]
-    log_lam = [parameters.log_lam]
-    if parameters.departures:
-        curves = range(len(model.penalties))
-        log_lam = [
-            parameters.log_lam[j] + parameters.departures.get(j, np.zeros(1)) for j in curves
-        ]
-    return pt.concatenate([parameters.sigma[None], *log_lam, *roots])
-
-
-def unpack(packed: Floats, curves: int, widths: list[int]) -> tuple[Floats, Floats, list[Floats]]:
-    """Split such a vector, or rows of them, into σ, λ and the roots."""
-    roots, start = [], 1 + curves
-    for q in widths:
-        roots.append(packed[..., start : start + q * q].reshape(*packed.shape[:-1], q, q))
-        start += q * q
-    return packed[..., 0], np.exp(packed[..., 1 : 1 + curves]), roots

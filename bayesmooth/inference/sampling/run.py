@@ -15,10 +15,11 @@ import numpy as np
 from bayesmooth.inference.marginal import Marginal, local_penalties
 from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.sampled import SampledSolution
-from bayesmooth.inference.sampling.collapsed import LogMarginal, owners, pack, unpack
+from bayesmooth.inference.sampling.collapsed import collapsed_model
 from bayesmooth.inference.sampling.explicit import explicit_model
-from bayesmooth.inference.sampling.priors import declare
-from bayesmooth.inference.sampling.versions import az, pm
+from bayesmooth.inference.sampling.parameters import Parameters
+from bayesmooth.inference.sampling.priors import Priors
+from bayesmooth.inference.sampling.versions import az, pm, uncompiled
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
@@ -26,6 +27,7 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import cores
 
+RECORDED = ("z", "unbounded", "theta", "rho", "nu", "noise")
 STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")
 
 
@@ -42,34 +44,33 @@ def sample(
     solution, marginal = solution.marginal()
     estimate = solution.estimate
     checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
-    model = estimate.model
+    stated = Priors(parameters := Parameters.of(solution, noise, priors), priors)
     if noise.is_plain:
-        with pm.Model() as built:
-            parameters = declare(solution, noise, priors)
-            packed = pm.Deterministic("packed", pack(parameters, model))
-            likelihood = LogMarginal(marginal, solution.dense(exact=True).scale, solution)
-            pm.Potential("marginal", likelihood(packed)[0])
+        if not parameters.listed and not len(parameters.steps):
+            raise InputError(
+                "λ and σ are both fixed, so the fit's bands are already the posterior's."
+            )
+        with uncompiled():
+            built, start = collapsed_model(marginal, solution.dense(exact=True).scale.dof, stated)
+            init = "adapt_full" if len(stated.start) < 30 else "adapt_diag"
+            own = {"tune": 500, "target_accept": 0.9, "init": init, "initvals": start or None}
+            trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
+        rows = parameters.packed(stated.unbounded(arrays.pop("z")))
     else:  # the coefficients cannot be integrated out once and for all
-        built, parameters = explicit_model(solution, noise, priors)
-        with built:
-            pm.Deterministic("packed", pack(parameters, model))
-        options = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag", **options}
-    if not built.free_RVs:
-        raise InputError("λ and σ are both fixed, so the fit's bands are already the posterior's.")
-    kept = [name for name in ("packed", "theta", "rho", "nu", "noise") if name in built.named_vars]
-    trace = _nuts(built, parameters.start, draws, chains, rng, {"var_names": kept, **options})
-    arrays = {name: trace.posterior[name].to_numpy() for name in kept}
-    chains = len(arrays["packed"])
-    arrays = {name: values.reshape(-1, *values.shape[2:]) for name, values in arrays.items()}
-    rows = arrays.pop("packed")
+        own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
+        trace, arrays = _nuts(
+            explicit_model(solution, noise, priors), draws, chains, rng, own | dict(options)
+        )
+        rows = parameters.packed(arrays.pop("unbounded"))
     with working("Drawing the curves", len(rows)):
-        drawn = _completed(solution, marginal, rows, rng)
+        drawn = _completed(solution, marginal, parameters, rows, rng)
     drawn = replace(drawn, coefficients=arrays.pop("theta", drawn.coefficients), extra=arrays)
     if not noise.is_plain:
-        rows = np.column_stack([rows, *arrays.values(), drawn.coefficients[:, : model.size]])
+        shared = drawn.coefficients[:, : estimate.model.size]
+        rows = np.column_stack([rows, *arrays.values(), shared])
     found = trace.sample_stats
     statistics = {name: found[name].to_numpy().ravel() for name in STATISTICS if name in found}
-    drawn = replace(drawn, chains=chains, statistics=statistics)
+    drawn = replace(drawn, chains=found.sizes["chain"], statistics=statistics)
     return replace(drawn, diagnostics=_diagnostics(drawn, rows))
 
 
@@ -80,10 +81,10 @@ def prior_coefficients(
     dense = solution.dense(exact=True)
     model = dense.model
     coordinates = dense.solved.problem.coordinates.split(local_penalties(model))[0]
-    with pm.Model():
-        packed = pack(declare(solution, noise, priors), model)
-    rows = np.reshape(pm.draw(packed, n, random_seed=rng, mode="FAST_COMPILE"), (n, -1))
-    sigma, lam, roots = unpack(rows, len(owners(model)), [t.cell_size for t in model.random])
+    parameters = Parameters.of(solution, noise, priors)
+    with pm.Model(), uncompiled():
+        u = pm.draw(Priors(parameters, priors).declare()[0], n, random_seed=rng)
+    sigma, lam, roots = parameters.unpack(parameters.packed(np.reshape(u, (n, u.shape[-1]))))
     wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
     fixed = np.tile(dense.solved.mean[: coordinates.nullity], (n, 1))
     parts = [
@@ -97,13 +98,17 @@ def prior_coefficients(
 
 
 def _completed(
-    solution: Solution, marginal: Marginal, rows: Floats, rng: np.random.Generator
+    solution: Solution,
+    marginal: Marginal,
+    parameters: Parameters,
+    rows: Floats,
+    rng: np.random.Generator,
 ) -> SampledSolution:
     estimate, model = solution.estimate, solution.estimate.model
-    sigma, lam, roots = unpack(rows, len(owners(model)), [t.cell_size for t in model.random])
+    sigma, lam, roots = parameters.unpack(rows)
     coefficients, edf = marginal.draw(sigma, lam, [r / sigma[:, None, None] for r in roots], rng)
     coefficients[:, 0] += estimate.observations.offset(model)
-    members = owners(model)[:, None] == np.arange(len(model.penalties))
+    members = parameters.owners[:, None] == np.arange(len(model.penalties))
     edf = np.hstack([edf[:, : len(members)] @ members, edf[:, len(members) :]])
     lam = np.exp(np.log(lam) @ members / members.sum(axis=0))
     for j, penalty in enumerate(model.penalties):
@@ -114,18 +119,17 @@ def _completed(
 
 def _nuts(
     model: Any,
-    start: Mapping[str, Any],
     draws: int,
     chains: int,
     rng: np.random.Generator,
     options: Mapping[str, Any],
-) -> Any:
+) -> tuple[Any, dict[str, Floats]]:
+    """Give the trace, and what it records as one row a draw."""
+    kept = [name for name in RECORDED if name in model.named_vars]
     # Only a fork runs chains side by side from a script that has no guard on its main code.
     forking = sys.platform == "linux"
     defaults = {
-        "tune": 500,
-        "target_accept": 0.9,
-        "init": "adapt_full" if sum(np.size(v) for v in start.values()) < 30 else "adapt_diag",
+        "var_names": kept,
         "cores": min(cores(), chains) if forking else 1,
         "mp_ctx": "fork" if forking else None,
         "progressbar": sys.stderr.isatty() or "ipykernel" in sys.modules,
@@ -134,13 +138,13 @@ def _nuts(
     }
     with model, _quiet():
         try:
-            given = {**defaults, **options}
-            return pm.sample(draws, chains=chains, random_seed=rng, initvals=start or None, **given)
+            trace = pm.sample(draws, chains=chains, random_seed=rng, **defaults | dict(options))
         except pm.exceptions.SamplingError as error:
             raise InputError(
                 "Sampling cannot start. A prior must keep its parameter in range: above zero for "
                 f"lam and standard deviations, from −1 to 1 for corr.\n{error}"
             ) from None
+    return trace, {name: np.concatenate(trace.posterior[name].to_numpy()) for name in kept}
 
 
 @contextmanager

@@ -8,10 +8,20 @@ with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # ArviZ 0.x announces its successor
     import arviz as az
     import pymc as pm
+import pytensor
 import xarray as xr
+from pytensor.compile.mode import Mode
 from pytensor.graph.op import Op
+from pytensor.link.vm import VMLinker
 
-__all__ = ["DifferentiableOp", "az", "inference_data", "pm"]
+__all__ = ["DifferentiableOp", "az", "inference_data", "pm", "uncompiled"]
+
+
+def uncompiled() -> Any:
+    """Run graphs as Python within this context, where PyMC 5 would compile C and PyMC 6 Numba."""
+    linker = VMLinker(use_cloop=False, allow_gc=False, c_thunks=False)
+    mode = Mode(linker, "fast_run").excluding("fusion", "inplace", "BlasOpt", "cxx_only")
+    return pytensor.config.change_flags(cxx="", mode=mode)
 
 
 def inference_data(groups: Mapping[str, Any]) -> Any:
