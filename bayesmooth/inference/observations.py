@@ -66,13 +66,23 @@ class Observations:
         own = 0.0 if self.weights is None else -np.log(self.weights).sum()
         return float(own if self.series is None else own + np.log1p(-(self._carried**2)).sum())
 
-    def whiten(self, design: Callable[[Frame, slice | Ints], Rows], part: slice) -> Rows:
+    def whiten(self, design: Callable[[Frame, slice | Ints], Rows], part: slice | Ints) -> Rows:
         """Return some rows of R^(−½)·design. The design takes a frame and its place."""
         rows = design(self.frame[part], part)
         if self.series is None:
             return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
         (own, carried), previous = self._filter, self.series.previous[part]
         return rows.scaled(own[part]) - design(self.frame[previous], previous).scaled(carried[part])
+
+    def weigh(self, design: Callable[[Frame, slice | Ints], Rows], part: slice) -> Rows:
+        """Return some rows of R⁻¹·design."""
+        if self.series is None:
+            rows = design(self.frame[part], part)
+            return rows if self.weights is None else rows.scaled(self.weights[part])
+        (own, carried), after = self._filter, self.series.following[part]
+        ended = after == np.arange(*part.indices(self.n))
+        passed_on = self.whiten(design, after).scaled(carried[after] * ~ended)
+        return self.whiten(design, part).scaled(own[part]) - passed_on
 
     def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
         """Return some rows of R^(−½)·[B response], without the groups' columns."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,14 @@ class Series:
                 return cls(previous, gaps)
         return None
 
-    @property
+    @cached_property
+    def following(self) -> Ints:
+        """Each row's successor; the row itself, where a series ends."""
+        following, later = np.arange(len(self.gaps)), np.flatnonzero(np.isfinite(self.gaps))
+        following[self.previous[later]] = later
+        return following
+
+    @cached_property
     def regular(self) -> bool:
         """Whether every gap is about a whole number of steps, as a negative ρ needs."""
         gaps = self.gaps[np.isfinite(self.gaps)]

@@ -190,7 +190,7 @@ class Baseline:
         """The sum of the squared weights at each point."""
         return self._variance(query, np.ones(self.frame.n))
 
-    def thin(self) -> None:
+    def singular(self, most: int) -> None:
         """S has no narrow factors."""
 
     def _x(self, frame: Frame) -> Floats:

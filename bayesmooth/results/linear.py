@@ -33,8 +33,8 @@ class Operator(Protocol):
     def squared_weights(self, query: Query) -> Floats:
         """The sum of the squared weights at each point."""
 
-    def thin(self) -> tuple[Floats, Floats] | None:
-        """Give L and R with S = LR', if they are narrower than S."""
+    def singular(self, most: int) -> tuple[Floats, Floats] | None:
+        """Give the singular values above zero and the first left vectors, if that needs no S."""
 
 
 class Spectrum(NamedTuple):
@@ -105,27 +105,17 @@ class Linear:
         """n − 2 tr S + tr SS'."""
         return self._n - self.df_fit
 
-    def spectrum(self) -> Spectrum:
+    def spectrum(self, vectors: int | None = None) -> Spectrum:
         """Return eigenvalues, largest first, and eigenvectors; singular ones if S is not symmetric.
 
-        A basis with fewer functions than rows gives only the values that are not zero.
+        A basis with fewer functions than rows gives only the values that are not zero. ``vectors``
+        keeps only the first few vectors.
         """
-        thin = self._operator.thin()
-        if thin is None:
-            vectors, values, right = np.linalg.svd(matrix := self.matrix())
-            if np.allclose(matrix, matrix.T, atol=1e-10):
-                values = values * np.where(np.einsum("ij,ji->j", vectors, right) < -0.5, -1, 1)
-                order = np.argsort(-np.where(np.abs(values) > 1e-12, values, 0), kind="stable")
-                vectors, values = vectors[:, order], values[order]
-        else:
-            left, upper = np.linalg.qr(thin[0])
-            rotation, values, _ = np.linalg.svd(
-                upper @ np.transpose(np.linalg.qr(thin[1], mode="r"))
-            )
-            kept = values > 1e-13
-            vectors, values = left @ rotation[:, kept], values[kept]
-        largest = vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))]
-        return Spectrum(values, vectors * np.sign(largest))
+        most = self._n if vectors is None else checks.whole("vectors", vectors, 0)
+        values, shapes = self._operator.singular(most) or _decomposed(self.matrix())
+        shapes = shapes[:, :most]
+        shapes *= np.where(shapes.max(axis=0) < -shapes.min(axis=0), -1.0, 1.0)
+        return Spectrum(values, shapes)
 
     def implied_penalty(self) -> Floats:
         """Return S⁻ − I, where S⁻ is the pseudo-inverse. Refuses past 5,000 rows."""
@@ -134,3 +124,11 @@ class Linear:
     @property
     def _n(self) -> int:
         return self._data.frame.n
+
+
+def _decomposed(matrix: Floats) -> tuple[Floats, Floats]:
+    if not np.allclose(matrix, matrix.T, atol=1e-10):
+        vectors, values, _ = np.linalg.svd(matrix)
+        return values, vectors
+    values, vectors = np.linalg.eigh(matrix)
+    return values[::-1], vectors[:, ::-1]

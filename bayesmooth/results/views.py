@@ -127,12 +127,11 @@ def kernels(fit: Fit, ax: Any, *, at: Any = None) -> Any:
 
 def spectrum(fit: Fit, ax: Any) -> Any:
     """The smoother's eigenvalues, and its leading eigenvectors."""
-    x, (values, vectors) = main_column(fit), fit.linear.spectrum()
+    x, (values, vectors) = main_column(fit), fit.linear.spectrum(5)
     axes, rows = canvas.panels(ax, 2), shown_rows(fit, x)
     plots.transfer(axes[0], values[: int(4 * fit.edf) + 10])
-    picked = vectors[rows, :5]
     names = [f"{j + 1}: keeps {value:.0%}" for j, value in enumerate(values[:5])]
-    plots.lines(axes[1], fit._data.used_columns[x][rows], picked, x, "vector", names)
+    plots.lines(axes[1], fit._data.used_columns[x][rows], vectors[rows], x, "vector", names)
     return axes
 
 

@@ -47,3 +47,19 @@ def test_a_term_of_the_chain_is_that_of_the_dense_form():
     assert_allclose(chain.coefficients.se, dense.coefficients.se)
     sides = {"x": x[0]}, {"x": x[1]}
     assert_allclose(chain.contrast(*sides).se, dense.contrast(*sides).se, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"correlation": "ar1"}], ids=str)
+@pytest.mark.parametrize("terms", ["s(x, k=12)", "s(x, k=8) + s(z, basis='polynomial') + re(g)"])
+def test_the_shortcuts_agree_with_the_matrix(terms, options):
+    rng = np.random.default_rng(0)
+    x, g, w = np.arange(150) / 150, np.arange(150) // 30, rng.uniform(1e4, 3e4, 150)
+    y = np.sin(6 * x) + g % 2 + np.convolve(rng.normal(0, 0.2, 152), np.ones(3), "valid")
+    data = {"x": x, "y": y, "g": g, "z": rng.lognormal(size=150)}
+    linear = bsm.fit(f"y ~ {terms}", data, weights=w, **options, time=x if options else None).linear
+    matrix, (values, vectors) = linear.matrix(), linear.spectrum(6)
+    assert_allclose(linear.leverage, matrix.diagonal(), atol=1e-9)
+    assert_allclose(linear.variance_reduction(), (matrix**2).sum(axis=1), rtol=1e-6)
+    assert_allclose(values[:6], np.linalg.svdvals(matrix)[:6], atol=1e-8)
+    assert_allclose(matrix @ matrix.T @ vectors, vectors * values[:6] ** 2, atol=1e-8)
+    assert_allclose(vectors.T @ vectors, np.eye(6), atol=1e-8)
