@@ -16,6 +16,7 @@ from scipy import sparse
 from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Bools, Floats, chunks
+from bayesmooth.numerics.threads import in_parallel
 
 MAX_GRID = 2**17
 WORK = 3e8  # grid values filtered for the variances of one call, past which they are interpolated
@@ -175,7 +176,7 @@ class GridFit:
         if len(places) > most:
             places = places[np.linspace(0, len(places) - 1, most).astype(np.intp)]
         own = self.units.variance(row_variance)
-        parts = chunks(len(places), 2**19 // len(self.grid.nodes))
+        parts = chunks(len(places), 2**22 // len(self.grid.nodes))
         exact = np.concatenate([self.functional(places[part]) ** 2 @ own for part in parts])
         return np.interp(x, places, exact) if len(x) else exact
 
@@ -183,12 +184,9 @@ class GridFit:
         """The weight of each unit's mean in the curve."""
         nodes = self.grid.nodes
         checks.cells("The weights", len(x), len(nodes), "Ask for fewer points at once.")
-        out = np.empty((len(x), self.grid.spread.shape[1]))
-        for part in chunks(len(x), 2**17 // len(nodes)):
-            if part.stop:
-                pulled = self.filter.apply(joining(nodes, x[part]).toarray(), transposed=True)
-                out[part] = pulled @ self.grid.spread
-        return out
+        if len(nodes) <= 2 * len(x):  # then the nodes' own weights cost less, and serve again
+            return np.asarray(joining(nodes, x) @ self._at_nodes)
+        return self._weights(x)
 
     def step(self, x: Floats, order: int) -> Floats:
         """A first derivative is the curve's own slope. Higher ones need smoothing."""
@@ -211,6 +209,20 @@ class GridFit:
     def transform(self) -> dict[str, Floats]:
         """The raw and shrunk coefficients."""
         return self.filter.table(self.grid, self.sigma)
+
+    def _weights(self, x: Floats) -> Floats:
+        nodes, out = self.grid.nodes, np.empty((len(x), self.grid.spread.shape[1]))
+
+        def fill(part: slice) -> None:
+            pulled = self.filter.apply(joining(nodes, x[part]).toarray(), transposed=True)
+            out[part] = pulled @ self.grid.spread
+
+        list(in_parallel(fill, chunks(len(x), 2**16 // len(nodes)) if len(x) else ()))
+        return out
+
+    @cached_property
+    def _at_nodes(self) -> Floats:
+        return self._weights(self.grid.nodes)
 
     @cached_property
     def _filtered(self) -> Floats:

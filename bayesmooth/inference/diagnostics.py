@@ -1,4 +1,7 @@
-"""Tests of a fit's residuals. Each gives a p-value."""
+"""Tests of a fit's residuals. Each gives a p-value.
+
+statsmodels has two of them, but importing it would add over a second to every summary.
+"""
 
 from __future__ import annotations
 
@@ -17,14 +20,10 @@ RIVAL_RHO = (0.2, 0.5, 0.8)
 
 def serial(standard: Floats, series: Series, edf: float) -> tuple[float, float]:
     """The lag-one correlation, and Durbin and Watson's test that it is positive."""
-    from statsmodels.stats.stattools import durbin_watson
-
     follows = np.isfinite(series.gaps)
-    pairs = np.stack([standard[follows], standard[series.previous[follows]]])
-    # Each pair's own statistic, weighted by its sum of squares, pools over the series.
-    sizes = (pairs**2).sum(axis=0)
-    lag = 1 - float(np.average(durbin_watson(pairs[:, sizes > 0]), weights=sizes[sizes > 0]))
-    return lag, float(ndtr(-(lag + min(edf / len(standard), 0.1)) * np.sqrt(len(sizes))))
+    later, earlier = standard[follows], standard[series.previous[follows]]
+    lag = float(2 * later @ earlier / (later @ later + earlier @ earlier))
+    return lag, float(ndtr(-(lag + min(edf / len(standard), 0.1)) * np.sqrt(len(later))))
 
 
 def serial_evidence(solution: Solution, series: Series) -> float:
@@ -50,19 +49,17 @@ def serial_evidence(solution: Solution, series: Series) -> float:
 
 def spread(standard: Floats, places: list[Floats]) -> float:
     """Koenker's form of the Breusch-Pagan test, against smooth change along any of the places."""
-    from statsmodels.stats.diagnostic import het_breuschpagan
-
     n, columns = len(standard), [np.ones(len(standard))]
     for x in places:
         rank = np.searchsorted(np.sort(x), x) / n
         columns += [np.cos(np.pi * j * rank) for j in range(1, min(4, n // 15 + 2))]
-    design = np.column_stack(columns)[:, :n]
-    # Few distinct x cannot carry every column.
-    design = design[:, np.abs(np.diagonal(np.linalg.qr(design, mode="r"))) > 1e-8 * np.sqrt(n)]
-    if not 2 <= design.shape[1] < n / 2:
+    # The sizes of the residuals are less skewed than their squares, which would raise false alarms.
+    sizes = np.abs(standard) - np.abs(standard).mean()
+    design = np.column_stack(columns)
+    slopes, _, rank, _ = np.linalg.lstsq(design, sizes, rcond=1e-8)  # few distinct x lower the rank
+    if not 2 <= rank < n / 2:
         return 1.0
-    # The square root tames the skew of squared residuals, which would raise false alarms.
-    return float(het_breuschpagan(np.sqrt(np.abs(standard)), design)[1])
+    return float(chdtrc(rank - 1, n * (sizes @ design @ slopes) / max(sizes @ sizes, 1e-300)))
 
 
 def outliers(standard: Floats, dof: float) -> tuple[int, float]:

@@ -107,7 +107,9 @@ class Hierarchy:
         widths = [level.width for level in self.levels]
         blocks = [np.zeros((v.groups, v.width, sum(widths[i:]))) for i, v in enumerate(self.levels)]
         response = observations.y - observations.offset(model)
-        for part in chunks(observations.n):
+        # Group by group, so that each block is fetched from memory once.
+        order = np.argsort(_codes(observations.frame, self.groupings[0]))
+        for part in (order[piece] for piece in chunks(observations.n)):
             frame = observations.frame[part]
             rows = observations.whitened(model, response, part)
             blocks[-1][0] += rows.half_gram()

@@ -84,7 +84,7 @@ class Observations:
         passed_on = self.whiten(design, after).scaled(carried[after] * ~ended)
         return self.whiten(design, part).scaled(own[part]) - passed_on
 
-    def whitened(self, model: Model, response: Floats, part: slice) -> Rows:
+    def whitened(self, model: Model, response: Floats, part: slice | Ints) -> Rows:
         """Return some rows of R^(−½)·[B response], without the groups' columns."""
 
         def design(frame: Frame, rows: slice | Ints) -> Rows:

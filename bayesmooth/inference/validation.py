@@ -13,6 +13,7 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import SWEEPS, choose
 from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.dense import Conditional, Solved
 from bayesmooth.terms.model import Model
 
@@ -58,17 +59,21 @@ class Along:
         misfit = np.append(-transform @ self.solved.mean, 1.0)
         root = np.pad(transform @ self.solved.root, ((0, 1), (0, 0)))
         directions = np.pad(transform @ self.conditional.response, ((0, 1), (0, 0)))
-        covariance, total = root @ root.T, np.zeros(len(log_lam))
+        covariance = root @ root.T
         response = self.observations.y - self.observations.offset(self.model)
-        for piece in chunks(self.scale.n):
+
+        def total(piece: slice) -> Floats:
             rows = self.observations.whitened(self.model, response, piece)
             residuals, leverage = rows @ misfit, rows.quadratic(covariance)
-            for part in chunks(len(rows), 1000):
+            out = np.zeros(len(log_lam))
+            for part in chunks(len(rows), 500):
                 reach = rows[part] @ directions
-                total += left_out(
+                out += left_out(
                     residuals[part, None] - reach @ shift, leverage[part, None] + reach**2 @ widen
                 )
-        return total / self.scale.n
+            return out
+
+        return np.asarray(sum(in_parallel(total, chunks(self.scale.n))) / self.scale.n)
 
     def _changes(self, log_lam: Floats) -> tuple[Floats, Floats]:
         spectrum = self.conditional.spectrum

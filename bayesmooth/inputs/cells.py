@@ -73,7 +73,7 @@ class Cells:
     def plain(self) -> Floats | None:
         """The column, if every cell is a number as a program would write it."""
         with suppress(ValueError):
-            return np.array([float(cell or "nan") for cell in self.text])
+            return np.fromiter((float(cell or "nan") for cell in self.text), float, len(self.text))
         return None
 
     @cached_property

@@ -8,6 +8,7 @@ import sys
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -45,12 +46,17 @@ def read_table(
         raise InputError(f"--sheet is for a workbook, and {source} is none.")
     if suffix in (".parquet", ".pq"):
         return _parquet(source, roles, conventions, required)
-    text = _text(source, conventions.encoding)
+    content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    split = partial(_split, content, conventions.encoding)
     try:
-        tops = {s: list(islice(_split(text[:2_000_000], s), HEADER_WITHIN)) for s in SEPARATORS}
+        tops = {s: list(islice(split(s), HEADER_WITHIN)) for s in SEPARATORS}
         separator = max(tops, key=lambda s: _likeness(tops[s], roles, s))
-        header = _header(tops[separator], roles, required)
-        cells = _gather(_split(text, separator), header)
+        cells = _gather(split(separator), _header(tops[separator], roles, required))
+    except UnicodeError:
+        raise InputError(
+            f"{source} is not text in the encoding {conventions.encoding.removesuffix('-sig')}. "
+            "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        ) from None
     except csv.Error as error:
         raise InputError(f"{source} cannot be read as a table: {error}.") from None
     return convert(cells, roles, conventions, separator)
@@ -119,22 +125,12 @@ def _parquet(
     )
 
 
-def _text(source: str, encoding: str) -> str:
+def _split(content: bytes, encoding: str, separator: str) -> Iterator[list[str]]:
     try:
-        return (sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()).decode(
-            encoding
-        )
-    except UnicodeError:
-        raise InputError(
-            f"{source} is not text in the encoding {encoding.removesuffix('-sig')}. Save it as "
-            "UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
-        ) from None
+        text = io.TextIOWrapper(io.BytesIO(content), encoding)
     except LookupError:
         raise InputError(f"Unknown encoding {encoding!r}: try utf-8, cp1252 or utf-16.") from None
-
-
-def _split(text: str, separator: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    return csv.reader(text, delimiter=separator, skipinitialspace=True)
 
 
 def _key(name: object) -> str:

@@ -49,8 +49,7 @@ one_thread = _OneThread()
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map in order, on several cores if there are several items. The loops release the GIL."""
     items = list(items)
-    workers = min(cores(), len(items) // 2, 8)
-    if workers < 2:
+    if len(items) < 4 or (workers := min(cores(), len(items) // 2, 8)) < 2:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(workers) as pool:

@@ -216,7 +216,8 @@ class Baseline:
         if query.minus is None and not query.derivative.order:
             return self.engine.variance(self._x(query.frame), row_variance)
         own = self.engine.units.variance(row_variance)
-        parts = (self._functional(query.part(part)) for part in chunks(query.frame.n, 50))
+        pieces = chunks(query.frame.n, max(2**21 // len(own), 50))
+        parts = (self._functional(query.part(part)) for part in pieces)
         return np.concatenate([(rows * rows) @ own for rows in parts])
 
 

@@ -319,6 +319,7 @@ class Fit:
         weight = partial(new_weights, self._data, weights=weights, sigma=sigma)
         return questions.invert(self, y, at, level, weight, seed, which)
 
+    @one_thread
     def profile(self, term: str | None = None) -> pd.DataFrame:
         """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
         return pd.DataFrame(self._smoother.profile(term))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.numerics.rows import Rows
 
 LARGE = 2_000  # a matrix with more columns than this is sparse
 
@@ -77,13 +77,14 @@ def mixed_model(solution: Solution) -> MixedModel:
     model, observations, layout = dense.model, dense.observations, dense.layout
     coordinates, mean = dense.solved.problem.coordinates, dense.solved.mean
     checks.cells("X and Z", observations.n, len(mean), "Fit a subset of the rows to see them.")
-    rows, nullity = Rows.side_by_side(model.shared_rows(observations.frame)), coordinates.nullity
+    times = partial(replace(model, random=()).evaluate, observations.frame)
+    nullity = coordinates.nullity
     beta = coordinates.to_fixed[:, :nullity] @ mean[:nullity]
     beta[:1] += observations.offset(model)
     lam = dense.estimate.lam[coordinates.owner]
     pairs = zip(model.penalties, coordinates.blocks, strict=True)
     blocks = {p.name: slice(b.start - nullity, b.stop - nullity) for p, b in pairs}
-    designs, roots = [rows @ coordinates.transform[:, nullity:]], [sparse.diags_array(lam**-0.5)]
+    designs, roots = [times(coordinates.transform[:, nullity:])], [sparse.diags_array(lam**-0.5)]
     effects = [np.where(lam < np.inf, mean[nullity:], 0.0)]
     estimate, starts = solution.estimate, model.starts[-1 - len(model.random) :]
     for term, factor, start in zip(model.random, estimate.factors, starts, strict=False):
@@ -104,7 +105,7 @@ def mixed_model(solution: Solution) -> MixedModel:
 
     return MixedModel(
         y=observations.y.copy(),
-        X=rows @ layout.fixed,
+        X=times(layout.fixed),
         Z=fitting(sparse.hstack([sparse.csr_array(d) for d in designs]))
         if model.random
         else designs[0],

@@ -17,6 +17,7 @@ from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.results.smoother import Query
 from bayesmooth.solvers.products import Reduced
 
+FEW = 600  # coefficients, past which four refits cost less than their dense cross-products
 NUDGE = 1e-3
 
 
@@ -52,17 +53,14 @@ class BasisOperator:
         return np.concatenate([between(part) for part in chunks(self._data.n)])
 
     def squared_weights(self, query: Query) -> Floats:
-        """Σᵢ lᵢ(x)².
-
-        With independent errors, it is minus the slope of b'(B'(W + εW²)B + P)⁻¹b at ε = 0.
-        """
-        if self._data.series is None:
+        """Σᵢ lᵢ(x)²."""
+        if self._size < FEW or (self._narrow and self._data.series is not None):
+            parts = chunks(query.frame.n)
+            return np.concatenate([self.rows(query, p).squared_norms(self._root) for p in parts])
+        if self._data.series is None:  # it is minus the slope of b'(B'(W + εW²)B + P)⁻¹b at ε = 0
             far_below, below, above, far_above = (self._variance(s, query) for s in self._nudged)
             scale = self._data.precision.max() / (12 * NUDGE)
             return np.asarray((8 * (below - above) - (far_below - far_above)) * scale)
-        if self._narrow:
-            parts = chunks(query.frame.n)
-            return np.concatenate([self.rows(query, p).squared_norms(self._root) for p in parts])
         remedy = "Give variance_reduction fewer points."
         checks.cells("The weights", query.frame.n, self._data.n, remedy)
         parts = chunks(query.frame.n, 2**22 // self._data.n)

@@ -6,17 +6,20 @@ A group touches only its own ancestors, so every pass is linear in the number of
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.numerics.threads import in_parallel
+
+PIECE = 250_000  # numbers in the blocks of one run of groups
 
 
 @dataclass(frozen=True)
@@ -27,22 +30,20 @@ class Level:
     width: int
     above: tuple[Ints, ...]  # each group's ancestor, from the next level up to the top
 
-    def gather(self, up: int, values: Floats) -> Floats:
-        """Give each group its ancestor's values."""
-        return values if len(values) == 1 else values[self.above[up]]
+    def gather(self, up: int, values: Floats, part: slice = slice(None)) -> Floats:
+        """Give each group, or some of them, its ancestor's values."""
+        return values if len(values) == 1 else values[self.above[up][part]]
 
     def collect(self, up: int, left: Floats, right: Floats) -> Floats:
         """Sum left'·right, each (groups, rows, ·), over the groups under each ancestor."""
-        if self._members[up] is None:
-            return (_stacked(left).T @ _stacked(right))[None]
-        products = left.transpose(0, 2, 1) @ right
-        sums = self._members[up] @ products.reshape(self.groups, -1)
-        return np.asarray(sums.reshape(-1, *products.shape[1:]))
-
-    @cached_property
-    def _members(self) -> list[Any]:
-        ones, own = np.ones(self.groups), np.arange(self.groups)
-        return [sparse.csr_array((ones, (a, own))) if a.any() else None for a in self.above]
+        ancestors = self.above[up]
+        sums = np.zeros((ancestors.max() + 1, left.shape[2], right.shape[2]))
+        if len(sums) == 1:
+            pairs = ((_stacked(left[part]), _stacked(right[part])) for part in _pieces(right))
+            return sum(in_parallel(lambda pair: pair[0].T @ pair[1], pairs), sums)
+        for part in _pieces(right):
+            _add_at(sums, ancestors[part], left[part].transpose(0, 2, 1) @ right[part])
+        return sums
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Tree:
         out = [b[:, :, : v.shape[1]] @ v for b, v in zip(self.blocks, vectors, strict=True)]
         for i, level in enumerate(self.levels[:-1]):
             cross = self.blocks[i][:, :, level.width :]
-            out[i] += cross @ self.lineage(i, vectors)
+            out[i] += _product(cross, self.lineage(i, vectors))
             for up, span in self.spans(i):
                 out[up] += level.collect(up - i - 1, cross[:, :, span], vectors[i])
         return out
@@ -82,8 +83,7 @@ class Tree:
         """Integrate out every group, given each level's Λ."""
         blocks, whitens, gains, logdet = list(self.blocks), [], [], 0.0
         for i, (level, factor) in enumerate(zip(self.levels, factors, strict=False)):
-            whiten, part = _whiten(blocks[i][:, :, : level.width], factor)
-            gain = whiten @ blocks[i][:, :, level.width :]
+            whiten, gain, part = _whiten(blocks[i], factor)
             for up, span in self.spans(i):
                 taken = level.collect(up - i - 1, gain[:, :, span], gain[:, :, span.start :])
                 blocks[up] = blocks[up] - taken
@@ -115,7 +115,7 @@ class Eliminated:
         """Give every level's coefficients from the top's, (width, j), and from any ξ."""
         values: list[Any] = [None] * len(self.gains) + [top[None]]
         for i in reversed(range(len(self.gains))):
-            pull = -self.gains[i] @ self.tree.lineage(i, values)
+            pull = -_product(self.gains[i], self.tree.lineage(i, values))
             values[i] = self.whitens[i].transpose(0, 2, 1) @ (
                 pull if noise is None else pull + noise[i]
             )
@@ -134,20 +134,25 @@ class Eliminated:
 
     def sensitivity(self, i: int, means: Sequence[Floats], root: Floats) -> Sensitivity:
         """Find how the criterion responds to level i's covariance."""
-        level, block, whiten = self.tree.levels[i], self.blocks[i], self.whitens[i]
-        own, white = block[:, :, : level.width], whiten @ block[:, :, : level.width]
-        back = white.transpose(0, 2, 1)
-        alone, rest = own - back @ white, block[:, :, level.width :] - back @ self.gains[i]
-        scores = -(rest @ self.tree.lineage(i, means))[:, :, 0]
-        information = alone.sum(axis=0)
-        for up, _ in self.tree.spans(i)[:-1]:
-            width = self.tree.levels[up].width
-            whiten = level.gather(up - i - 1, self.whitens[up])
-            white = _product(rest[:, :, :width], whiten.transpose(0, 2, 1))
-            rest = rest[:, :, width:] - _product(white, level.gather(up - i - 1, self.gains[up]))
-            information -= _outer_sum(white)
-        white = _product(rest, root[None])
-        return Sensitivity(scores, alone, information - _outer_sum(white))
+        level, ancestors = self.tree.levels[i], self.tree.lineage(i, means)
+
+        def of(part: slice) -> tuple[Floats, Floats, Floats]:
+            own, across = np.split(self.blocks[i][part], [level.width], axis=2)
+            white = self.whitens[i][part] @ own
+            back = white.transpose(0, 2, 1)
+            alone, rest = own - back @ white, across - back @ self.gains[i][part]
+            scores = -_product(rest, ancestors if len(ancestors) == 1 else ancestors[part])[:, :, 0]
+            information = alone.sum(axis=0)
+            for up, _ in self.tree.spans(i)[:-1]:
+                width, gather = self.tree.levels[up].width, partial(level.gather, up - i - 1)
+                whiten = gather(self.whitens[up], part)
+                white = _product(rest[:, :, :width], whiten.transpose(0, 2, 1))
+                rest = rest[:, :, width:] - _product(white, gather(self.gains[up], part))
+                information -= _outer_sum(white)
+            return scores, alone, information - _outer_sum(_product(rest, root[None]))
+
+        scores, alone, information = zip(*in_parallel(of, _pieces(self.blocks[i])), strict=True)
+        return Sensitivity(np.concatenate(scores), np.concatenate(alone), np.sum(information, 0))
 
     def root(self, starts: Sequence[Ints], size: int) -> Any:
         """The sparse part of the coefficients' covariance root: what each ξ moves.
@@ -162,7 +167,7 @@ class Eliminated:
             for i in range(source, -1, -1):
                 columns = starts[source]
                 if i < source:
-                    pull = -self.gains[i] @ self.tree.lineage(i, moved)
+                    pull = -_product(self.gains[i], self.tree.lineage(i, moved))
                     moved[i] = self.whitens[i].transpose(0, 2, 1) @ pull
                     columns = columns[levels[i].above[source - i - 1]]
                 rows, across = np.broadcast_arrays(starts[i][:, :, None], columns[:, None, :])
@@ -185,13 +190,24 @@ def accumulate(block: Floats, rows: Rows, codes: Ints, own: int) -> None:
     _accumulate(block, rows.index.view(np.uint32), rows.value, codes.astype(np.uint32), own)
 
 
-def _whiten(gram: Floats, factor: Floats) -> tuple[Floats, float]:
-    """Give L⁻¹Λ' and Σ log|LL'|, where LL' = I + Λ'·gram·Λ."""
-    lower = np.linalg.cholesky(factor.T @ gram @ factor + np.eye(len(factor)))
-    logdet = 2 * float(np.log(np.einsum("gii->gi", lower)).sum())
-    out = np.repeat(factor.T[None], len(lower), axis=0)
-    _substitute(lower, out)
-    return out, logdet
+def _whiten(block: Floats, factor: Floats) -> tuple[Floats, Floats, float]:
+    """For blocks [G C], give L⁻¹Λ', L⁻¹Λ'C and Σ log|LL'|, where LL' = I + Λ'GΛ."""
+    (groups, width, across), unit = block.shape, np.eye(len(factor))
+    whiten, gain = np.empty((groups, width, width)), np.empty((groups, width, across - width))
+
+    def fill(part: slice) -> float:
+        lower = np.linalg.cholesky(factor.T @ block[part, :, :width] @ factor + unit)
+        whiten[part] = factor.T
+        _substitute(lower, whiten[part])
+        np.matmul(whiten[part], block[part, :, width:], out=gain[part])
+        return 2 * float(np.log(np.einsum("gii->gi", lower)).sum())
+
+    return whiten, gain, sum(in_parallel(fill, _pieces(block)))
+
+
+def _pieces(blocks: Floats) -> Iterator[slice]:
+    """Split groups into runs whose blocks stay in cache."""
+    return chunks(len(blocks), PIECE // max(blocks[0].size, 1))
 
 
 def _stacked(array: Floats) -> Floats:
@@ -207,6 +223,14 @@ def _product(left: Floats, right: Floats) -> Floats:
     if len(right) > 1:
         return np.asarray(left @ right)
     return np.asarray(_stacked(left) @ right[0]).reshape(*left.shape[:2], -1)
+
+
+@compiled
+def _add_at(sums: Floats, places: Ints, blocks: Floats) -> None:
+    for g in range(len(places)):
+        for a in range(blocks.shape[1]):
+            for j in range(blocks.shape[2]):
+                sums[places[g], a, j] += blocks[g, a, j]
 
 
 @compiled

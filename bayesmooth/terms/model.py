@@ -120,8 +120,8 @@ class Model:
         return [term.rows(frame) for term in (*self.parametric, *self.smooths)]
 
     def evaluate(self, frame: Frame, coefficients: Floats) -> Floats:
-        """Give Bθ without holding B."""
-        out = np.zeros(frame.n)
+        """Give Bθ without holding B. θ may have several columns."""
+        out = np.zeros((frame.n, *coefficients.shape[1:]))
 
         def fill(part: slice) -> None:
             for start, block in zip(self.starts, self.blocks(frame[part]), strict=False):
