@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import cache
 from typing import Any, TypeVar
 
 from bayesmooth.inputs import checks
@@ -10,9 +11,10 @@ from bayesmooth.inputs.errors import InputError, unknown
 T = TypeVar("T")
 
 
-def option_names(options: Any) -> list[str]:
+@cache
+def option_names(options: Any) -> tuple[str, ...]:
     """List the options that a method's class takes."""
-    return [option.name for option in fields(options)]
+    return tuple(option.name for option in fields(options))
 
 
 def read_options(methods: Mapping[str, type[T]], method: str, options: Mapping[str, Any]) -> T:

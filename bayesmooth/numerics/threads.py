@@ -24,23 +24,28 @@ class _OneThread(ContextDecorator):
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._depth = 0
-        self._limit: Any = None
+        self._before: list[int] = []
 
     @cached_property
-    def _controller(self) -> Any:
-        return ThreadpoolController().select(user_api="blas")
+    def _libraries(self) -> list[Any]:
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._depth:
-                self._limit = self._controller.limit(limits=1)
+                self._before = [library.num_threads for library in self._libraries]
+                self._set([1] * len(self._before))
             self._depth += 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._depth -= 1
             if not self._depth:
-                self._limit.restore_original_limits()
+                self._set(self._before)
+
+    def _set(self, counts: list[int]) -> None:
+        for library, count in zip(self._libraries, counts, strict=True):
+            library.set_num_threads(count)
 
 
 one_thread = _OneThread()

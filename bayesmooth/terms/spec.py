@@ -1,6 +1,7 @@
 """A model as the user stated it, before it meets any data."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from bayesmooth.inputs import checks
@@ -60,24 +61,24 @@ class Spec:
     random: tuple[RandomSpec, ...] = ()
     noise: NoiseOptions = field(default_factory=NoiseOptions)
 
-    @property
+    @cached_property
     def xs(self) -> list[Expression]:
         """What the curves and random slopes run along."""
         return [*(s.x for s in self.smooths), *(r.x for r in self.random if r.x is not None)]
 
-    @property
+    @cached_property
     def variables(self) -> list[Variable]:
         """Everything that may turn out to be a number or a factor."""
         by = [smooth.by for smooth in self.smooths if smooth.by is not None]
         groups = [Variable(c, Expression.of(c), True) for r in self.random for c in r.path]
         return [*(variable for term in self.parametric for variable in term), *by, *groups]
 
-    @property
+    @cached_property
     def expressions(self) -> list[Expression]:
         """Everything on the right-hand side."""
         return [*self.xs, *(v.expression for v in self.variables)]
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns on the right-hand side."""
         return list(dict.fromkeys(name for e in self.expressions for name in e.columns))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import comb, prod
 
 import numpy as np
@@ -73,7 +74,7 @@ class Term:
         """The number of columns."""
         return self.cell_size * len(self.reach)
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         """The data columns that the term reads."""
         parts = [self.x, self.multiplier, *(factor.expression for factor in self.factors)]
