@@ -19,9 +19,9 @@ from bayesmooth.distributed.fitting import fit_partitions
 from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import library
-from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.noise import NoiseOptions
-from bayesmooth.inputs.options import read_options
+from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.results.fit import Fit
 from bayesmooth.terms.expressions import Expression
@@ -145,6 +145,12 @@ def fit(
     return result
 
 
+def known_options() -> list[str]:
+    """List every option, with those of any basis that ``Options`` does not spell out."""
+    own = (name for options in BASES.values() for name in option_names(options))
+    return list(dict.fromkeys([*Options.__annotations__, *own]))
+
+
 def check_options(
     method: str, options: Mapping[str, Any], columns: Mapping[str, Any] | None = None
 ) -> tuple[str, dict[str, Any], NoiseOptions, dict[str, Any]]:
@@ -172,7 +178,7 @@ def _noise(
     if "nu" in rest:
         raise InputError("nu is estimated, and is no option: give family='t' alone.")
     for name in rest.keys() - Options.__annotations__.keys():
-        raise unknown("option", name, Options.__annotations__)
+        checks.choice("option", name, known_options())
     if method == "auto" and (chosen or "adaptive" in rest):
         raise InputError(f"method='auto' chooses {next(iter(chosen), 'adaptive')}: give only one.")
     extra = {WEIGHTS: weights, SIGMA: rest.pop("sigma", None), TIME: rest.pop("time", None)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -37,7 +38,7 @@ from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.spec import SmoothSpec, Spec
 
-METHODS: dict[str, Any] = {**BASES, **BASELINES}
+METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
 
 
 @one_thread

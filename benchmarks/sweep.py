@@ -1,90 +1,152 @@
-"""Time every method and every member of Fit on awkward inputs, and print whatever is slow.
+"""Time every method and option, widely. Peak memory is read from Linux's /proc.
 
-    python benchmarks/sweep.py [N ...]
+    python benchmarks/sweep.py members|interfaces|growth [--rows N ...] [--only TEXT] [--skip TEXT]
 
-x is skewed, heavily tied and held as dates; there are weights, and factors held as text.
+``members`` uses each fit in every way, and lists what is slow. ``interfaces`` gets one band
+through arrays, a formula and the command line. ``growth`` multiplies the rows, groups and k by 10.
 """
 
+import argparse
+import os
+import re
+import signal
+import subprocess
 import sys
-import tempfile
 import time
-import tracemalloc
+import warnings
+from functools import partial
+from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
+from harness import seconds, timed
+from workloads import CURVES, FOLDER, FORMULAS, members, table, with_weights, x_of
 
 import bayesmooth as bsm
-
-SCRATCH = f"{tempfile.gettempdir()}/sweep"
-MEMBERS = {
-    "band": lambda f: f.band(),
-    "simultaneous": lambda f: f.band(kind="simultaneous"),
-    "fitted": lambda f: f.residuals,
-    "summary": lambda f: f.summary(),
-    "features": lambda f: f.features(),
-    "leverage": lambda f: f.linear.leverage,
-    "profile": lambda f: f.profile(),
-    "plot": lambda f: f.plot(ax=Figure()),
-    "save": lambda f: f.save(SCRATCH),
-}
-METHODS = [
-    "spline",
-    "pspline",
-    "truncated",
-    "polynomial",
-    "gp",
-    "kernel",
-    "loess",
-    "wavelet",
-    "react",
-]
-OPTIONS = [{"method": method} for method in METHODS]
-OPTIONS += [{"method": method, "period": 900} for method in ("cyclic", "fourier")]
-OPTIONS += [{"knots": "all"}, {"select": "gcv"}, {"select": "cv"}, {"adaptive": True}]
-OPTIONS += [{"family": "t"}, {"noise": "varying"}, {"correlation": "ar1"}, {"method": "auto"}]
-FORMULAS = [
-    "s(day, by=arm) + s(z) + site",
-    "s(day) + s(day, group=subject)",
-    "s(day) + re(subject) + re(site)",
-]
+from bayesmooth.baselines import BASELINES
 
 
-def table(n):
-    rng = np.random.default_rng(3)
-    u, subject = rng.beta(1, 3, n), rng.integers(0, max(n // 50, 8), n)
-    data = pd.DataFrame({"z": rng.lognormal(0, 1, n), "w": rng.uniform(0.5, 2, n)})
-    data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta((900 * u).round(), "D")
-    data["exact"] = 900 * u
-    data["arm"], data["site"] = rng.choice(["a", "b", "c"], n), rng.choice(list("pqrstuvw"), n)
-    data["subject"] = pd.Series(subject).astype(str)
-    data["y"] = np.sin(7 * u) + rng.normal(0, 0.3, n) + 0.2 * np.sin(subject)
-    return data
+def resident(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
 
-def measure(name, fit, n):
-    cells, result = [], None
-    for member, work in {"fit": lambda _: fit(), **MEMBERS}.items():
-        start = time.perf_counter()
-        outcome = work(result)
-        result = outcome if member == "fit" else result
-        if (took := time.perf_counter() - start) > max(0.1, n / 1e6) or member == "fit":
-            cells.append(f"{member} {took:.3g} s")
-    memory = (
-        f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB" if tracemalloc.is_tracing() else ""
-    )
-    tracemalloc.reset_peak()
-    print(f"| {n:,} | {name} | {', '.join(cells)} | {memory} |", flush=True)
+def measure(work, patience):
+    """Give the result, the seconds, and the megabytes by which the process grew at its peak."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, stop)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, start = resident("VmRSS"), time.perf_counter()
+    signal.alarm(patience)
+    try:
+        result = work()
+    except (bsm.InputError, TimeoutError) as error:
+        result = error
+    signal.alarm(0)
+    return result, time.perf_counter() - start, resident("VmHWM") - before
+
+
+def models(data, only):
+    """Each model's name, its x, and its fit by arrays, by formula and by command line."""
+    found = []
+    for method, options in CURVES:
+        x, named = x_of(options), with_weights(options, "w")
+        words = ["--x", x, "--y", "y", "--method", method]
+        arrays = partial(bsm.smooth, data[x], data.y, method, **with_weights(options, data.w))
+        formula = partial(bsm.fit, f"y ~ s({x})", data, method=method, **named)
+        name = " ".join([method, *(f"{option}={value}" for option, value in options.items())])
+        words += [f"--set={option}={value}" for option, value in named.items()]
+        found.append((name, x, arrays, None if method in BASELINES else formula, words))
+    for text in FORMULAS:
+        formula = partial(bsm.fit, text, data, weights="w")
+        found.append((text, "day", None, formula, [text, "--set=weights=w"]))
+    return [model for model in found if re.search(only, model[0])]
+
+
+def time_members(asked):
+    print("| Rows | Model | Fit | Members | Refused | The slow ones |\n|---|---|---|---|---|---|")
+    for shown, n in [(False, 100), *((True, n) for n in asked.rows)]:  # the first pass compiles
+        for name, x, arrays, formula, _ in models(table(n), asked.only):
+            fit, took, memory = measure(arrays or formula, asked.patience)
+            first, slow, total, refused = f"{seconds(took)}, {memory:.0f} MB", [], 0.0, 0
+            for member, use in members(x).items() if isinstance(fit, bsm.Fit) else ():
+                if re.search(asked.skip, member) or (member == "sample" and not shown):
+                    continue
+                result, took, memory = measure(partial(use, fit), asked.patience)
+                total, refused = total + took, refused + isinstance(result, bsm.InputError)
+                if took > asked.slow * max(1, n / 250_000) or memory > max(200, n / 2000):
+                    over = "over " * isinstance(result, TimeoutError)
+                    slow.append(f"{member} {over}{seconds(took)}, {memory:.0f} MB")
+                del result
+            if shown:
+                first = first if isinstance(fit, bsm.Fit) else repr(fit)
+                cells = f"{n:,}", name, first, seconds(total), str(refused), "; ".join(slow)
+                print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def command(words):
+    """Give the seconds and the peak megabytes of one run of the command line."""
+    start = time.perf_counter()
+    run = [sys.executable, "-m", "bayesmooth", "fit", FOLDER / "data.csv", *words]
+    child = subprocess.Popen([*run, "--band", FOLDER / "band.csv"], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert not status, words
+    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+
+
+def time_interfaces(asked):
+    print("| Rows | Model | Arrays | Formula | Peak | Command line | Its peak |")
+    print("|---|---|---|---|---|---|---|")
+    for _, _, arrays, formula, _ in models(table(100), asked.only):  # this compiles
+        (arrays or formula)().band()
+    for n in asked.rows:
+        (data := table(n)).to_csv(FOLDER / "data.csv", index=False)
+        for name, _, *calls, words in models(data, asked.only):
+            runs = [c and measure(lambda c=c: c().band(), asked.patience) for c in calls]
+            cells = [seconds(run[1]) if run else "" for run in runs]
+            cells.append(f"{max(run[2] for run in runs if run):.0f} MB")
+            took, memory = command(words)
+            cells = f"{n:,}", name, *cells, seconds(took), f"{memory:.0f} MB"
+            print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def time_growth(asked):
+    def row(what, name, small, large):
+        before, after = (timed(lambda c=c: c().band(), budget=0.5) for c in (small, large))
+        print(f"| {what} | {name} | {seconds(before)} | {seconds(after)} | {after / before:.1f} |")
+
+    print("| Ten times | Model | Before | After | Ratio |\n|---|---|---|---|---|")
+    for small, large in zip(*(models(table(n), asked.only) for n in (10**4, 10**5)), strict=True):
+        row("the rows, from 10,000", small[0], small[2] or small[3], large[2] or large[3])
+    for text in FORMULAS[1:]:
+        fits = (partial(bsm.fit, text, table(10**5, subjects)) for subjects in (500, 5000))
+        row("the groups, from 500", text, *fits)
+    data = table(10**4)
+    for text in ("s(instant, k={})", "s(instant, k={}) + s(z)", "s(instant, k={}) + re(subject)"):
+        row(
+            "k, from 50",
+            text,
+            *(partial(bsm.fit, f"y ~ {text.format(k)}", data) for k in (50, 500)),
+        )
+    for text in ("y ~ s(day) + subject", "y ~ s(day, by=subject, k=10)"):
+        row(
+            "the levels, from 10",
+            text,
+            *(partial(bsm.fit, text, table(10**4, m)) for m in (10, 100)),
+        )
 
 
 if __name__ == "__main__":
-    print("| Rows | Model | Times | Peak memory |\n|---|---|---|---|")
-    for n in [int(float(size)) for size in sys.argv[1:]] or (100, 10**4, 10**6):
-        data = table(n)
-        if n >= 10**6:
-            tracemalloc.start()
-        for options in OPTIONS:
-            x = data["exact" if "correlation" in options else "day"]
-            measure(options, lambda x=x, o=options, d=data: bsm.smooth(x, d.y, weights=d.w, **o), n)
-        for terms in FORMULAS:
-            measure(terms, lambda t=terms, d=data: bsm.fit(f"y ~ {t}", d, weights="w"), n)
+    jobs = {"members": time_members, "interfaces": time_interfaces, "growth": time_growth}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=jobs)
+    parser.add_argument(
+        "--rows", nargs="+", type=lambda n: int(float(n)), default=[100, 10**4, 10**6]
+    )
+    parser.add_argument("--only", default="", help="a pattern that the models must match")
+    parser.add_argument("--skip", default="^$", help="a pattern of members to leave out")
+    parser.add_argument("--slow", type=float, default=0.5, help="seconds, up to 250,000 rows")
+    parser.add_argument("--patience", type=int, default=120, help="seconds for one call")
+    warnings.simplefilter("ignore", UserWarning)  # short chains
+    asked = parser.parse_args()
+    jobs[asked.job](asked)

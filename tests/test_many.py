@@ -11,6 +11,7 @@ from scipy.stats import false_discovery_control
 
 import bayesmooth as bsm
 from bayesmooth.numerics import processes
+from bayesmooth.results.parts import Together
 
 RNG = np.random.default_rng(0)
 X = RNG.random(150)
@@ -103,3 +104,23 @@ def test_long_tables_on_workers_and_on_dask(monkeypatch):
     pd.testing.assert_frame_equal(
         lazy.table()[["label", "edf"]], curves.table()[["label", "edf"]], rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_long_table_batches_the_series_that_share_their_rows(lazy):
+    data = pd.DataFrame(Y[:, :15]).assign(day=X, w=1 + X).melt(["day", "w"], var_name="id")
+    data.loc[data.id == 3, "day"] += 0.5
+    data.loc[data.id == 5, "w"] = 1.0
+    data = data.astype({"id": int}).sort_values("day")
+    curves = bsm.smooth_by(
+        dd.from_pandas(data, 2) if lazy else data, "day", "value", "id", weights="w"
+    )
+    assert any(isinstance(part, Together) for part in curves._parts)
+    assert list(curves.failures) == [14]
+    band = curves.band()
+    for label in curves:
+        own = data[data.id == label]
+        fit = bsm.smooth(own.day, own.value, weights=own.w)
+        assert_allclose(band[band.label == label].upper, fit.band().upper, atol=1e-6)
+        assert curves[label].formula == "value ~ s(day)"
+        assert lazy or np.allclose(curves.fitted[data.id == label], fit.fitted, atol=1e-7)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -131,6 +131,8 @@ class Engine(Protocol):
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """A baseline's options."""
+
+    description: ClassVar[str]  # for the methods paragraph of a report
 
     def fit(self, sample: Sample, axis: Axis) -> Engine:
         """Fit the rows."""

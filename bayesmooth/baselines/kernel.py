@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Kernel(Options):
     degree: int = 0
     normalize: bool = True
     adaptive: bool = False
+
+    description: ClassVar[str] = "a kernel smoother"
 
     def fit(self, sample: Sample, axis: Axis) -> LocalFit:
         """Fit the rows."""

@@ -1,7 +1,7 @@
 """Loess (Cleveland 1979)."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Loess(Options):
     select: Literal["cv", "gcv"] | None = None
     degree: int = 2
     robust: bool = False
+
+    description: ClassVar[str] = "loess"
 
     def fit(self, sample: Sample, axis: Axis) -> LocalFit:
         """Fit the rows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import fft, sparse
@@ -24,6 +24,8 @@ class React(Options):
     transform: Literal["dct", "dft"] = "dct"
     shrinkage: Literal["monotone", "nested"] = "monotone"
     k: int | None = None
+
+    description: ClassVar[str] = "REACT shrinkage"
 
     def fit(self, sample: Sample, axis: Axis) -> GridFit:
         """Fit the rows."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -30,6 +30,8 @@ class Wavelet(Options):
     mode: Literal["hard", "soft"] | None = None
     spin: bool | int = True
     boundary: Literal["symmetric", "periodic"] = "symmetric"
+
+    description: ClassVar[str] = "wavelet shrinkage"
 
     def fit(self, sample: Sample, axis: Axis) -> GridFit:
         """Fit the rows."""

@@ -74,6 +74,7 @@ class BasisOptions:
     lam: float | None = None
     df: float | None = None
 
+    description: ClassVar[str] = "a penalised basis"  # for the methods paragraph of a report
     size_option: ClassVar[str] = "k"
     smallest: ClassVar[int] = 4  # the least basis size
     usual: ClassVar[int] = 40  # where the automatic size starts, for up to 1,000 rows

@@ -21,6 +21,7 @@ class Cyclic(Periodic):
 
     knots: placing.Knots = "uniform"
 
+    description: ClassVar[str] = "a periodic penalised cubic spline"
     smallest: ClassVar[int] = 3
 
     def build(self, x: Covariate, k: int) -> Basis:

@@ -15,6 +15,7 @@ from bayesmooth.numerics.rows import Rows
 class Fourier(Periodic):
     """A constant and k // 2 harmonics, with penalty ∫ f″² over one period."""
 
+    description: ClassVar[str] = "a penalised Fourier series"
     smallest: ClassVar[int] = 3
     usual: ClassVar[int] = 20
 

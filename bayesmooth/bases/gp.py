@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -35,6 +35,8 @@ class GaussianProcess(BasisOptions):
     kernel: Literal["matern32", "matern52", "rbf"] = "matern52"
     lengthscale: float | timedelta | None = None
     k: int | None = None
+
+    description: ClassVar[str] = "a reduced-rank Gaussian process"
 
     def build(self, x: Covariate, k: int) -> Basis:
         """Build the basis, with k functions unless the options fix their number."""

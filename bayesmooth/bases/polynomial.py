@@ -20,6 +20,7 @@ class Polynomial(BasisOptions):
 
     degree: int | None = None
 
+    description: ClassVar[str] = "a penalised polynomial"
     size_option: ClassVar[str] = "degree"
     smallest: ClassVar[int] = 2
     usual: ClassVar[int] = 16

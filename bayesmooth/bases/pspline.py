@@ -1,6 +1,7 @@
 """P-splines: evenly spaced B-splines with a difference penalty (Eilers and Marx 1996)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ class PSpline(BasisOptions):
     k: int | None = None
     order: int = 2
     adaptive: bool = False
+
+    description: ClassVar[str] = "a P-spline"
 
     def build(self, x: Covariate, k: int) -> Basis:
         """Build the basis, with k functions unless the options fix their number."""

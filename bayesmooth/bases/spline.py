@@ -1,6 +1,7 @@
 """B-splines penalised by the integral of a squared derivative (O'Sullivan 1986)."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import lapack
@@ -24,6 +25,8 @@ class Spline(BasisOptions):
     knots: placing.Knots = "quantile"
     order: int = 2
     adaptive: bool = False
+
+    description: ClassVar[str] = "a penalised cubic spline"
 
     def build(self, x: Covariate, k: int) -> Basis:
         """Build the basis, with k functions unless the options fix their number."""

@@ -20,6 +20,7 @@ class Truncated(BasisOptions):
     knots: placing.Knots = "quantile"
     adaptive: bool = False
 
+    description: ClassVar[str] = "a penalised broken line"
     smallest: ClassVar[int] = 2
 
     def build(self, x: Covariate, k: int) -> Basis:

@@ -126,7 +126,7 @@ def _setting(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set {text} needs a value, as in --set k=20.")
-    checks.choice("option", name, [*api.Options.__annotations__, "weights"])
+    checks.choice("option", name, [*api.known_options(), "weights"])
     words = {"true": True, "false": False, "inf": float("inf")}
     try:
         return name, words[value.lower()] if value.lower() in words else ast.literal_eval(value)

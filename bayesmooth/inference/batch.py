@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import sizing
 from bayesmooth.inference.averaging import second_moments
 from bayesmooth.inference.dense import DenseSolution, fit_dense
-from bayesmooth.inference.observations import ROUNDING, Observations
+from bayesmooth.inference.observations import Observations, rounding_floor
 from bayesmooth.inference.path import Path
 from bayesmooth.inference.selection import choose
 from bayesmooth.inference.significance import likelihood_ratio
@@ -48,8 +48,7 @@ class Batch:
         level = series.mean(axis=1)
         response = (series - level[:, None]) * root
         rotated = response @ basis
-        sizes = np.abs(series).max(axis=1)
-        floor = root @ root * (ROUNDING * np.where(sizes > 0, sizes, 1.0)) ** 2
+        floor = rounding_floor(np.abs(series).max(axis=1), float(root @ root))
         rss = np.maximum(((response - rotated @ basis.T) ** 2).sum(axis=1), floor)
         z = np.pad(rotated[:, nullity:], ((0, 0), (0, len(shared.s) - shared.rank)))
         spectrum, (penalty,) = Spectrum(shared.s, z, rss, shared.vectors), model.penalties
@@ -104,6 +103,10 @@ class Batch:
             self.level[:, None] + np.hstack([self.fixed, kept]) @ self._design(frame).T
         )
 
+    def residuals(self, series: Floats) -> Floats:
+        """The series less their curves."""
+        return series - self.predict(self.template.observations.frame)
+
     def spread(self, frame: Frame, *, conditional: bool) -> tuple[Floats, Floats, float]:
         """The curves' variances, the noise's, and the degrees of freedom of their errors."""
         design, scale = self._design(frame), self.template.scale
@@ -153,14 +156,14 @@ def fit_batch(
     while growing:
         rows, batch = growing.pop()
         model, stays = batch.template.model, np.ones(len(rows), dtype=bool)
-        smooth = model.smooths[0]
-        errors = series[rows] - batch.predict(observations.frame)
-        wanted = sizing.wanted_sizes(model, 0, x, observations, batch.edf, errors, batch.sigma)
-        wanted[batch.sigma < 100 * ROUNDING * np.abs(series[rows]).max(axis=1)] = 0
+        errors = partial(batch.residuals, series[rows])
+        floor = rounding_floor(np.abs(series[rows]).max(axis=1), observations.precision.sum())
+        wanted = sizing.wanted_sizes(
+            model, 0, x, observations, batch.edf, errors, batch.sigma, floor
+        )
         for k in np.unique(wanted[wanted > 0]).tolist():
             own = np.flatnonzero(wanted == k)
-            larger = model.with_smooth(0, basis=smooth.options.build(x, k))
-            trial = Batch.of(larger, observations, series[rows[own]])
+            trial = Batch.of(model.resized(0, x, k), observations, series[rows[own]])
             gain = batch.score[own] - trial.score
             stays[own[gain > sizing.NOTICEABLE]] = False
             for goal, picked in (

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -80,32 +81,28 @@ def fit_sized(
 
 def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Enlarge each automatic basis that looks too small, for as long as the evidence rises."""
-    errors, growing = None, list(range(len(xs)))
+    growing, errors = list(range(len(xs))), _residuals_once(solution)
     while growing:
-        term = growing.pop(0)
-        estimate, x = solution.estimate, xs[term]
-        model = estimate.model
-        observations = estimate.observations
-        smooth = estimate.model.smooths[term]
-        exact = estimate.sigma**2 * observations.n < 1e4 * observations.floor
-        if exact or sizing.functions_of(smooth) >= sizing.largest(model, term, x):
-            continue
-        errors = residuals(estimate)[None] if errors is None else errors
+        term, estimate = growing.pop(0), solution.estimate
+        model, rows, x = estimate.model, estimate.observations, xs[term]
         edf, sigma = np.array([[estimate.smooth_df(term)], [estimate.sigma]])
-        if not (
-            wanted := int(sizing.wanted_sizes(model, term, x, observations, edf, errors, sigma)[0])
-        ):
+        (wanted,) = sizing.wanted_sizes(model, term, x, rows, edf, errors, sigma, rows.floor)
+        if not wanted:
             continue
-        larger = model.with_smooth(term, basis=smooth.options.build(x, wanted))
+        larger = model.resized(term, x, int(wanted))
         trial = fit_sized(larger, noise, xs, solution)
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)
         if gain > sizing.NOTICEABLE:
-            (solution, noise), errors = trial, None
+            (solution, noise), errors = trial, _residuals_once(trial[0])
         if gain > sizing.WORTHWHILE:
             growing.append(term)
     return solution, noise
+
+
+def _residuals_once(solution: Solution) -> Callable[[], Floats]:
+    return cache(lambda: residuals(solution.estimate)[None])
 
 
 def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
@@ -116,7 +113,7 @@ def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple
         smooth, k = model.smooths[term], sizing.functions_of(model.smooths[term])
         wanted = min(2 * k, sizing.largest(model, term, xs[term]), 200)
         if wanted > k and "knots" not in smooth.basis.settings:
-            model = model.with_smooth(term, basis=smooth.options.build(xs[term], wanted))
+            model = model.resized(term, xs[term], wanted)
     solution = solve(model, solution.estimate.observations, xs, solution)
     for _ in range(1 if noise.is_plain and len(model.penalties) == 1 and not model.random else 2):
         dense = solution.dense(exact=True)

@@ -21,6 +21,11 @@ from bayesmooth.terms.model import Model
 ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
 
 
+def rounding_floor(largest: Floats | float, weight: float) -> Floats:
+    """The sum of squares that rounding alone leaves, given the largest |y| and the total weight."""
+    return weight * (ROUNDING * np.where(largest > 0, largest, 1.0)) ** 2
+
+
 @dataclass(frozen=True)
 class Observations:
     """Complete rows with positive weights."""
@@ -46,9 +51,8 @@ class Observations:
     @cached_property
     def floor(self) -> float:
         """The least sum of squares that a fit may claim, so that exact data keep a finite score."""
-        size = max(float(self.y.max()), -float(self.y.min())) or 1.0
-        total = self.n if self.weights is None else float(self.weights.sum())
-        return total * (ROUNDING * size) ** 2
+        total = self.n if self.weights is None else self.weights.sum()
+        return float(rounding_floor(max(self.y.max(), -self.y.min()), total))
 
     def offset(self, model: Model) -> float:
         """What is taken from y before the algebra and given back to the intercept."""
@@ -158,7 +162,7 @@ class Summed(Observations):
     @cached_property
     def floor(self) -> float:
         """The least sum of squares that a fit may claim."""
-        return self.weight * (ROUNDING * (self.largest or 1.0)) ** 2
+        return float(rounding_floor(self.largest, self.weight))
 
     @cached_property
     def logdet(self) -> float:

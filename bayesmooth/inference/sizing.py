@@ -1,5 +1,7 @@
 """Decide whether a basis is too small for what the data hold."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 from scipy.fft import dct
@@ -45,26 +47,27 @@ def wanted_sizes(
     x: Covariate,
     observations: Observations,
     edf: Floats,
-    errors: Floats,
+    errors: Callable[[], Floats],
     sigma: Floats,
+    floor: Floats | float,
 ) -> Ints:
-    """For each series, the size to try next, or 0. ``errors`` holds a row of residuals for each."""
+    """For each series, the size to try next, or 0. ``errors`` gives a row of residuals for each."""
     smooth = model.smooths[term]
     k, most = functions_of(smooth), largest(model, term, x)
-    if k >= most:
+    noisy = sigma**2 * observations.n >= 1e4 * floor
+    if k >= most or not noisy.any():
         return np.zeros(len(edf), dtype=np.intp)
-    crowded = edf > CROWDED * k
+    crowded, residuals = edf > CROWDED * k, errors()
     if observations.known and k >= TRUSTED_K:
         dof = np.maximum(observations.n - edf, 1)
-        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in errors])
+        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in residuals])
         sigma = np.sqrt(np.maximum(squares / dof, 1.0))
         crowded &= chdtrc(dof, squares) > 0.001
-    frequency = missed(smooth, x, observations, errors, sigma)
+    frequency = missed(smooth, x, observations, residuals, sigma)
     # Doublings, so that series share their sizes.
     doublings = np.where(crowded, 1, np.ceil(np.log2(np.maximum(2.2 * frequency / k, 2))))
-    return np.where(crowded | (frequency > 0), np.minimum(k * 2**doublings, most), 0).astype(
-        np.intp
-    )
+    sizes = np.minimum(k * 2**doublings, most).astype(np.intp)
+    return np.where(noisy & (crowded | (frequency > 0)), sizes, 0)
 
 
 def missed(

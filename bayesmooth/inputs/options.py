@@ -11,9 +11,13 @@ from bayesmooth.inputs.errors import InputError, unknown
 T = TypeVar("T")
 
 
-@cache
 def option_names(options: Any) -> tuple[str, ...]:
     """List the options that a method's class takes."""
+    return _names(options)
+
+
+@cache
+def _names(options: Any) -> tuple[str, ...]:
     return tuple(option.name for option in fields(options))
 
 

@@ -11,9 +11,10 @@ from bayesmooth.inference.noise import Noise
 from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Estimate, Solution, criterion_of, leverages, residuals
-from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import CHUNK, Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.results import naming
 from bayesmooth.results.bands import Curve
 from bayesmooth.results.linear import Operator
 from bayesmooth.results.operator import BasisOperator
@@ -21,9 +22,7 @@ from bayesmooth.results.smoother import Needs, Query
 from bayesmooth.results.unobserved import Unobserved
 from bayesmooth.solvers.covariance import Sampler
 from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.groups import Random
-from bayesmooth.terms.model import Model, Penalty
-from bayesmooth.terms.term import Smooth, Term
+from bayesmooth.terms.model import Model
 
 CRITERIA = {"reml": "by REML", "gcv": "by GCV", "cv": "by leave-one-out CV", None: "fixed"}
 
@@ -121,62 +120,13 @@ class Penalised:
             lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
         return lines
 
-    def select(self, name: str | None) -> tuple[list[Term], Penalty | None]:
-        """Find the terms that a name stands for, and the one curve if it names one."""
-        terms = self.model.terms
-        if name is None:
-            return list(terms), None
-        wanted = "".join(str(name).split())
-        for penalty in self.model.penalties:
-            if "".join(penalty.name.split()) == wanted:
-                return [penalty.smooth], penalty
-        found = [term for term in terms if "".join(term.name.split()) == wanted]
-        found = found or [term for term in self.model.smooths if f"s({term.x})" == wanted]
-        if family := [t for t in self.model.random if "".join(t.family.split()) == wanted]:
-            return [*family], None
-        if len({term.name for term in found}) != 1:
-            names = [*(term.name for term in terms), *(p.name for p in self.model.penalties)]
-            raise unknown("term", name, dict.fromkeys(names))
-        return found, None
-
-    def curve_index(self, name: str | None) -> int:
-        """Find one curve by name; with no name, the first."""
-        if not self.model.penalties:
-            raise InputError("The model has no smooth term, so it has no λ and no basis.")
-        terms, penalty = self.select(name)
-        own = [j for j, p in enumerate(self.model.penalties) if any(p.smooth is t for t in terms)]
-        if not own:
-            raise unknown("smooth term", name, [p.name for p in self.model.penalties])
-        return own[0 if penalty is None else penalty.cell]
-
     def needs(self, term: str | None) -> Needs:
         """The columns that the whole curve, or one term, depends on."""
-        terms, penalty = self.select(term)
-        smooths = [t for t in terms if isinstance(t, Smooth)]
-        axes = self.model.schema.axes
-        curves = [*smooths, *(t for t in terms if isinstance(t, Random) and t.is_curve)]
-        xs = [c for t in curves or terms if t.x for c in t.x.columns if axes[c] is not None]
-        splitting = [t for t in smooths if t.x and xs[0] in t.x.columns] or terms
-        by = [c for t in splitting for f in t.factors for c in f.expression.columns if c not in xs]
-        held = []
-        if penalty is not None and penalty.smooth.factors:
-            (factor,) = penalty.smooth.factors
-            if factor.expression.column is not None:
-                held.append((factor.expression.column, factor.levels[[penalty.cell]]))
-        columns = [c for t in [*smooths, *terms] for c in t.columns]
-        periods = [
-            s.basis.period for s in smooths if s.x and s.x.column == xs[0] and s.basis.period
-        ]
-        repeats = len(periods) == 1 == sum(bool(t.columns) for t in terms if t.x)
-        period = min(periods, default=None)
-        paths = tuple(dict.fromkeys(t.path for t in terms if isinstance(t, Random)))
-        return Needs(
-            _once(columns), _once(xs), _once(by), tuple(held), period, repeats, paths, bool(smooths)
-        )
+        return naming.needs(self.model, term)
 
     def rows(self, query: Query, points: slice | Ints = slice(None)) -> Rows:
         """The design whose product with the coefficients answers a query."""
-        only = {term.name for term in self.select(query.term)[0]}
+        only = {term.name for term in naming.select(self.model, query.term)[0]}
         rows = self.model.rows(query.frame[points], query.derivative, only)
         if query.minus is None:
             return rows
@@ -195,7 +145,9 @@ class Penalised:
         whole = self.rows(query) if query.frame.n <= CHUNK else None
 
         def unobserved(points: slice | Ints) -> Unobserved:
-            return Unobserved.of(self.model, self.select(query.term)[0], query.part(points), spread)
+            return Unobserved.of(
+                self.model, naming.select(self.model, query.term)[0], query.part(points), spread
+            )
 
         def variance() -> Floats:
             parts = chunks(query.frame.n)
@@ -218,7 +170,12 @@ class Penalised:
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
         frames: list[Frame] = [query.frame] + ([] if query.minus is None else [query.minus])
-        marks = [t.extrapolated(f) for t in self.select(query.term)[0] if t.columns for f in frames]
+        marks = [
+            t.extrapolated(f)
+            for t in naming.select(self.model, query.term)[0]
+            if t.columns
+            for f in frames
+        ]
         return np.logical_or.reduce([np.zeros(query.frame.n, dtype=bool), *marks])  # type: ignore[no-any-return]
 
     def noise(self, query: Query, *, conditional: bool) -> Readings:
@@ -286,12 +243,14 @@ class Penalised:
 
     def profile(self, term: str | None) -> dict[str, Floats]:
         """The criteria and the degrees of freedom against one curve's λ."""
-        table = self.solution.profile(self.curve_index(term))
+        table = self.solution.profile(naming.curve_index(self.model, term))
         return {n: table[n] for n in ("lam", "edf", criterion_of(self.model) or "reml")} | table
 
     def retuned(self, value: float, term: str | None) -> Penalised:
         """The same fit with another λ for one curve."""
-        return replace(self, solution=self.solution.retuned(value, self.curve_index(term)))
+        return replace(
+            self, solution=self.solution.retuned(value, naming.curve_index(self.model, term))
+        )
 
     def operator(self) -> Operator:
         """The fit as a linear map of y."""
@@ -303,7 +262,3 @@ class Penalised:
     def penalised(self, member: str) -> Penalised:
         """This model."""
         return self
-
-
-def _once(names: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(names))

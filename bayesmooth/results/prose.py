@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesmooth.baselines import BASELINES
+from bayesmooth.bases import BASES
 from bayesmooth.display.summary import brief, number
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.differences import differences
@@ -17,19 +19,6 @@ if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
 
 MOST = 8  # features, or curves, that are spelt out
-METHODS = {
-    "spline": "a penalised cubic spline",
-    "pspline": "a P-spline",
-    "truncated": "a penalised broken line",
-    "cyclic": "a periodic penalised cubic spline",
-    "fourier": "a penalised Fourier series",
-    "polynomial": "a penalised polynomial",
-    "gp": "a reduced-rank Gaussian process",
-    "kernel": "a kernel smoother",
-    "loess": "loess",
-    "wavelet": "wavelet shrinkage",
-    "react": "REACT shrinkage",
-}
 NOISE = {
     ("family", "t"): "followed Student's t distribution",
     ("family", "laplace"): "followed Laplace's distribution",
@@ -153,7 +142,8 @@ def rows(fit: Fit) -> str:
 def methods(fit: Fit, kind: str, level: float) -> str:
     """Write a paragraph for a paper."""
     chosen, facts = fit.smoothing, fit._smoother.describe()
-    used = " and ".join(METHODS[name] for name in fit.method.split(" + ") if name in METHODS)
+    known: dict[str, Any] = {**BASES, **BASELINES}
+    used = " and ".join(known[n].description for n in fit.method.split(" + ") if n in known)
     parts = [
         f"We fitted the model {fit.formula} to {fit.n:,} observations{used and ', using '}{used}."
     ]

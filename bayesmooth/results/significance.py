@@ -8,13 +8,14 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.axes import Numbers
+from bayesmooth.results import naming
 from bayesmooth.results.penalised import Penalised
 
 
 def test_curves(fit: Penalised, term: str | None, *, linear: bool) -> tuple[float, float]:
     """Give the largest statistic among a term's curves, or all, and Šidák's p-value for it."""
-    fit.curve_index(term)
-    terms, only = fit.select(term)
+    naming.curve_index(fit.model, term)
+    terms, only = naming.select(fit.model, term)
     names = {each.name for each in terms}
     curves = [
         j

@@ -7,6 +7,7 @@ from scipy.special import ndtri, stdtr
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.results import naming
 from bayesmooth.results.bands import Band, Curve, pointwise
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.places import Places
@@ -74,8 +75,8 @@ def noise_table(
 
 def basis_matrix(fit: Penalised, query: Query) -> Floats:
     """The functions of one term, or of every smooth side by side."""
-    fit.curve_index(query.term)
-    terms, penalty = fit.select(query.term)
+    naming.curve_index(fit.model, query.term)
+    terms, penalty = naming.select(fit.model, query.term)
     names, parts = {term.name for term in terms}, []
     smooths = [s for s in fit.solution.dense(exact=True).model.smooths if s.name in names]
     size = sum(smooth.size for smooth in smooths)

@@ -14,7 +14,7 @@ from bayesmooth.display import canvas, plots
 from bayesmooth.display.summary import brief
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.results import group_views
+from bayesmooth.results import group_views, naming
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.checks import standardised
 from bayesmooth.results.places import GRID, along
@@ -102,7 +102,7 @@ def terms(fit: Fit, ax: Any, *, band: Kind = "pointwise", level: float = 0.95) -
 def basis(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
     """One curve's basis functions."""
     penalised = fit._smoother.penalised("The basis plot")
-    name = penalised.model.penalties[penalised.curve_index(term)].name
+    name = penalised.model.penalties[naming.curve_index(penalised.model, term)].name
     x = main_column(fit, name)
     at = one_curve(fit, x, along(fit._data, x, 600), name)
     (axes,) = canvas.panels(ax, 1)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesmooth.bases.basis import Covariate
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
@@ -97,6 +98,10 @@ class Model:
         smooths = list(self.smooths)
         smooths[term] = replace(smooths[term], **changes)
         return replace(self, smooths=tuple(smooths))
+
+    def resized(self, term: int, x: Covariate, k: int) -> Model:
+        """Give one smooth k functions."""
+        return self.with_smooth(term, basis=self.smooths[term].options.build(x, k))
 
     def blocks(
         self, frame: Frame, derivative: Derivative = VALUE, only: Collection[str] | None = None

@@ -1,5 +1,8 @@
 """Each basis against the formula that the docs give for it."""
 
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,6 +12,7 @@ from scipy.special import gamma, kv
 import bayesmooth as bsm
 from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.pspline import PSpline
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.options import read_options
 
@@ -102,3 +106,28 @@ def test_knots_at_every_x_give_the_exact_spline_of_any_order(order):
     system = np.block([[kernel + lam * np.eye(25), null], [null.T, np.zeros((order, order))]])
     exact = y - lam * np.linalg.solve(system, np.append(y, np.zeros(order)))[:25]
     assert_allclose(bsm.smooth(x, y, knots="all", order=order, lam=lam).fitted, exact, atol=1e-7)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stiff(PSpline):
+    stiffness: float = 1.0
+
+    description: ClassVar[str] = "a stiffened P-spline"
+
+    def build(self, x, k):
+        basis = super().build(x, k)
+        return replace(basis, wiggle=basis.wiggle / np.sqrt(self.stiffness))
+
+
+def test_a_basis_with_a_new_option_needs_only_its_line(monkeypatch, tmp_path):
+    monkeypatch.setitem(BASES, "stiff", Stiff)
+    x, y = wave()
+    expected = bsm.smooth(x, y, "pspline", lam=40).fitted
+    fit = bsm.smooth(x, y, "stiff", stiffness=4, lam=10)
+    assert_allclose(fit.fitted, expected)
+    by_formula = bsm.fit("y ~ s(x, basis='stiff', lam=10)", {"x": x, "y": y}, stiffness=4)
+    assert_allclose(by_formula.fitted, expected)
+    many = bsm.smooth_many(x, np.tile(y, (3, 1)).T, "stiff", stiffness=4, lam=10)
+    assert_allclose(many.fitted[:, 2], expected)
+    fit.report(tmp_path / "fit.html")
+    assert Stiff.description in (tmp_path / "fit.html").read_text(encoding="utf-8")

@@ -1,0 +1,101 @@
+"""Some of many series, as they were fitted: in one batch, or one by one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.inference.batch import Batch
+from bayesmooth.inference.readings import Readings
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.processes import across_cores
+from bayesmooth.results import bands
+from bayesmooth.results.fit import Fit
+from bayesmooth.results.smoother import Query
+
+
+@dataclass(frozen=True)
+class Together:
+    """Series that were fitted as one batch."""
+
+    places: Ints
+    batch: Batch
+    template: Fit  # a series with the same rows
+
+    def table(self, *, tested: bool) -> dict[str, Any]:
+        """Columns with one entry a series."""
+        batch, count = self.batch, len(self.places)
+        found = {"n": np.full(count, self.template.n), "edf": batch.edf, "sigma": batch.sigma}
+        return (
+            found | {"lam": batch.reported_lam} | ({"p_value": batch.p_values()} if tested else {})
+        )
+
+    def fitted(self) -> Floats:
+        """Each series' curve at its own rows."""
+        places = self.template._locate(self.template._data.columns)
+        return places.filled(self.batch.predict(places.query.frame))
+
+    def band(
+        self, at: Any, level: float, kind: Any, conditional: bool
+    ) -> tuple[pd.DataFrame, Ints]:
+        """Their pointwise or prediction bands, one after another, and each one's length."""
+        places, count = self.template._locate(at), len(self.places)
+        query: Query = places.query
+        checks.cells("The bands", count, len(places.complete), "Give at fewer points.")
+        variance, noise, dof = self.batch.spread(query.frame, conditional=conditional)
+        curve = bands.Curve(self.batch.predict(query.frame), lambda: variance, None, dof)  # type: ignore[arg-type]
+        if kind == "prediction":
+            weight = self.template._data.precision.mean()
+            band = bands.prediction(curve, level, Readings(noise[:, None] / weight))
+        else:
+            band = bands.pointwise(curve, level)
+        one = self.template.band(at)
+        numbers = {name: places.filled(values).ravel() for name, values in vars(band).items()}
+        again = np.tile(np.arange(len(one)), count)
+        columns = {
+            name: numbers[name] if name in numbers else one[name].array.take(again) for name in one
+        }
+        table = pd.DataFrame(columns, copy=False)
+        table.attrs = one.attrs
+        return table, np.full(count, len(one))
+
+
+@dataclass(frozen=True)
+class Apart:
+    """Series that were fitted one by one."""
+
+    places: Ints
+    fits: list[Fit]
+
+    def table(self, *, tested: bool) -> dict[str, Any]:
+        """Columns with one entry a series."""
+        rows = across_cores(partial(_row, tested=tested), self.fits, "Testing")
+        return dict(pd.DataFrame(rows).items())
+
+    def fitted(self) -> list[Floats]:
+        """Each series' curve at its own rows."""
+        return [fit.fitted for fit in self.fits]
+
+    def band(
+        self, at: Any, level: float, kind: Any, conditional: bool
+    ) -> tuple[pd.DataFrame, Ints]:
+        """Their bands, one after another, and each one's length."""
+        work = partial(Fit.band, at=at, level=level, kind=kind, conditional=conditional)
+        tables = across_cores(work, self.fits, "Finding bands")
+        return pd.concat(tables, ignore_index=True), np.array([len(table) for table in tables])
+
+
+Part: TypeAlias = Together | Apart
+
+
+def _row(fit: Fit, *, tested: bool) -> dict[str, Any]:
+    name, value = next(iter(fit.smoothing.items()), ("", None))
+    row = {"n": fit.n, "edf": fit.edf, "sigma": fit.sigma} | (
+        {name: value} if isinstance(value, float) else {}
+    )
+    return row | ({"p_value": fit.test().p_value} if tested else {})
