@@ -82,7 +82,7 @@ def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
 
     ``ax`` and ``options`` are as for ``Fit.plot``.
     """
-    from bayesmooth.results.views import side_by_side
+    from bayesmooth.results.presenting.views import side_by_side
 
     return side_by_side(named_fits(fits), ax, **options)
 
@@ -113,7 +113,7 @@ def write_report(
 ) -> None:
     """Write the page, given any scores."""
     from bayesmooth.display.page import Comparison, Picture
-    from bayesmooth.results import reporting
+    from bayesmooth.results.presenting import reporting
 
     sections = [reporting.section(fit, str(name), kind, level) for name, fit in fits.items()]
     overview = Comparison([f"{each.name}: {each.findings[0]}" for each in sections])

@@ -16,11 +16,11 @@ from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.inference.automatic import VARIANTS, choose
 from bayesmooth.inference.fitting import fit_model
-from bayesmooth.inference.heavy import Tails, tied_spread
-from bayesmooth.inference.noise import Noise
-from bayesmooth.inference.noise_curve import NoiseCurve
+from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.heavy import Tails, tied_spread
+from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.series import Series
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers, learn_axis
 from bayesmooth.inputs.columns import Column

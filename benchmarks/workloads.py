@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import bayesmooth as bsm
 from bayesmooth.fitting import METHODS
-from bayesmooth.results.views import VIEWS
+from bayesmooth.results.presenting.views import VIEWS
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)

@@ -14,7 +14,7 @@ from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
 from bayesmooth.distributed.survey import WEIGHT, Source, Survey
 from bayesmooth.inference import fitting
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inference.solution import criterion_of
 from bayesmooth.inputs.columns import read_column

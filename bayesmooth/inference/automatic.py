@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.solution import Solution, residuals
 
 VARIANTS: dict[str, dict[str, object]] = {

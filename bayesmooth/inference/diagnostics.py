@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, stdtr
 
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.noise.series import Series
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.numerics.arrays import Floats

@@ -15,9 +15,10 @@ from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
 from bayesmooth.inference.adaptive import estimate_relief
 from bayesmooth.inference.automatic import evidence
-from bayesmooth.inference.correlation import RhoSearch
 from bayesmooth.inference.dense import DenseSolution, fit_dense
-from bayesmooth.inference.noise import Noise, fit_noise
+from bayesmooth.inference.noise.correlation import RhoSearch
+from bayesmooth.inference.noise.fitting import fit_noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution, criterion_of, residuals
 from bayesmooth.inference.solve import solve

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.covariances import System
+from bayesmooth.inference.groups.covariances import System
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
 from bayesmooth.solvers.dense import Problem

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.noise.series import Series
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows

@@ -10,7 +10,7 @@ from scipy.special import gammaln
 
 from bayesmooth.inference.dense import DenseSolution
 from bayesmooth.inference.marginal import Marginal
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import (
     Estimate,

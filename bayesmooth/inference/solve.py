@@ -6,7 +6,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.natural import States
 from bayesmooth.inference.dense import fit_dense
 from bayesmooth.inference.exact import fit_exact
-from bayesmooth.inference.nested import NestedSolution, fit_nested
+from bayesmooth.inference.groups.solution import NestedSolution, fit_nested
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.terms.model import Model

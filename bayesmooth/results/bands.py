@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from bayesmooth.inference.readings import Readings
+from bayesmooth.inference.noise.readings import Readings
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.solvers.covariance import Sampler
 

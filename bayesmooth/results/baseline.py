@@ -12,10 +12,10 @@ from scipy import sparse
 
 from bayesmooth.baselines.engine import Engine
 from bayesmooth.inference.fitting import fit_model
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.readings import Readings, leave_one_out
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.permutation import permutation_test
-from bayesmooth.inference.readings import Readings, leave_one_out
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.results.bands import Curve

@@ -10,7 +10,7 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import diagnostics, sizing
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.noise.series import Series
 from bayesmooth.inference.solution import leverages, residuals
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.numerics.arrays import Floats

@@ -112,7 +112,7 @@ class Curves:
 
     def plot(self, labels: Any = None, ax: Any = None, **options: Any) -> Any:
         """Draw small multiples of some series, by default the first 24, and return the axes."""
-        from bayesmooth.results.views import side_by_side
+        from bayesmooth.results.presenting.views import side_by_side
 
         labels = self.labels[:24] if labels is None else list(labels)
         checks.whole("The number of series to plot", len(labels), 1, 120)

@@ -434,7 +434,7 @@ class Fit:
 
     def summary(self) -> Summary:
         """Return a description that prints as text, and shows as tables in a notebook."""
-        from bayesmooth.results.summarise import summarise
+        from bayesmooth.results.presenting.summarise import summarise
 
         return summarise(self)
 
@@ -453,7 +453,7 @@ class Fit:
             ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative`` and ``wrt``, where
             they apply.
         """
-        from bayesmooth.results.views import plot
+        from bayesmooth.results.presenting.views import plot
 
         return plot(self, kind, ax, options)
 
@@ -461,7 +461,7 @@ class Fit:
         self, path: str | os.PathLike[str], level: float = 0.95, kind: Kind = "pointwise"
     ) -> None:
         """Write one self-contained HTML page: findings, figure, checks, model and methods."""
-        from bayesmooth.results import reporting
+        from bayesmooth.results.presenting import reporting
 
         destination(path)
         reporting.write(path, reporting.title(self), [reporting.section(self, "", kind, level)])

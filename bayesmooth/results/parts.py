@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inference.batch import Batch
-from bayesmooth.inference.readings import Readings
+from bayesmooth.inference.noise.readings import Readings
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.processes import across_cores

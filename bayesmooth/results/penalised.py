@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.noise import Noise
-from bayesmooth.inference.readings import Readings, leave_one_out
+from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.readings import Readings, leave_one_out
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Estimate, Solution, criterion_of, leverages, residuals
 from bayesmooth.inputs.errors import InputError

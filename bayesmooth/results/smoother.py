@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
-from bayesmooth.inference.readings import Readings
+from bayesmooth.inference.noise.readings import Readings
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.bands import Curve
 from bayesmooth.terms.frame import Frame

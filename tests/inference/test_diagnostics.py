@@ -6,7 +6,7 @@ from statsmodels.stats.diagnostic import het_breuschpagan
 from statsmodels.stats.stattools import durbin_watson
 
 from bayesmooth.inference import diagnostics
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.noise.series import Series
 
 N = 400
 ERRORS = np.convolve(np.random.default_rng(0).normal(size=N + 1), [1, 0.3], "valid")

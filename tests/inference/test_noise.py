@@ -10,7 +10,7 @@ from scipy.optimize import approx_fprime
 from scipy.signal import lfilter
 
 import bayesmooth as bsm
-from bayesmooth.inference.heavy import student
+from bayesmooth.inference.noise.heavy import student
 
 EXB, MCYCLE = bsm.datasets.load("exb"), bsm.datasets.load("mcycle")
 

@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 
 from bayesmooth.inference.dense import DenseSolution
 from bayesmooth.inference.marginal import local_penalties
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.sampling.parameters import Parameters
 from bayesmooth.inference.sampling.priors import LINKS, Priors
 from bayesmooth.inference.sampling.versions import pm

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.linalg import block_diag
 
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.selection import estimated
 from bayesmooth.inference.solution import Solution
 from bayesmooth.numerics.arrays import Floats, Ints

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesmooth.inference.marginal import Marginal, local_penalties
-from bayesmooth.inference.noise import Noise
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.sampling.collapsed import collapsed_model
 from bayesmooth.inference.sampling.explicit import explicit_model

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesmooth.inference.covariances import Pattern, State
+from bayesmooth.inference.groups.covariances import Pattern, State
 from bayesmooth.inference.selection import newton_bounds
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.nested import Sensitivity

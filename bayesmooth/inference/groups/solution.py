@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from bayesmooth.inference.averaging import averaged
-from bayesmooth.inference.covariances import Pattern, State, System
 from bayesmooth.inference.dense import DenseSolution
-from bayesmooth.inference.group_posterior import expected_factors, parameter_draws
-from bayesmooth.inference.group_search import search
-from bayesmooth.inference.hierarchy import Hierarchy
+from bayesmooth.inference.groups.covariances import Pattern, State, System
+from bayesmooth.inference.groups.hierarchy import Hierarchy
+from bayesmooth.inference.groups.posterior import expected_factors, parameter_draws
+from bayesmooth.inference.groups.search import search
 from bayesmooth.inference.layout import Layout
 from bayesmooth.inference.marginal import NestedMarginal, local_penalties
 from bayesmooth.inference.observations import Observations

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesmooth.inference.hierarchy import Hierarchy
+from bayesmooth.inference.groups.hierarchy import Hierarchy
 from bayesmooth.inference.path import Scale
 from bayesmooth.inference.selection import score_derivatives
 from bayesmooth.numerics.arrays import Floats

@@ -14,10 +14,11 @@ from bayesmooth.display import canvas, plots
 from bayesmooth.display.summary import brief
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.results import group_views, naming
+from bayesmooth.results import naming
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.checks import standardised
 from bayesmooth.results.places import GRID, along
+from bayesmooth.results.presenting import group_views
 from bayesmooth.results.slices import (
     fine_grid,
     main_column,

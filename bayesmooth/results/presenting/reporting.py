@@ -7,10 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesmooth.display.page import Comparison, Picture, Section, render
-from bayesmooth.results import prose
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.differences import pairs
-from bayesmooth.results.summarise import contents
+from bayesmooth.results.presenting import prose
+from bayesmooth.results.presenting.summarise import contents
 from bayesmooth.storage.files import csv_text, replacing
 
 if TYPE_CHECKING:

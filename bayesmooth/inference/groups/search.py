@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesmooth.inference.covariances import State, System
+from bayesmooth.inference.groups.covariances import State, System
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.inference.selection import SWEEPS, estimated, newton_bounds, starting_lam, sweep
 from bayesmooth.numerics.arrays import Floats

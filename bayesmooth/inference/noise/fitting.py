@@ -1,16 +1,17 @@
-"""Noise that is not plain: each kind reweights or whitens the rows for the Gaussian solvers."""
+"""Alternate between a curve and its noise."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.inference.correlation import RhoSearch
-from bayesmooth.inference.heavy import Tails, tied_spread
-from bayesmooth.inference.noise_curve import NoiseCurve
+from bayesmooth.inference.noise.correlation import RhoSearch
+from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.heavy import Tails, tied_spread
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution, leverages, residuals
 from bayesmooth.inference.solve import solve
@@ -20,35 +21,6 @@ from bayesmooth.terms.model import Model
 
 ITERATIONS = 80
 TOLERANCE = 1e-4  # of the noise, on the change in the curve
-
-
-@dataclass(frozen=True)
-class Noise:
-    """The rows as given, and what is modelled about their noise beyond their weights."""
-
-    observations: Observations
-    tails: Tails | None = None
-    curve: NoiseCurve | None = None
-    rho_interval: Floats | None = None  # 95%
-    weights: Floats | None = None  # those that give the fit as a weighted least-squares one
-    converged: bool = True
-    choice: str = ""  # how ``method="auto"`` came to this model
-
-    @property
-    def reweights(self) -> bool:
-        """Whether the weights depend on y."""
-        return self.tails is not None or self.curve is not None
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether the noise is independent and Gaussian, with the weights as given."""
-        return not self.reweights and self.observations.series is None
-
-    @property
-    def precision(self) -> Floats:
-        """Each row's weight, over its relative variance where that varies."""
-        given = self.observations.precision
-        return given if self.curve is None else given / self.curve.at_rows
 
 
 def fit_noise(

@@ -1,0 +1,1 @@
+"""Models with groups: their levels, their covariances, and the search for them."""

@@ -1,0 +1,1 @@
+"""Gather what plots, summaries and reports show of a fit. ``display`` draws it."""
