@@ -207,6 +207,9 @@ def many():
         peers,
         100,
     )
+    long = {"x": np.tile(data["x"], 10_000), "y": series.T.ravel(), "g": np.arange(10**6) // 100}
+    ours = timed(lambda: bsm.smooth_by(long, "x", "y", "g").band())
+    race("The same, from a long table", ours, peers, 100)
 
 
 def peak_memory():

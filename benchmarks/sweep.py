@@ -23,6 +23,8 @@ from workloads import CURVES, FOLDER, FORMULAS, members, table, with_weights, x_
 import bayesmooth as bsm
 from bayesmooth.baselines import BASELINES
 
+WARMED = ("band", "summary", "linear")  # the members that load compiled code
+
 
 def resident(field):
     return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
@@ -63,14 +65,23 @@ def models(data, only):
     return [model for model in found if re.search(only, model[0])]
 
 
+def error(fit, data):
+    """The population curve's root mean square error: a fast wrong answer is no answer."""
+    if not isinstance(fit, bsm.Fit):
+        return repr(fit)
+    rows = data[:5000].drop(columns=["subject", "clinic"])
+    return f"{((fit.predict(rows) - rows.truth) ** 2).mean() ** 0.5:.3f}"
+
+
 def time_members(asked):
-    print("| Rows | Model | Fit | Members | Refused | The slow ones |\n|---|---|---|---|---|---|")
+    print("| Rows | Model | Fit | Error | Members | Refused | The slow ones |")
+    print("|---|---|---|---|---|---|---|")
     for shown, n in [(False, 100), *((True, n) for n in asked.rows)]:  # the first pass compiles
-        for name, x, arrays, formula, _ in models(table(n), asked.only):
+        for name, x, arrays, formula, _ in models(data := table(n), asked.only):
             fit, took, memory = measure(arrays or formula, asked.patience)
             first, slow, total, refused = f"{seconds(took)}, {memory:.0f} MB", [], 0.0, 0
             for member, use in members(x).items() if isinstance(fit, bsm.Fit) else ():
-                if re.search(asked.skip, member) or (member == "sample" and not shown):
+                if re.search(asked.skip, member) or not (shown or member.startswith(WARMED)):
                     continue
                 result, took, memory = measure(partial(use, fit), asked.patience)
                 total, refused = total + took, refused + isinstance(result, bsm.InputError)
@@ -79,8 +90,15 @@ def time_members(asked):
                     slow.append(f"{member} {over}{seconds(took)}, {memory:.0f} MB")
                 del result
             if shown:
-                first = first if isinstance(fit, bsm.Fit) else repr(fit)
-                cells = f"{n:,}", name, first, seconds(total), str(refused), "; ".join(slow)
+                cells = (
+                    f"{n:,}",
+                    name,
+                    first,
+                    error(fit, data),
+                    seconds(total),
+                    str(refused),
+                    "; ".join(slow),
+                )
                 print("| " + " | ".join(cells) + " |", flush=True)
 
 
@@ -97,10 +115,10 @@ def command(words):
 def time_interfaces(asked):
     print("| Rows | Model | Arrays | Formula | Peak | Command line | Its peak |")
     print("|---|---|---|---|---|---|---|")
-    for _, _, arrays, formula, _ in models(table(100), asked.only):  # this compiles
-        (arrays or formula)().band()
+    for _, _, *calls, _ in models(table(100), asked.only):  # this compiles
+        [call().band() for call in calls if call]
     for n in asked.rows:
-        (data := table(n)).to_csv(FOLDER / "data.csv", index=False)
+        (data := table(n)).drop(columns="truth").to_csv(FOLDER / "data.csv", index=False)
         for name, _, *calls, words in models(data, asked.only):
             runs = [c and measure(lambda c=c: c().band(), asked.patience) for c in calls]
             cells = [seconds(run[1]) if run else "" for run in runs]

@@ -65,7 +65,8 @@ def table(n, subjects=None):
     data["arm"], data["site"] = rng.choice(["a", "b", "c"], n), rng.choice(list("pqrstuvw"), n)
     data["subject"] = "s" + pd.Series(subject).astype(str)
     data["clinic"] = "c" + pd.Series(subject // 4).astype(str)
-    data["y"] = np.sin(7 * u) + rng.normal(0, 0.3, n) / np.sqrt(data["w"]) + 0.2 * np.sin(subject)
+    data["truth"] = np.sin(7 * u)
+    data["y"] = rng.normal(data["truth"] + 0.2 * np.sin(subject), 0.3 / np.sqrt(data["w"]))
     return data
 
 
