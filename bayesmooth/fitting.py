@@ -14,7 +14,8 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
-from bayesmooth.inference.automatic import VARIANTS, choose
+from bayesmooth.inference import sizing
+from bayesmooth.inference.automatic import VARIANTS, choose, evidence
 from bayesmooth.inference.fitting import fit_model
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.heavy import Tails, tied_spread
@@ -35,10 +36,12 @@ from bayesmooth.results.penalised import Penalised
 from bayesmooth.terms.build import build_model, covariate, require_variation
 from bayesmooth.terms.dataset import Dataset, read_dataset
 from bayesmooth.terms.expressions import Expression
+from bayesmooth.terms.groups import Random
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.spec import SmoothSpec, Spec
 
 METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
+MOST_GROUP_K = 40  # unless the user asks for more
 
 
 @one_thread
@@ -54,6 +57,37 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
 
 
 def _penalised(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
+    """Fit, and give the groups' curves more functions for as long as the evidence rises."""
+    best = _as_stated(spec, data)
+    while True:
+        terms = best[0].estimate.model.random
+        sizes = {t.family: k for t in terms if t.is_curve and (k := _group_size(t, spec, best[0]))}
+        if not sizes:
+            return best
+        random = (
+            replace(r, options=r.options | {"k": sizes[r.name]}) if r.name in sizes else r
+            for r in spec.random
+        )
+        try:
+            trial = _as_stated(replace(spec, random=tuple(random)), data)
+        except InputError:  # past a limit of size
+            return best
+        if evidence(*trial) > evidence(*best) - sizing.WORTHWHILE:
+            return best
+        best = trial
+
+
+def _group_size(term: Random, spec: Spec, solution: Solution) -> int:
+    """The k to try next for a group curve whose size is automatic, or 0."""
+    (stated,) = (r for r in spec.random if r.name == term.family)
+    if stated.method not in ("spline", "pspline") or {"k", "knots"} & set(stated.options):
+        return 0
+    needed = sizing.missed_by_groups(term, solution.estimate)
+    k = min(max(needed, 2 * term.cell_size), MOST_GROUP_K)
+    return k if needed and k > term.cell_size + 1 else 0
+
+
+def _as_stated(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
     (model, xs), options = build_model(spec, data), spec.noise
     series = _series(data, model) if options.correlation else None
     noise = Noise(Observations(data.frame, data.y, data.weights, options.known, series))

@@ -101,6 +101,15 @@ def heavy(rng):
     }
 
 
+def outlying_groups(rng):
+    x, g = rng.random(240), np.arange(240) // 8
+    own = rng.normal(0, 0.5, (3, 30))[:, g]
+    truth = np.sin(6 * x) + own[0] + own[1] * x + own[2] * np.cos(6 * x)
+    data = {"x": x, "g": g, "y": rng.normal(truth, np.where(rng.random(240) < 0.1, 5, 0.2))}
+    fits = {f: bsm.fit("y ~ s(x) + s(x, group=g)", data, family=f) for f in ("t", "laplace")}
+    return {f"pointwise, {f}": holds(fit.band(data), truth).mean() for f, fit in fits.items()}
+
+
 def nulls(rng):
     x, noise = rng.random(100), rng.normal(0, 0.3, 100)
     found = {"check() alarms on a sine": not bsm.smooth(x, np.sin(6 * x) + noise).check().ok.all()}
@@ -116,6 +125,7 @@ STUDIES = {
     varying: 300,
     correlated: 300,
     heavy: 200,
+    outlying_groups: 40,
     nulls: 600,
     baselines: 300,
     additive: 1000,

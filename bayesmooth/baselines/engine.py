@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from bayesmooth.inference.noise.heavy import untied
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 
@@ -30,6 +32,15 @@ class Sample:
         return cls(
             x[order], y[order], np.ones(len(x)) if weights is None else weights[order], order
         )
+
+    def typical(self, sizes: Floats) -> float:
+        """The median size of the residuals. A mass of equal y says nothing of the noise."""
+        return float(np.median(sizes[self._untied]))
+
+    @cached_property
+    def _untied(self) -> Bools:
+        rest = untied(self.y)
+        return rest if np.count_nonzero(rest) >= len(rest) / 5 else np.ones(len(rest), dtype=bool)
 
     def unsorted(self, values: Floats) -> Floats:
         """Put values, along their last axis, back in the caller's order."""

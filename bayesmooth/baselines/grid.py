@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesmooth.baselines.engine import Sample, Units
+from bayesmooth.bases.knots import quantiles
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Bools, Floats, chunks
 from bayesmooth.numerics.threads import in_parallel
@@ -38,11 +39,14 @@ class Grid:
     """The data as an evenly spaced signal."""
 
     sample: Sample
+    ranked: bool = False  # whether the nodes are even in the ranks of x, and not in x
 
     @cached_property
     def nodes(self) -> Floats:
         """The x themselves, where they lie on a lattice with few holes; else a power of two."""
         x = self.sample.x
+        if self.ranked:
+            return quantiles(distinct := np.unique(x), min(len(distinct), MAX_GRID))
         gaps = np.diff(x)[np.diff(x) > 0]
         steps = (x[-1] - x[0]) / gaps.min()
         count = 2 ** int(np.ceil(np.log2(len(gaps) + 1)))
@@ -55,7 +59,7 @@ class Grid:
     def units(self) -> Units:
         """The rows of each cell."""
         x, nodes, w = self.sample.x, self.nodes, self.sample.w
-        cell = np.floor((x - x[0]) / (nodes[1] - nodes[0]) + 0.5 + 1e-6)
+        cell = np.floor(np.interp(x, nodes, np.arange(len(nodes))) + 0.5 + 1e-6)
         return Units.of(np.cumsum(np.diff(cell, prepend=0) > 0), w)
 
     @cached_property
@@ -191,8 +195,8 @@ class GridFit:
     def step(self, x: Floats, order: int) -> Floats:
         """A first derivative is the curve's own slope. Higher ones need smoothing."""
         nodes = self.grid.nodes
-        wide = max(2 * (nodes[1] - nodes[0]), (nodes[-1] - nodes[0]) / 200)
-        return np.full(len(x), 1e-3 * (nodes[1] - nodes[0]) if order == 1 else wide)
+        gaps = np.interp(x, nodes, np.gradient(nodes))
+        return np.asarray(gaps * (1e-3 if order == 1 else max(2, (len(nodes) - 1) / 200)))
 
     def beyond(self, x: Floats) -> Bools:
         """Nothing within the data's range is beyond them."""

@@ -54,7 +54,11 @@ class LocalFit:
     def sigma(self) -> float:
         """The size of the noise; for a robust fit, from the median residual."""
         squares = self.sample.w * (self.sample.y - self.fitted) ** 2
-        total = len(squares) * np.median(squares) / 0.454936423 if self.robust else squares.sum()
+        total = (
+            len(squares) * self.sample.typical(squares) / 0.454936423
+            if self.robust
+            else squares.sum()
+        )
         return float(np.sqrt(total / self.dof))
 
     @cached_property

@@ -13,7 +13,7 @@ from bayesmooth.baselines.tuning import Tuning
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, quartile_range
 
 REWEIGHTINGS = 3
 REJECTED = 1e-30  # in place of zero, so that a window of outliers alone still has a mean
@@ -62,18 +62,18 @@ class Loess(Options):
 def _winsorised(window: Window, sample: Sample) -> Sample:
     pilot = Local(window, sample.x, sample.y, _robust_weights(window, sample))
     fitted = pilot.statistics(sample.x, count=1)[0]
-    reach = 4 * np.median(np.abs(sample.y - fitted) * np.sqrt(sample.w)) / np.sqrt(sample.w)
+    reach = 4 * sample.typical(np.abs(sample.y - fitted) * np.sqrt(sample.w)) / np.sqrt(sample.w)
     return replace(sample, y=sample.y.clip(fitted - reach, fitted + reach))
 
 
 def _robust_weights(window: Window, sample: Sample) -> Floats:
     # Without noise the residuals are all bias, and the largest of them are no outliers.
     w = sample.w
-    least = 1e-3 * np.ptp(np.quantile(sample.y, [0.25, 0.75])) + 1e-9 * np.ptp(sample.y)
+    least = 1e-3 * quartile_range(sample.y) + 1e-9 * np.ptp(sample.y)
     for _ in range(REWEIGHTINGS):
         fitted = Local(window, sample.x, sample.y, w).statistics(sample.x, count=1)[0]
         errors = np.abs(sample.y - fitted) * np.sqrt(sample.w / sample.w.mean())
-        u = errors / max(6 * float(np.median(errors)), float(least), 1e-300)
+        u = errors / max(6 * sample.typical(errors), float(least), 1e-300)
         w = sample.w * np.where(
             u <= 0.001, 1.0, np.where(u > 0.999, REJECTED, (1 - np.minimum(u, 1) ** 2) ** 2)
         )

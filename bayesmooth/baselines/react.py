@@ -14,7 +14,9 @@ from bayesmooth.baselines.grid import Grid, GridFit
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, quartile_range
+
+BUNCHED = 0.15  # the share of the range of x that its middle half fills
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,13 +31,15 @@ class React(Options):
 
     def fit(self, sample: Sample, axis: Axis) -> GridFit:
         """Fit the rows."""
-        grid = Grid(sample)
         fourier = checks.choice("transform", self.transform, ("dct", "dft")) == "dft"
         nested = checks.choice("shrinkage", self.shrinkage, ("monotone", "nested")) == "nested"
         if self.k is not None and not nested:
             raise InputError(
                 "k counts the coefficients that are kept: it needs shrinkage='nested'."
             )
+        # The risk is over the grid, where a long and nearly empty tail of x would outvote the data.
+        distinct = np.unique(sample.x)
+        grid = Grid(sample, not fourier and quartile_range(distinct) < BUNCHED * np.ptp(distinct))
         blank = Taper(fourier, len(grid.nodes), np.zeros(0), np.zeros(0))
         power, variance = np.abs(blank.analyse(grid.signal)) ** 2, blank.variances(grid.root)
         taper = replace(blank, variance=variance)
@@ -114,7 +118,7 @@ class Taper:
         """The coefficients by frequency, in cycles for each unit of x; amplitudes, for the DFT."""
         raw = self.analyse(grid.signal + grid.level)
         raw = np.abs(raw) if self.fourier else raw
-        cycle = self.size * (2 - self.fourier) * (grid.nodes[1] - grid.nodes[0])
+        cycle = self.size * (2 - self.fourier) * np.diff(grid.nodes).mean()
         return {
             "frequency": np.arange(len(raw)) / cycle,
             "raw": raw,

@@ -25,5 +25,6 @@ def main() -> None:
         about = (
             isinstance(error, OSError) and error.filename and f"{error.filename}: {error.strerror}"
         )
-        print(f"bayesmooth: {about or error}", file=sys.stderr)
+        message = str(about or error).replace("new_groups=True", "--new-groups")
+        print(f"bayesmooth: {message}", file=sys.stderr)
         sys.exit(2)

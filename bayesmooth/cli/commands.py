@@ -120,6 +120,8 @@ def fit(
         write_band(result.band(**shown), band)
     if summary:
         print(summary)
+        if not result.check()["ok"].all():
+            print("\nGive an option with --set, as in --set noise=varying.")
 
 
 def _fit_each(curves: Curves, shown: dict[str, Any], plot: str | None, band: str | None) -> None:

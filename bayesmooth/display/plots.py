@@ -149,10 +149,10 @@ def periodogram(ax: Any, table: pd.DataFrame, x: str) -> None:
 
 def diagnostics(axes: Any, at: "pd.Series[Any]", shown: Floats, ordered: Floats, x: str) -> None:
     """Draw four views of standardised residuals; ``ordered`` holds all of them, in order of x."""
-    for ax, values, name in ((axes[0], shown, "residual"), (axes[1], np.abs(shown), "its size")):
+    for ax, values, name in ((axes[0], shown, "residual"), (axes[1], np.abs(shown), "|residual|")):
         scatter(ax, pd.DataFrame({"x": at, "estimate": values}), "x")
         ax.axhline(0 if ax is axes[0] else np.sqrt(2 / np.pi), **style(0))
-        label(ax, _axis_name(at, x), f"standardised {name}" if ax is axes[0] else name)
+        label(ax, _axis_name(at, x), f"standardised {name}")
     n = len(ordered)
     ranks = np.unique(
         np.concatenate(

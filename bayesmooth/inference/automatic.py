@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ VARIANTS: dict[str, dict[str, object]] = {
     "t errors": {"family": "t"},
     "AR(1) noise": {"correlation": "ar1"},
 }
+Parts: TypeAlias = tuple[str, ...]
+SERIAL = "AR(1) noise"
+CHASING = 100  # degrees of freedom of a plain fit
 CLEAR = 2.0  # what an added part must gain, in −2 log evidence
 
 
@@ -44,21 +48,27 @@ def choose(
     attempt: Callable[[Collection[str]], tuple[Solution, Noise]], candidates: Collection[str]
 ) -> tuple[Solution, Noise]:
     """Add the part that gains most, then any other that helped alone and still does."""
-    singles: list[tuple[str, ...]] = [(), *((name,) for name in candidates)]
-    fits = {parts: attempt(parts) for parts in singles}
+    fits: dict[Parts, tuple[Solution, Noise]] = {}
+    scores: dict[Parts, float] = {}
 
-    def score(parts: tuple[str, ...]) -> float:
-        return evidence(*fits[parts]) + CLEAR * len(parts) if fits[parts][1].converged else np.inf
+    def score(parts: Parts) -> float:
+        if {"t errors", SERIAL} <= set(parts):
+            return np.inf
+        if parts not in scores:
+            solution, noise = fits[parts] = attempt(parts)
+            sound = not parts or (noise.converged and solution.estimate.record.converged)
+            scores[parts] = evidence(solution, noise) + CLEAR * len(parts) if sound else np.inf
+        return scores[parts]
 
-    scores = {parts: score(parts) for parts in fits}
-    helpful = sorted((p for p in scores if scores[p] < scores[()]), key=lambda parts: scores[parts])
-    best: tuple[str, ...] = helpful[0] if helpful else ()
-    for (name,) in helpful[1:]:
-        parts = (*best, name)
-        if not {"t errors", "AR(1) noise"} <= set(parts):
-            fits[parts] = attempt(parts)
-            scores[parts] = score(parts)
-            best = parts if scores[parts] < scores[best] else best
+    base: Parts = ()
+    score(base)
+    if SERIAL in candidates and fits[()][0].estimate.edf > CHASING and score((SERIAL,)) < score(()):
+        base = (SERIAL,)  # without it, every variant would chase the noise too, at great cost
+    gains = {name: score(base) - score((*base, name)) for name in candidates if name not in base}
+    best = base
+    for name in sorted((name for name in gains if gains[name] > 0), key=lambda name: -gains[name]):
+        best = min(best, (*best, name), key=score)
+    best = min(best, best[len(base) :], key=score)
     if len(scores) == 1:
         return fits[()][0], replace(fits[()][1], choice="plain, since no variant suits these data")
     rival = min((parts for parts in scores if parts != best), key=lambda parts: scores[parts])

@@ -91,8 +91,11 @@ class DenseSolution:
         return self._conditional if held else self._averaged
 
     def variances(self) -> Variances:
-        """Plausible values of σ²."""
-        return Variances.of_noise(self.estimate)
+        """Plausible values of σ², from each rival model by its probability."""
+        pairs = self._rival_fits or [(1.0, self)]
+        return Variances(
+            np.concatenate([Variances.of_noise(fit.estimate, p).noise for p, fit in pairs])
+        )
 
     def held(self, observations: Observations) -> DenseSolution:
         """The fit to other y or weights in the same rows, with the penalty held."""
@@ -162,18 +165,22 @@ class DenseSolution:
         if self.rivals:
             parts = []
             noise = 0.0
-            for probability, model, rho in self.rivals:
-                observations = replace(self.observations, rho=rho)
-                same = rho == self.observations.rho
-                rival = fit_dense(
-                    model, observations, self.reduced if same else observations.reduce(model)
-                )
+            for probability, rival in self._rival_fits:
                 moments = rival._moments()
                 noise += probability * moments[1]
                 shift = rival.estimate.coefficients - self.estimate.coefficients
                 parts.append(np.sqrt(probability) * np.column_stack([moments[0], shift]))
             root = np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r"))
         return Spread(Root(root), noise, prior, self.scale.student)
+
+    @cached_property
+    def _rival_fits(self) -> list[tuple[float, DenseSolution]]:
+        fits = []
+        for probability, model, rho in self.rivals:
+            rows = replace(self.observations, rho=rho)
+            reduced = self.reduced if rho == self.observations.rho else rows.reduce(model)
+            fits.append((probability, fit_dense(model, rows, reduced)))
+        return fits
 
     def _moments(self) -> tuple[Floats, float, Floats]:
         root, noise, prior = averaged(self.solved, self.scale, self.model.penalties)

@@ -160,7 +160,12 @@ def _with_curvature_knots(pilot: Solution, term: int, wanted: Smooth, x: Covaria
     estimate, smooth = pilot.estimate, pilot.estimate.model.smooths[term]
     own = [penalty.columns for penalty in pilot.estimate.model.penalties if penalty.term == term]
     curves = np.column_stack([estimate.coefficients[columns] for columns in own])
-    count = sizing.functions_of(wanted) + 2 - wanted.options.smallest
+    sized = (
+        wanted
+        if wanted.options.largest(x) is None
+        else max(wanted, smooth, key=sizing.functions_of)
+    )
+    count = sizing.functions_of(sized) + 2 - wanted.options.smallest
     breaks = by_curvature(x, lambda at: smooth.functions.rows(at) @ curves, count, estimate.sigma)
     knots = x.axis.decode(breaks).tolist()
     basis = wanted.options.changed(knots=knots, k=None).build(x, 0)

@@ -67,8 +67,8 @@ def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[F
     if penalty.smooth.multiplier is not None:
         return basis.null, penalty.wiggle
     root, constant = reduced.root[:, penalty.columns], basis.null[:, :1]
-    ones = root @ constant[:, 0]
-    mean = ones @ root / (ones @ ones)
+    ones, means = root @ constant[:, 0], penalty.smooth.means
+    mean = ones @ root / (ones @ ones) if means is None else means[penalty.cell]
     null, wiggle = (part - constant * (mean @ part) for part in (basis.null[:, 1:], penalty.wiggle))
     return np.hstack([null, constant]) if keep_level else null, wiggle
 

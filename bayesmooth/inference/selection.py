@@ -12,9 +12,11 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.dense import Coordinates, Problem, Solved
+from bayesmooth.solvers.spectral import Spectrum
 from bayesmooth.terms.model import Penalty
 
 SWEEPS = 30
+MANY = 8  # curves
 
 
 def estimated(penalties: Sequence[Penalty]) -> Bools:
@@ -70,31 +72,52 @@ def score(solved: Solved, scale: Scale) -> float:
 
 def newton_bounds(coordinates: Coordinates) -> tuple[Floats, Floats]:
     """Give the range of each log λ. At the top, a curve has a hundredth of a wiggle left."""
-    low, high = np.array([s.bounds for s in coordinates.spectra]).reshape(-1, 2).T
-    return low, np.where(low < high, high - 7, high)
+    low, high = np.array([(s.bounds[0], _top(s)) for s in coordinates.spectra]).reshape(-1, 2).T
+    return low, high
+
+
+def _top(spectrum: Spectrum) -> float:
+    return spectrum.bounds[1] - 7 * bool(spectrum.rank)
 
 
 def sweep(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, bool]:
     """Search along each λ in turn, and say whether that gained anything."""
-    moved, problem = False, solved.problem
-    top = np.exp(newton_bounds(problem.coordinates)[1])
-    for j, penalty in enumerate(penalties):
-        options, infinite = penalty.smooth.options, problem.coordinates.spectra[j].infinite
-        if options.lam is not None:
-            continue
-        path = Path(solved.conditional(j).spectrum, scale)
+    problem, free = (
+        solved.problem,
+        [j for j, p in enumerate(penalties) if p.smooth.options.lam is None],
+    )
+    if len(free) > MANY:  # they seldom interact, and then one factorisation serves them all
+        lam, gains = solved.lam.copy(), []
+        for j in free:
+            lam[j], gained = _along(solved, scale, j, penalties[j])
+            gains.append(gained)
+        with suppress(np.linalg.LinAlgError):
+            joint = problem.solve(lam)
+            if score(joint, scale) < score(solved, scale) + (-1e-6 if any(gains) else 1e-4):
+                return joint, any(gains)
+    moved = False
+    for j in free:
         lam = solved.lam.copy()
-        best = choose(penalty, path)
-        lam[j] = infinite if best >= path.solver.infinite else best
-        before, after = np.log([solved.lam[j], lam[j]])
-        if options.df is not None:
-            gained = abs(after - before) > 1e-7
-        else:
-            gained = -np.diff(path.score(np.array([before, after])))[0] > 1e-6
-        if gained or (lam[j] >= top[j] and abs(after - before) > 1e-3):
+        lam[j], gained = _along(solved, scale, j, penalties[j])
+        if lam[j] != solved.lam[j]:
             with suppress(np.linalg.LinAlgError):
-                solved, moved = problem.solve(lam), moved or bool(gained)
+                solved, moved = problem.solve(lam), moved or gained
     return solved, moved
+
+
+def _along(solved: Solved, scale: Scale, j: int, penalty: Penalty) -> tuple[float, bool]:
+    """Give the best λ for one curve, which is its present one unless the move matters."""
+    own = solved.problem.coordinates.spectra[j]
+    path = Path(solved.conditional(j).spectrum, scale)
+    best = choose(penalty, path)
+    lam = own.infinite if best >= path.solver.infinite else best
+    before, after = np.log([solved.lam[j], lam])
+    if penalty.smooth.options.df is not None:
+        gained = abs(after - before) > 1e-7
+    else:
+        gained = -np.diff(path.score(np.array([before, after])))[0] > 1e-6
+    straightened = after >= _top(own) and abs(after - before) > 1e-3
+    return lam if gained or straightened else solved.lam[j], bool(gained)
 
 
 def _descend(problem: Problem, scale: Scale, lam: Floats, moving: Bools) -> tuple[Floats, Record]:

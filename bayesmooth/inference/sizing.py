@@ -1,18 +1,21 @@
 """Decide whether a basis is too small for what the data hold."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.fft import dct
+import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.bases.knots import quantiles
-from bayesmooth.bases.piecewise import Intervals
+from bayesmooth.bases.knots import named
 from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.solution import Estimate, residuals
+from bayesmooth.inference.waves import Residuals
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import Numbers
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.groups import Random
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth, cells
 
@@ -20,7 +23,8 @@ MAX_AUTOMATIC_K = 1280
 # Error bars that are too small would crowd any basis. From this size, scatter beyond them must form
 # a pattern before it earns more functions.
 TRUSTED_K = 100
-BINS = 2048
+PER_TURN = 2.2  # functions for each half-cycle
+NOISELESS = 1e4  # times the rounding floor
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
 NOTICEABLE = 0.5  # the fall in the REML criterion for which a larger basis is kept
 WORTHWHILE = 2.0  # and for which it may grow again
@@ -35,8 +39,6 @@ def largest(model: Model, term: int, x: Covariate) -> int:
     """The size that a smooth may grow to; 0 if its options fix it."""
     smooth = model.smooths[term]
     room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
-    if smooth.factors:  # the levels share their knots, and each sees only some of the x
-        room = min(room, 2 * len(x.values) // len(smooth.reach))
     most = 0 if smooth.options.lam == 0 else smooth.options.largest(x) or 0
     return min(most, MAX_AUTOMATIC_K, room)
 
@@ -54,63 +56,76 @@ def wanted_sizes(
     """For each series, the size to try next, or 0. ``errors`` gives a row of residuals for each."""
     smooth = model.smooths[term]
     k, most = functions_of(smooth), largest(model, term, x)
-    noisy = sigma**2 * observations.n >= 1e4 * floor
+    noisy = sigma**2 * observations.n >= NOISELESS * floor
     if k >= most or not noisy.any():
         return np.zeros(len(edf), dtype=np.intp)
-    crowded, residuals = edf > CROWDED * k, errors()
+    crowded, left = edf > CROWDED * k, errors()
     if observations.known and k >= TRUSTED_K:
         dof = np.maximum(observations.n - edf, 1)
-        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in residuals])
+        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in left])
         sigma = np.sqrt(np.maximum(squares / dof, 1.0))
         crowded &= chdtrc(dof, squares) > 0.001
-    frequency = missed(smooth, x, observations, residuals, sigma)
+    needed = missed(smooth, x, observations, left, sigma)[1]
     # Doublings, so that series share their sizes.
-    doublings = np.where(crowded, 1, np.ceil(np.log2(np.maximum(2.2 * frequency / k, 2))))
+    doublings = np.where(crowded, 1, np.ceil(np.log2(np.clip(needed / k, 2, 32))))
     sizes = np.minimum(k * 2**doublings, most).astype(np.intp)
-    return np.where(noisy & (crowded | (frequency > 0)), sizes, 0)
+    return np.where(noisy & (crowded | (needed > 0)), sizes, 0)
 
 
 def missed(
     smooth: Smooth, x: Covariate, observations: Observations, errors: Floats, sigma: Floats
-) -> Ints:
-    """Give, for each row of residuals, the number of half-cycles in any pattern it holds, or 0.
-
-    A wave too fine for the basis leaves a small edf, and passes for noise. It shows in the cosine
-    transform of the residuals' means over many bins of x.
-    """
-    frame, curves = observations.frame, len(smooth.reach)
-    count = min(BINS, len(x.distinct), max(frame.n // curves, 2))
-    place, breaks = x.values, quantiles(x.distinct, count + 1)
-    if smooth.basis.period is not None:
-        place = (place - breaks[0]) / smooth.basis.period % 1.0
-        breaks = np.linspace(0, 1, count + 1)
-    count = len(breaks) - 1
-    bins = Intervals(breaks).locate(place) - 1
+) -> tuple[Ints, Floats]:
+    """For each row of residuals, give the half-cycles of any wave left, and the k that it needs."""
+    frame, k, period = observations.frame, functions_of(smooth), smooth.basis.period
+    multiplier = None if smooth.multiplier is None else frame.numbers(smooth.multiplier)
+    left = Residuals.of(observations, errors, sigma, multiplier)
+    curves = [(x, left)]
     if smooth.factors:
-        bins = bins + count * cells(smooth.factors, frame)
-    weights = pull = observations.precision
-    if observations.series is not None:
-        weights = pull = np.ones(frame.n)
-        errors = np.array([observations.standardised(row) for row in errors])
-    if smooth.multiplier is not None:
-        pull = weights * (multiplier := frame.numbers(smooth.multiplier))
-        weights = pull * multiplier
-    gather = sparse.csc_array(
-        (pull, bins, np.arange(frame.n + 1, dtype=bins.dtype)), (curves * count, frame.n)
+        curves = [(_among(x, rows), left[rows]) for rows in _rows_of(cells(smooth.factors, frame))]
+    turns, needed = np.zeros(len(errors), dtype=np.intp), np.zeros(len(errors))
+    for own, part in curves:
+        reached = k * _resolution(smooth, x, own)
+        found = part.half_cycles(own, period, int(reached / 3), len(curves))
+        turns, needed = np.maximum(turns, found), np.maximum(needed, PER_TURN * found * k / reached)
+    return turns, needed
+
+
+def missed_by_groups(term: Random, estimate: Estimate) -> int:
+    """Give the k that the waves left in the largest groups' residuals need, or 0."""
+    rows, codes = estimate.observations, estimate.observations.frame.codes[term.grouping.name]
+    counts = np.bincount(codes)
+    largest = np.argsort(-counts, kind="stable")[:20]
+    largest = largest[counts[largest] >= 3 * term.cell_size]
+    if not term.is_curve or term.x is None or not len(largest):
+        return 0
+    if estimate.sigma**2 * rows.n < NOISELESS * rows.floor:
+        return 0
+    x = Covariate(str(term.x), rows.frame.numbers(term.x), Numbers())
+    errors = Residuals.of(rows, residuals(estimate)[None], np.array([estimate.sigma]), None)
+    members = [np.flatnonzero(codes == group) for group in largest]
+    turns = [
+        errors[own].half_cycles(_among(x, own), None, term.cell_size // 3, len(members))[0]
+        for own in members
+    ]
+    return int(PER_TURN * np.median([each for each in turns if each] or [0]))
+
+
+def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
+    """The share of its functions that a curve has, at the spacing where its own x are densest."""
+    if smooth.basis.period is not None:
+        return 1.0
+    k, ends = functions_of(smooth), np.searchsorted(x.distinct, own.distinct[[0, -1]])
+    if named(getattr(smooth.options, "knots", None), "quantile", "curvature"):
+        return float(ends[1] - ends[0] + 1) / len(x.distinct)
+    counts = np.diff(
+        np.searchsorted(own.distinct, np.linspace(x.distinct[0], x.distinct[-1], k + 1))
     )
-    means = (gather @ errors.T).T / np.sqrt(
-        np.maximum(np.bincount(bins, weights, curves * count), 1e-300)
-    )
-    power = dct((means / sigma[:, None]).reshape(-1, curves, count), norm="ortho") ** 2
-    # Wrong weights lift the whole spectrum, which is no pattern.
-    power /= np.maximum(np.median(power, axis=2, keepdims=True) / 0.455 / (1 + 4 / count**0.5), 1.0)
-    cumulative, first, width = np.cumsum(power, axis=2), functions_of(smooth) // 3, 1
-    best, frequency = np.full(len(power), 7.0 + np.log(curves)), np.zeros(len(power), dtype=np.intp)
-    while first + width < count:
-        sums = (cumulative[:, :, first + width :] - cumulative[:, :, first:-width]).max(axis=1)
-        # Chernoff's bound on −log P(χ²/width > mean), less the log of the windows tried.
-        mean = np.maximum(sums.max(axis=1) / width, 1.0)
-        surprise = width * (mean - 1 - np.log(mean)) / 2 - np.log(count / width)
-        frequency = np.where(surprise > best, first + width + sums.argmax(axis=1), frequency)
-        best, width = np.maximum(best, surprise), 4 * width
-    return frequency
+    return min(len(own.distinct) / (k * max(float(counts.max()), 1.0)), 1.0)
+
+
+def _rows_of(codes: Ints) -> list[Ints]:
+    return list(pd.Series(codes).groupby(codes).indices.values())
+
+
+def _among(x: Covariate, rows: Ints) -> Covariate:
+    return replace(x, values=x.values[rows])

@@ -75,12 +75,13 @@ class Variances:
     posterior: bool = False  # whether their means are the estimates
 
     @classmethod
-    def of_noise(cls, estimate: Estimate) -> Variances:
-        """Spread σ² as a χ² on the residual degrees of freedom."""
+    def of_noise(cls, estimate: Estimate, share: float = 1.0) -> Variances:
+        """Spread σ² as a χ² on the residual degrees of freedom, in a share of the usual draws."""
         if estimate.observations.known:
             return cls(np.ones(2))
         dof = max(estimate.observations.n - estimate.edf, 0.1)
-        return cls(estimate.sigma**2 * dof / chdtri(dof, (np.arange(4000) + 0.5) / 4000))
+        count = round(4000 * share)
+        return cls(estimate.sigma**2 * dof / chdtri(dof, (np.arange(count) + 0.5) / count))
 
 
 class Solution(Protocol):

@@ -25,3 +25,8 @@ def frozen(array: Floats) -> Floats:
     """Mark an array read-only and return it."""
     array.setflags(write=False)
     return array
+
+
+def quartile_range(values: Floats) -> float:
+    """The distance between the quartiles."""
+    return float(np.ptp(np.quantile(values, [0.25, 0.75])))

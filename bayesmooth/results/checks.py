@@ -9,10 +9,12 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.display.summary import brief
 from bayesmooth.inference import diagnostics, sizing
 from bayesmooth.inference.noise.series import Series
 from bayesmooth.inference.solution import leverages, residuals
 from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.results.penalised import Penalised
 
@@ -78,14 +80,24 @@ def _basis(model: Penalised) -> Finding:
             or estimate.sigma**2 * len(errors) < 1e6 * estimate.observations.floor
         ):
             continue
+        fixed, sigma = smooth.options.largest(x) is None, np.array([estimate.sigma])
+        (turns,), (needed,) = sizing.missed(smooth, x, estimate.observations, errors[None], sigma)
         full = smooth.options.lam is None and estimate.smooth_df(term) > 0.95 * k
-        if (full and smooth.options.largest(x) is None) or sizing.missed(
-            smooth, x, estimate.observations, errors[None], np.array([estimate.sigma])
-        )[0]:
+        name, size = smooth.name, smooth.options.size_option
+        if fixed and (full or turns):
+            advice = f"raise {size}, or leave it out"
+            return False, f"{name} may be too stiff with {k} functions: {advice}."
+        if turns:
+            return False, (
+                f"{name} leaves a wave of about {turns / 2:.0f} cycles in the residuals. If it is "
+                f"a season, add s({smooth.x}, basis='cyclic', period=...); else give a larger "
+                f"{size}, such as {min(max(needed, 2 * k), MAX_K):.0f}."
+            )
+    for groups in estimate.model.random:
+        if sizing.missed_by_groups(groups, estimate):
             return (
                 False,
-                f"{smooth.name} may be too stiff with {k} functions: "
-                f"raise {smooth.options.size_option}, or leave it out.",
+                f"{groups.name} leaves waves in the groups' residuals: give it a larger k.",
             )
     return True, "The basis is large enough."
 
@@ -97,6 +109,11 @@ def _autocorrelation(fit: Fit, model: Penalised, standard: Floats, remedy: str) 
     if series is None:
         return True, "Not tested: x has ties, so the rows have no order."
     lag, p = diagnostics.serial(standard, series, estimate.edf)
+    if (ends := model.errors.rho_interval) is not None and ends[1] - ends[0] > 1 and fit.n > 100:
+        return False, (
+            f"The data cannot tell the curve from correlated noise: rho could be {ends[0]:.2f} or "
+            f"{ends[1]:.2f}. Say how flexible the curve is with df=, or add a term for a cycle."
+        )
     if modelled is None and fit.n <= REFITTED:
         p = diagnostics.serial_evidence(model.solution, series)
     if p >= ALARM:
@@ -108,6 +125,7 @@ def _autocorrelation(fit: Fit, model: Penalised, standard: Floats, remedy: str) 
             "add a term for a missing cycle, or raise k.",
         )
     option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
+    option += " in place of family" * (model.errors.tails is not None)
     return (
         False,
         f"Neighbouring errors are correlated (p = {p:.1g}), and pass for signal. "
@@ -126,7 +144,19 @@ def _variance(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Find
         if model.errors.curve is None and not model.errors.observations.known
         else "weights="
     )
-    return False, f"The size of the noise changes along x (p = {p:.1g}). {remedy.format(option)}"
+    advice = remedy.format(option) + _logs(fit, standard)
+    return False, f"The size of the noise changes along x (p = {p:.1g}). {advice}"
+
+
+def _logs(fit: Fit, standard: Floats) -> str:
+    """Suggest logarithms, if y is positive and its noise grows with the curve."""
+    data = fit._data
+    if data.y.min() <= 0 or data.spec.response.column is None:
+        return ""
+    sizes, heights = np.abs(standard), fit.fitted[data.used]
+    low, high = (sizes[half].mean() for half in np.array_split(np.argsort(heights), 2))
+    words = f" It grows with the curve, so np.log({data.response_name}) may suit better."
+    return words if high > 1.5 * low else ""
 
 
 def _outliers(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Finding:
@@ -135,9 +165,16 @@ def _outliers(fit: Fit, model: Penalised, standard: Floats, remedy: str) -> Find
     row, p = diagnostics.outliers(standard, fit.n - model.edf)
     if p >= ALARM:
         return True, "No reading stands out."
-    position = np.flatnonzero(fit._data.used)[row]
+    data = fit._data
+    cells = {name: column[row] for name, column in list(data.used_columns.items())[:3]}
+    where = ", ".join(
+        f"{n} = {brief(v)}" for n, v in (cells | {data.response_name: data.y[row]}).items()
+    )
+    advice = remedy.format("family='t'")
+    if model.errors.observations.series is not None:
+        advice = "AR(1) noise takes no heavy tails: transform y, or drop a wrong reading."
+    position = np.flatnonzero(data.used)[row]
     return (
         False,
-        f"The reading at position {position} is an outlier (p = {p:.1g}). "
-        + remedy.format("family='t'"),
+        f"The reading at position {position} ({where}) is an outlier (p = {p:.1g}). {advice}",
     )

@@ -23,6 +23,12 @@ def runs(marks: Bools) -> list[tuple[int, int]]:
     return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))
 
 
+def stretch(x: str, low: Any, high: Any) -> str:
+    """Put a range of x into words."""
+    first, last = brief(low), brief(high)
+    return f"at {x} = {first}" if first == last else f"from {x} = {first} to {last}"
+
+
 def pairs(fit: Fit) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     """Every pair of ``by`` levels; where those are many, the first few against the first."""
     needs = fit._smoother.needs(None)
@@ -41,7 +47,7 @@ def differences(fit: Fit, level: float = 0.95) -> pd.DataFrame:
         x = fit._smoother.needs(None).xs[0]
         places, inside = band[f"{x}_" if f"{x}_" in band else x], ~band["extrapolated"]
         found = sorted(
-            (first, f"{word} from {x} = {brief(places[first])} to {brief(places[last])}")
+            (first, f"{word} {stretch(x, places[first], places[last])}")
             for word, marks in (("higher", band["lower"] > 0), ("lower", band["upper"] < 0))
             for first, last in runs((marks & inside).to_numpy())
         )

@@ -115,9 +115,9 @@ class Penalised:
                 f"R-hat at most {found['r_hat']:.3f}, ESS at least {found['ess']:,.0f}, "
                 f"{found['divergences']:.0f} divergences"
             )
-        record = self.estimate.record
-        if record.boundary:
-            lines["No variation"] = ", ".join(record.boundary) + " (estimated at the boundary)"
+        curves, bounded = {p.name for p in self.model.penalties}, self.estimate.record.boundary
+        if names := [f"the wiggle of {name}" if name in curves else name for name in bounded]:
+            lines["No variation"] = ", ".join(names) + " (estimated at the boundary)"
         return lines
 
     def needs(self, term: str | None) -> Needs:

@@ -13,7 +13,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import Column, read_column
 from bayesmooth.inputs.errors import InputError, nearest, show
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, quartile_range
 from bayesmooth.results.bands import Band
 from bayesmooth.results.smoother import Needs, Query, Smoother
 from bayesmooth.terms.dataset import Dataset
@@ -21,6 +21,7 @@ from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.term import Derivative
 
 GRID = 200
+BUNCHED = 30  # ranges of the middle half of x in its whole range
 DENSE_ENOUGH = 1_500  # points along one x whose largest error stands for that of all
 MAX_JOINT = 100_000  # points of a simultaneous band over several columns
 
@@ -173,10 +174,23 @@ def default_grid(
 
 
 def along(data: Dataset, name: str, count: int) -> Column:
-    """Spread points evenly over the range of a column."""
-    axis, values = data.schema.axes[name], data.frame.values[name]
+    """Spread points over the range of a column."""
+    axis = data.schema.axes[name]
     assert axis is not None
-    return axis.decode(np.linspace(values.min(), values.max(), count))
+    return axis.decode(spread_over(data.frame.values[name], count))
+
+
+def spread_over(values: Floats, count: int) -> Floats:
+    """Spread points evenly; but where that would step over most values, let half follow them."""
+    even: Floats = np.linspace(values.min(), values.max(), count)
+    span = even[-1] - even[0]
+    if values @ values / len(values) - values.mean() ** 2 > (span / 8) ** 2:  # this needs no sort
+        return even
+    distinct = np.unique(values)
+    if quartile_range(distinct) >= span / BUNCHED:
+        return even
+    shares = (np.linspace(0, 1, len(distinct)) + (distinct - even[0]) / span) / 2
+    return np.asarray(np.interp(np.linspace(0, 1, count), shares, distinct))
 
 
 def typical(data: Dataset, name: str) -> Column:
@@ -212,7 +226,7 @@ def _refuse_unseen(data: Dataset, frame: Frame, columns: Mapping[str, Column]) -
             )
             raise InputError(
                 f"The fit has no {column} {show(label)}{within or ''}. Give new_groups=True for a "
-                f"new one, or leave {column} out of at for the level above."
+                f"new one, or leave {column} out for the level above."
             )
 
 

@@ -15,7 +15,7 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.results.differences import runs
-from bayesmooth.results.places import along
+from bayesmooth.results.places import along, spread_over
 from bayesmooth.results.slices import fine_grid, main_column, one_curve
 
 if TYPE_CHECKING:
@@ -94,18 +94,13 @@ def area(fit: Fit, a: Any, b: Any, at: Any, level: float, seed: Any, which: Whic
     ends = positions("The limits", [a, b], axis)
     if not np.isfinite(ends).all():
         raise InputError("area needs two limits that are not missing.")
-    count = 2 * int(np.clip(4 * fit.edf, 200, 1000)) + 1
-    weights = np.where(np.arange(count) % 2, 4.0, 2.0)
-    weights[[0, -1]] = 1.0
-    weights *= (ends[1] - ends[0]) / (3 * (count - 1))
-    return derive(
-        fit,
-        weights.dot,
-        others | {x: axis.decode(np.linspace(ends[0], ends[1], count))},
-        level,
-        seed,
-        which,
-    )
+    count, (low, high) = int(np.clip(4 * fit.edf, 200, 1000)) + 1, np.sort(ends)
+    own = spread_over(fit._data.frame.values[x], count)
+    edges = np.union1d(np.linspace(low, high, count // 2), own[(low < own) & (own < high)])
+    sixths = np.sign(ends[1] - ends[0]) * np.diff(edges) / 6
+    places = np.concatenate([edges, (edges[1:] + edges[:-1]) / 2])
+    weights = np.concatenate([np.append(sixths, 0) + np.append(0, sixths), 4 * sixths])
+    return derive(fit, weights.dot, others | {x: axis.decode(places)}, level, seed, which)
 
 
 def invert(

@@ -96,8 +96,22 @@ class Model:
     def with_smooth(self, term: int, **changes: Any) -> Model:
         """Change one smooth's basis or options."""
         smooths = list(self.smooths)
-        smooths[term] = replace(smooths[term], **changes)
+        stale: dict[str, Any] = {"means": None} if "basis" in changes else {}
+        smooths[term] = replace(smooths[term], **stale | changes)
         return replace(self, smooths=tuple(smooths))
+
+    def centred(self, frame: Frame, weights: Floats) -> Model:
+        """Fix where each curve is centred, so that no model of the noise can move that."""
+        model = self
+        for term, smooth in enumerate(self.smooths):
+            if smooth.means is None and smooth.multiplier is None and smooth.basis.wiggle.size:
+                sums = np.zeros(smooth.size)
+                for part in chunks(frame.n):
+                    rows = smooth.rows(frame[part]).scaled(weights[part])
+                    sums += np.bincount(rows.index.ravel(), rows.value.ravel(), smooth.size)
+                each = sums.reshape(-1, smooth.cell_size)
+                model = model.with_smooth(term, means=each / (each @ smooth.basis.null[:, :1]))
+        return model
 
     def resized(self, term: int, x: Covariate, k: int) -> Model:
         """Give one smooth k functions."""

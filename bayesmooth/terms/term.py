@@ -176,6 +176,7 @@ class Smooth(Term):
     options: BasisOptions
     basis: Basis
     reliefs: tuple[Relief, ...] = ()  # for each curve, if adaptive
+    means: Floats | None = None  # (cells, k): of the functions over the rows, if they are fixed
 
     @property
     def functions(self) -> Functions:

@@ -119,3 +119,12 @@ def test_ties_among_many_rows_do_not_change_the_chosen_smoothing(method, options
     apart, tied = (bsm.smooth(u, np.sin(7 * u) + noise, method, **options) for u in (x, x.round(3)))
     assert_allclose(tied.edf, apart.edf, rtol=0.4)
     assert (tied.fitted - np.sin(7 * x.round(3))).std() < 0.008
+
+
+def test_robust_loess_is_not_misled_by_a_mass_of_zeros():
+    rng = np.random.default_rng(0)
+    x = rng.random(500)
+    truth = np.maximum(np.sin(2 * np.pi * x), 0)
+    fit = bsm.smooth(x, rng.normal(truth, 0.2 * (truth > 0)), "loess", robust=True)
+    assert fit.sigma == pytest.approx(0.2, rel=0.2)
+    assert (fit.fitted - truth).std() < 0.04

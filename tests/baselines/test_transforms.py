@@ -114,3 +114,12 @@ def test_the_nested_dft_is_the_harmonic_model():
     )
     table = fit.transform()[1:]
     assert table.frequency[table.power.idxmax()] == pytest.approx(1 / 60)
+
+
+def test_react_follows_the_data_where_x_is_skewed():
+    rng = np.random.default_rng(1)
+    x = rng.lognormal(0, 1.5, 3000)
+    truth = np.sin(2 * np.log1p(x))
+    fit = bsm.smooth(x, rng.normal(truth, 0.3), "react")
+    assert np.sqrt(np.mean((fit.fitted - truth) ** 2)) < 0.07
+    assert fit.sigma == pytest.approx(0.3, rel=0.05)

@@ -98,6 +98,44 @@ def test_t_is_its_maximum_likelihood():
     )
 
 
+@pytest.mark.parametrize("family", ["t", "laplace"])
+def test_heavy_tails_do_not_collapse_onto_flexible_groups(family):
+    held = []
+    for rng in map(np.random.default_rng, range(4)):
+        x, g = rng.random(240), np.arange(240) // 8
+        own = rng.normal(0, 0.5, (3, 30))[:, g]
+        truth = np.sin(6 * x) + own[0] + own[1] * x + own[2] * np.cos(6 * x)
+        y = rng.normal(truth, np.where(rng.random(240) < 0.1, 5, 0.2))
+        data = {"x": x, "g": g, "y": y}
+        fit = bsm.fit("y ~ s(x, k=10) + s(x, group=g, k=6)", data, family=family)
+        band = fit.band(data)
+        held.append(np.mean((band.lower < truth) & (truth < band.upper)))
+        assert fit.edf < 120
+    assert np.mean(held) > 0.88
+
+
+@pytest.mark.parametrize("options", [{"noise": "varying"}, {"correlation": "ar1"}], ids=str)
+def test_a_model_of_the_noise_leaves_the_curves_centred_on_the_rows(options):
+    x, arm = np.tile(np.linspace(0, 1, 100), 2), np.repeat(["a", "b"], 100)
+    y = np.exp(2 * x) * np.where(arm == "a", 1, 2) + series(0.6, 200) * np.exp(3 * x) / 20
+    fit = bsm.fit("y ~ s(x, by=arm)", {"x": x, "arm": arm, "y": y}, **options)
+    a, b = fit.fitted.reshape(2, 100).mean(axis=1)
+    assert_allclose(fit.coefficients.estimate, [a, b - a], rtol=1e-7)
+
+
+def test_sigmas_interval_allows_for_rho():
+    x = np.linspace(0, 1, 100)
+    sigma = bsm.smooth(x, series(0.85, 100), correlation="ar1").variance_components.iloc[0]
+    assert sigma.upper / sigma.lower > 1.8  # independent errors would give 1.3
+
+
+def test_auto_finds_correlation_without_chasing_it_in_every_variant():
+    x = np.linspace(0, 1, 700)
+    fit = bsm.smooth(x, np.sin(6 * x) + 0.3 * series(0.8, 700), "auto")
+    assert fit.smoothing["correlation"] == "ar1"
+    assert fit.edf < 15
+
+
 def test_laplace_tracks_the_median():
     x = wave(3000)[0]
     fit = bsm.smooth(x, x + np.random.default_rng(1).lognormal(0, 1, 3000), family="laplace")

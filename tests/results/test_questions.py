@@ -53,3 +53,17 @@ def test_true_nulls_give_even_p_values(method):
 def test_a_small_basis_fails_its_check():
     x, y = wave(1000)
     assert "raise k" in bsm.smooth(x, y + np.sin(60 * x), k=8).check().message[0]
+
+
+def test_questions_follow_the_data_where_x_is_very_skewed():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(0, 2, 5000)
+    rising = bsm.smooth(x, rng.normal(x / (1 + x), 0.02))
+    assert rising.invert(0.2).estimate == pytest.approx(0.25, abs=0.01)
+    peaked = bsm.smooth(x, rng.normal(np.exp(-(np.log(x) ** 2)), 0.02))
+    assert peaked.derive(np.max).estimate == pytest.approx(1, abs=0.01)
+    assert peaked.features().query("feature == 'peak'").x.tolist() == pytest.approx([1], abs=0.1)
+    fine = np.geomspace(0.01, 500, 50_000)
+    area = np.trapezoid(peaked.predict(fine), fine)
+    assert peaked.area(0.01, 500).estimate == pytest.approx(area, abs=1e-4)
+    assert peaked.area(500, 0.01).estimate == pytest.approx(-area, abs=1e-4)

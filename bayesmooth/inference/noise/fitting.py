@@ -15,7 +15,7 @@ from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution, leverages, residuals
 from bayesmooth.inference.solve import solve
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, quartile_range
 from bayesmooth.numerics.progress import advance
 from bayesmooth.terms.model import Model
 
@@ -33,21 +33,27 @@ def fit_noise(
     """
     given = noise.observations
     working = replace(given, weights=noise.precision) if noise.curve else given
+    if not noise.is_plain:
+        model = model.centred(given.frame, given.precision)
+    if noise.tails is not None and (reach := 10 * quartile_range(given.y)):
+        # The first fit is Gaussian, and one wild value could bend it past return.
+        working = replace(working, y=given.y.clip(*np.median(given.y) + reach * np.array([-1, 1])))
     solution, noise = _solve(model, working, xs, noise, start, afresh=True)
     if not noise.reweights:
         return solution, noise
-    errors = residuals(solution.estimate)
+    errors = given.y - model.evaluate(given.frame, solution.estimate.coefficients)
     # A group's variance is bounded in units of the noise, so that cannot be let vanish.
-    spread = tied_spread(given.y) / 5 + 1e-5 * bool(model.random) * np.ptp(
-        np.quantile(given.y, [0.25, 0.75])
-    )
+    spread = tied_spread(given.y) / 5 + (1e-5 * quartile_range(given.y) if model.random else 0.0)
     least = max(np.sqrt(given.floor / given.n), spread * np.sqrt(given.precision.mean()))
+    information = 1.0
     for _ in range(ITERATIONS):
         advance()
         estimate, before = solution.estimate, noise.precision
         if noise.tails is not None:
+            freedom = estimate.edf / given.n
+            doubt = estimate.sigma * np.sqrt(freedom / information)
             tails = noise.tails.estimated(
-                errors * np.sqrt(before), estimate.edf / given.n, known=given.known, least=least
+                errors * np.sqrt(before), freedom, doubt, known=given.known, least=least
             )
             noise = replace(noise, tails=tails)
         if noise.curve is not None:
@@ -57,7 +63,7 @@ def fit_noise(
         working = replace(noise.observations, weights=noise.precision)
         weights, settled = working.precision, errors
         if noise.tails is not None:
-            robust, information = noise.tails.weights(errors * np.sqrt(weights))
+            robust, information = noise.tails.weights(errors * np.sqrt(weights), freedom)
             pseudo = given.y - errors + robust * errors / information
             working = replace(working, y=pseudo, weights=weights * information, known=False)
             solution = solve(model, working, xs, solution)

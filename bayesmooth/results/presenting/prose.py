@@ -11,7 +11,7 @@ from bayesmooth.baselines import BASELINES
 from bayesmooth.bases import BASES
 from bayesmooth.display.summary import brief, number
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.results.differences import differences
+from bayesmooth.results.differences import differences, stretch
 from bayesmooth.results.places import along
 from bayesmooth.results.slices import one_curve
 
@@ -91,8 +91,7 @@ def _shape(features: pd.DataFrame, x: str) -> list[str]:
     by, sentences = list(features.columns[:-4]), []
     for key, own in features.groupby(by, sort=False, observed=True) if by else [((), features)]:
         parts = [
-            f"clearly {'rises' if kind == 'rising' else 'falls'} "
-            f"from {x} = {brief(low)} to {brief(high)}"
+            f"clearly {'rises' if kind == 'rising' else 'falls'} {stretch(x, low, high)}"
             if kind in ("rising", "falling")
             else f"has a {kind} near {brief(at)} (between {brief(low)} and {brief(high)})"
             for kind, at, low, high in own.iloc[:MOST, -4:].itertuples(index=False)

@@ -177,7 +177,9 @@ def residuals(fit: Fit, ax: Any) -> Any:
     """The standardised residuals: along x, their size along x, against normal, and lag one."""
     x, axes = main_column(fit), canvas.panels(ax, 4)
     rows, standard = shown_rows(fit, x), standardised(fit)
-    if fit._smoother.interval != "credible":
+    if fit._smoother.interval == "credible" and (noise := fit._smoother.reference().errors).tails:
+        standard = fit.residuals[fit._data.used] * np.sqrt(noise.precision) / fit.sigma
+    elif fit._smoother.interval != "credible":
         standard = fit.residuals[fit._data.used] * np.sqrt(fit._data.precision) / (fit.sigma or 1.0)
     order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
     plots.diagnostics(
