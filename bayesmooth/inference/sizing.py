@@ -117,10 +117,11 @@ def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
     k, ends = functions_of(smooth), np.searchsorted(x.distinct, own.distinct[[0, -1]])
     if named(getattr(smooth.options, "knots", None), "quantile", "curvature"):
         return float(ends[1] - ends[0] + 1) / len(x.distinct)
-    counts = np.diff(
-        np.searchsorted(own.distinct, np.linspace(x.distinct[0], x.distinct[-1], k + 1))
+    fullest = np.histogram(own.distinct, k, (x.distinct[0], x.distinct[-1]))[0].max()
+    beyond_chance = max(fullest - 3 * np.sqrt(fullest), 1.0)
+    return float(
+        min(len(own.distinct) / (k * beyond_chance), np.ptp(own.distinct) / np.ptp(x.distinct))
     )
-    return min(len(own.distinct) / (k * max(float(counts.max()), 1.0)), 1.0)
 
 
 def _rows_of(codes: Ints) -> list[Ints]:
