@@ -16,7 +16,7 @@ from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.inference import sizing
 from bayesmooth.inference.automatic import VARIANTS, choose, evidence
-from bayesmooth.inference.fitting import fit_model
+from bayesmooth.inference.fitting import allowing_for_rho, fit_model
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.heavy import Tails, tied_spread
 from bayesmooth.inference.noise.model import Noise
@@ -51,9 +51,11 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
     with working("Fitting"):
         if spec.smooths and spec.smooths[0].method in BASELINES:
             return Fit(data, _baseline(spec, data))
-        if not spec.noise.automatic:
-            return Fit(data, Penalised(*_penalised(spec, data)))
-        return Fit(data, Penalised(*choose(partial(_variant, data), _candidates(data))))
+        if spec.noise.automatic:
+            found = choose(partial(_variant, data), _candidates(data))
+        else:
+            found = _penalised(spec, data)
+        return Fit(data, Penalised(*allowing_for_rho(*found)))
 
 
 def _penalised(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:

@@ -35,13 +35,18 @@ def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     solution, noise = settle(model, noise, xs)
     if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
         solution, noise = _adapted(solution, noise, xs)
-    if noise.observations.series is not None:
-        search = RhoSearch(solution.estimate.model, solution.estimate.observations, xs, solution)
-        solution, interval = search.posterior(solution)
-        noise = replace(noise, rho_interval=interval)
     if select in ("gcv", "cv"):
         solution = solution.dense(exact=True).validated(select)
     return solution, noise
+
+
+def allowing_for_rho(solution: Solution, noise: Noise) -> tuple[Solution, Noise]:
+    """Finish the fit that is kept: give any ρ its interval, and let the bands allow for it."""
+    if noise.observations.series is None:
+        return solution, noise
+    search = RhoSearch(solution.estimate.model, solution.estimate.observations, (), solution)
+    solution, interval = search.posterior(solution)
+    return solution, replace(noise, rho_interval=interval)
 
 
 def settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:

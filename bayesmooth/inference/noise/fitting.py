@@ -45,7 +45,7 @@ def fit_noise(
     # A group's variance is bounded in units of the noise, so that cannot be let vanish.
     spread = tied_spread(given.y) / 5 + (1e-5 * quartile_range(given.y) if model.random else 0.0)
     least = max(np.sqrt(given.floor / given.n), spread * np.sqrt(given.precision.mean()))
-    information = 1.0
+    information = 1.0  # in a row of the pseudo-data
     for _ in range(ITERATIONS):
         advance()
         estimate, before = solution.estimate, noise.precision
