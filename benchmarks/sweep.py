@@ -7,6 +7,7 @@ through arrays, a formula and the command line. ``growth`` multiplies the rows, 
 """
 
 import argparse
+import ctypes
 import os
 import re
 import signal
@@ -37,6 +38,7 @@ def measure(work, patience):
         raise TimeoutError
 
     signal.signal(signal.SIGALRM, stop)
+    ctypes.CDLL(None).malloc_trim(0)  # else memory freed earlier would be reused unseen
     Path("/proc/self/clear_refs").write_text("5")
     before, start = resident("VmRSS"), time.perf_counter()
     signal.alarm(patience)

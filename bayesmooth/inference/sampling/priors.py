@@ -85,20 +85,21 @@ class Priors:
     def declare_given(self) -> list[Any]:
         """Add the user's own to the current model, and give each as a piece of z."""
         pieces = []
-        for p in self._own:
+        for p in self.own:
             prior = change_dist_size(self.given.get(p.label, self.given.get(p.name)), ())
             name = f"prior of {p.label}".replace("/", " in ")
             pieces.append(LINKS[p.link][0](pm.modelcontext(None).register_rv(prior, name))[None])
         return pieces
 
     @property
-    def _own(self) -> list[Parameter]:
+    def own(self) -> list[Parameter]:
+        """The parameters that have a prior of the user's."""
         return [p for p in self.parameters.listed if p not in self.default]
 
     @cached_property
     def _map(self) -> tuple[Floats, Floats]:
         listed = self.parameters.listed
         unit = np.eye(len(listed) + len(self.parameters.steps))
-        default, own = (unit[[listed.index(p) for p in each]] for each in (self.default, self._own))
+        default, own = (unit[[listed.index(p) for p in each]] for each in (self.default, self.own))
         centre, width = np.array([(p.centre, p.width) for p in self.default]).reshape(-1, 2).T
         return centre @ default, np.vstack([width[:, None] * default, unit[len(listed) :], own])

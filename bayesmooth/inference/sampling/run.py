@@ -15,7 +15,7 @@ import numpy as np
 from bayesmooth.inference.marginal import Marginal, local_penalties
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.sampled import SampledSolution
-from bayesmooth.inference.sampling.collapsed import collapsed_model
+from bayesmooth.inference.sampling.collapsed import LogPosterior, collapsed_model
 from bayesmooth.inference.sampling.explicit import explicit_model
 from bayesmooth.inference.sampling.parameters import Parameters
 from bayesmooth.inference.sampling.priors import Priors
@@ -27,7 +27,7 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import cores
 
-RECORDED = ("z", "unbounded", "theta", "rho", "nu", "noise")
+RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise")
 STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")
 
 
@@ -50,12 +50,13 @@ def sample(
             raise InputError(
                 "λ and σ are both fixed, so the fit's bands are already the posterior's."
             )
+        density = LogPosterior(marginal, solution.dense(exact=True).scale.dof, stated)
         with uncompiled():
-            built, start = collapsed_model(marginal, solution.dense(exact=True).scale.dof, stated)
+            built, start = collapsed_model(density)
             init = "adapt_full" if len(stated.start) < 30 else "adapt_diag"
             own = {"tune": 500, "target_accept": 0.9, "init": init, "initvals": start or None}
             trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
-        rows = parameters.packed(stated.unbounded(arrays.pop("z")))
+        rows = parameters.packed(stated.unbounded(arrays.pop("scaled") * density.scales))
     else:  # the coefficients cannot be integrated out once and for all
         own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
         trace, arrays = _nuts(
