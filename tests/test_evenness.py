@@ -102,6 +102,7 @@ import resource, numpy as np, bayesmooth as bsm
 x = np.random.default_rng(0).random(200_000)
 data = {"x": x, "y": x + x[::-1], "a": np.arange(200_000) % 7001, "b": np.arange(200_000) % 6007}
 fit, loess = bsm.smooth(x, data["y"]), bsm.smooth(x, data["y"], "loess", span=0.3)
+serial = bsm.smooth(x[:9000], data["y"][:9000], k=10, correlation="ar1")
 with open("/proc/self/statm") as file:
     cap = int(file.read().split()[0]) * resource.getpagesize() + 500 * 2**20
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
@@ -118,6 +119,7 @@ for call in [
     lambda: bsm.fit("y ~ re(a) + re(b)", data),
     lambda: bsm.fit("y ~ s(x, knots=np.linspace(0, 1, 10**10))", data),
     lambda: fit.linear.matrix(),
+    lambda: serial.mixed_model(),
     lambda: fit.linear.weights(x),
     lambda: fit.draws(10**9),
     lambda: loess.draws(5, x),
@@ -133,5 +135,5 @@ for call in [
 def test_limits_refuse_before_allocating():
     assert (
         subprocess.check_output([sys.executable, "-c", CAPPED], text=True).split()
-        == ["refused"] * 14
+        == ["refused"] * 15
     )

@@ -12,6 +12,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.numerics.threads import in_order
 
 
 class Functions(Protocol):
@@ -61,7 +62,7 @@ class Covariate:
     @cached_property
     def distinct(self) -> Floats:
         """The distinct values, in order."""
-        ordered = np.sort(self.values)
+        ordered = in_order(self.values)
         rises = ordered[1:] != ordered[:-1]
         return ordered if rises.all() else ordered[np.append(True, rises)]
 

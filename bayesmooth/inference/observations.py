@@ -56,8 +56,10 @@ class Observations:
 
     def offset(self, model: Model) -> float:
         """What is taken from y before the algebra and given back to the intercept."""
-        if not model.has_intercept:
-            return 0.0
+        return self._mean if model.has_intercept else 0.0
+
+    @cached_property
+    def _mean(self) -> float:
         return float(self.y.mean()) if self.level is None else self.level
 
     def total(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
@@ -88,13 +90,17 @@ class Observations:
         passed_on = self.whiten(design, after).scaled(carried[after] * ~ended)
         return self.whiten(design, part).scaled(own[part]) - passed_on
 
-    def whitened(self, model: Model, response: Floats, part: slice | Ints) -> Rows:
-        """Return some rows of R^(−½)·[B response], without the groups' columns."""
+    def whitened(self, model: Model, part: slice | Ints, pilot: Floats | None = None) -> Rows:
+        """Return some rows of R^(−½)·[B r], without the groups' columns.
+
+        r is y less its offset, and less the curve of any ``pilot`` coefficients.
+        """
 
         def design(frame: Frame, rows: slice | Ints) -> Rows:
-            return Rows.side_by_side(
-                [*model.shared_rows(frame), Rows.from_dense(response[None, rows])]
-            )
+            response = self.y[rows] - self.offset(model)
+            if pilot is not None:
+                response -= model.evaluate(frame, pilot)
+            return Rows.side_by_side([*model.shared_rows(frame), Rows.from_dense(response[None])])
 
         return self.whiten(design, part)
 
@@ -123,13 +129,10 @@ class Observations:
         return root / fresh, self._carried * root[self.series.previous] / fresh
 
     def gram(self, model: Model, pilot: Floats | None = None) -> list[Floats]:
-        """Return [B r]'R⁻¹[B r], where r is y less its offset and any pilot fit."""
-        response = self.y - self.offset(model)
-        if pilot is not None:
-            response -= model.evaluate(self.frame, pilot)
+        """Return [B r]'R⁻¹[B r], with r as in ``whitened``."""
         total = np.zeros((model.size + 1, model.size + 1))
         parts = chunks(self.n, max(CHUNK, model.size**2 // 20))
-        for half in in_parallel(lambda p: self.whitened(model, response, p).half_gram(), parts):
+        for half in in_parallel(lambda p: self.whitened(model, p, pilot).half_gram(), parts):
             total += half
         return [total + total.T]
 

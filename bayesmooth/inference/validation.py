@@ -60,10 +60,9 @@ class Along:
         root = np.pad(transform @ self.solved.root, ((0, 1), (0, 0)))
         directions = np.pad(transform @ self.conditional.response, ((0, 1), (0, 0)))
         covariance = root @ root.T
-        response = self.observations.y - self.observations.offset(self.model)
 
         def total(piece: slice) -> Floats:
-            rows = self.observations.whitened(self.model, response, piece)
+            rows = self.observations.whitened(self.model, piece)
             residuals, leverage = rows @ misfit, rows.quadratic(covariance)
             out = np.zeros(len(log_lam))
             for part in chunks(len(rows), 500):

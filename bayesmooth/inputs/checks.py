@@ -11,6 +11,7 @@ from bayesmooth.inputs.errors import InputError, show, unknown
 
 MAX_K = 2_000  # basis functions in one curve
 MAX_COEFFICIENTS = 5_000  # coefficients that are solved together in one dense block
+MAX_SQUARE = 5_000  # rows of an n × n result
 MAX_CELLS = 100_000_000  # entries of one dense result: 800 MB
 
 
@@ -78,4 +79,12 @@ def cells(what: str, rows: int, columns: int, remedy: str) -> None:
         raise InputError(
             f"{what} would have {rows:,} × {columns:,} entries, and the limit is "
             f"{MAX_CELLS:,}. {remedy}"
+        )
+
+
+def square(n: int, remedy: str) -> None:
+    """Refuse an n × n result that is too large, before it is allocated."""
+    if n > MAX_SQUARE:
+        raise InputError(
+            f"This needs an n × n matrix; n is {n:,}, and the limit is {MAX_SQUARE:,}. {remedy}"
         )

@@ -12,7 +12,10 @@ from contextlib import ContextDecorator
 from functools import cached_property
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from bayesmooth.numerics.arrays import Floats
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,6 +63,17 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     with ThreadPoolExecutor(workers) as pool:
         for start in range(0, len(items), 16 * workers):  # so that few results wait in memory
             yield from pool.map(work, items[start : start + 16 * workers])
+
+
+def in_order(values: Floats) -> Floats:
+    """Sort a copy; a long one in two halves at once."""
+    if len(values) < 200_000 or cores() < 2:
+        return np.sort(values)
+    out = np.partition(values, half := len(values) // 2)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(out[:half].sort)
+        out[half:].sort()
+    return out
 
 
 def cores() -> int:

@@ -10,15 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack
 import numpy as np
 
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, frozen
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.smoother import Query
 
 if TYPE_CHECKING:
     from bayesmooth.results.places import Places
-
-MAX_SQUARE = 5_000
 
 
 class Operator(Protocol):
@@ -60,11 +57,7 @@ class Linear:
 
     def matrix(self) -> Floats:
         """Return S, of shape (n, n). Refuses past 5,000 rows."""
-        if self._n > MAX_SQUARE:
-            raise InputError(
-                f"This needs an n × n matrix; n is {self._n:,}, and the limit is {MAX_SQUARE:,}. "
-                "Use linear.weights(at) for some of its rows, or linear.leverage."
-            )
+        checks.square(self._n, "Use linear.weights(at) for some of its rows, or linear.leverage.")
         return self._operator.weights(self._data)
 
     def weights(self, at: Any, **which: Unpack[Which]) -> Floats:

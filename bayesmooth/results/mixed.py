@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
@@ -73,6 +74,7 @@ class MixedModel:
 
 def mixed_model(solution: Solution) -> MixedModel:
     """Write a solution in mixed-model form."""
+    noise = _noise_covariance(solution.estimate.observations)
     dense = solution.dense(exact=True)
     model, observations, layout = dense.model, dense.observations, dense.layout
     coordinates, mean = dense.solved.problem.coordinates, dense.solved.mean
@@ -110,7 +112,7 @@ def mixed_model(solution: Solution) -> MixedModel:
         if model.random
         else designs[0],
         G=fitting(root @ root.T),
-        R=fitting(_noise_covariance(observations)),
+        R=fitting(noise),
         beta=beta,
         u=np.concatenate(effects),
         sigma=estimate.sigma,
@@ -124,9 +126,9 @@ def mixed_model(solution: Solution) -> MixedModel:
 def _noise_covariance(observations: Observations) -> Any:
     if observations.series is None:
         return sparse.diags_array(1 / observations.precision)
-    checks.cells("R", observations.n, observations.n, "Fit a subset of the rows to see it.")
-    root = np.linalg.inv(observations.whitener().toarray())
-    return root @ root.T
+    checks.square(observations.n, "Fit a subset of the rows to see R.")
+    solver = splu(observations.whitener().tocsc())
+    return solver.solve(solver.solve(np.eye(observations.n), "T"))
 
 
 def _dense(matrix: Any) -> Floats:

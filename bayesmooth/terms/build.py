@@ -52,7 +52,7 @@ def build_model(
         options = read_options(BASES, smooth.method, smooth.options)
         x = smooth.x.frozen(data.frame.values)
         values = covariate(x, data)
-        ends = reach(factors, values.values, data.frame)
+        ends = reach(factors, values.values if factors else values.distinct[[0, -1]], data.frame)
         if factors and (single := ends[:, 0] == ends[:, 1]).any():
             raise InputError(
                 f"{smooth.name} needs at least 2 distinct values of {x} in each level, but "

@@ -106,12 +106,11 @@ class Hierarchy:
     def _blocks(self, model: Model, observations: Observations) -> list[Floats]:
         widths = [level.width for level in self.levels]
         blocks = [np.zeros((v.groups, v.width, sum(widths[i:]))) for i, v in enumerate(self.levels)]
-        response = observations.y - observations.offset(model)
         # Group by group, so that each block is fetched from memory once.
         order = np.argsort(_codes(observations.frame, self.groupings[0]))
         for part in (order[piece] for piece in chunks(observations.n)):
             frame = observations.frame[part]
-            rows = observations.whitened(model, response, part)
+            rows = observations.whitened(model, part)
             blocks[-1][0] += rows.half_gram()
             for i in reversed(range(len(self.groupings))):
                 own = observations.whiten(partial(self._rows, model, i), part)
