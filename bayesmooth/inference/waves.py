@@ -24,9 +24,10 @@ SURPRISE = 7.0  # −log of the chance of a false alarm
 
 @dataclass(frozen=True)
 class Residuals:
-    """Independent residuals, one row a series, in units of the noise at weight 1."""
+    """Independent residuals, one row a series."""
 
     values: Floats
+    sigma: Floats  # of each series, at weight 1
     pull: Floats  # of each one on the curve
     weights: Floats
 
@@ -34,16 +35,16 @@ class Residuals:
     def of(
         cls, observations: Observations, errors: Floats, sigma: Floats, multiplier: Floats | None
     ) -> Residuals:
-        """Standardise them. A ``multiplier`` is what the curve is multiplied by."""
+        """Whiten them. A ``multiplier`` is what the curve is multiplied by."""
         weights = observations.precision
         if observations.series is not None:
             weights = np.ones(len(weights))
             errors = np.array([observations.standardised(row) for row in errors])
         pull = weights if multiplier is None else weights * multiplier
-        return cls(errors / sigma[:, None], pull, pull if multiplier is None else pull * multiplier)
+        return cls(errors, sigma, pull, pull if multiplier is None else pull * multiplier)
 
     def __getitem__(self, rows: Ints) -> Residuals:
-        return Residuals(self.values[:, rows], self.pull[rows], self.weights[rows])
+        return Residuals(self.values[:, rows], self.sigma, self.pull[rows], self.weights[rows])
 
     def half_cycles(self, x: Covariate, period: float | None, slowest: int, looks: int = 1) -> Ints:
         """Count, for each series, the half-cycles of any wave above ``slowest``; else give 0.
@@ -62,7 +63,7 @@ class Residuals:
         starts = np.arange(len(bins) + 1, dtype=bins.dtype)
         sums = (sparse.csc_array((self.pull, bins, starts), (count, len(bins))) @ self.values.T).T
         sizes = np.sqrt(np.maximum(np.bincount(bins, self.weights, count), 1e-300))
-        power = dct(sums / sizes, norm="ortho") ** 2
+        power = dct(sums / sizes / self.sigma[:, None], norm="ortho") ** 2
         # Wrong weights lift the whole spectrum, which is no pattern.
         level = np.median(power, axis=1, keepdims=True) / 0.455 / (1 + 4 / count**0.5)
         cumulative = np.cumsum(power / np.maximum(level, 1.0), axis=1)
