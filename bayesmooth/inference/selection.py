@@ -82,15 +82,15 @@ def _top(spectrum: Spectrum) -> float:
 
 def sweep(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> tuple[Solved, bool]:
     """Search along each λ in turn, and say whether that gained anything."""
-    problem, free = (
-        solved.problem,
-        [j for j, p in enumerate(penalties) if p.smooth.options.lam is None],
-    )
+    problem = solved.problem
+    free = [j for j, p in enumerate(penalties) if p.smooth.options.lam is None]
     if len(free) > MANY:  # they seldom interact, and then one factorisation serves them all
         lam, gains = solved.lam.copy(), []
         for j in free:
             lam[j], gained = _along(solved, scale, j, penalties[j])
             gains.append(gained)
+        if np.array_equal(lam, solved.lam):
+            return solved, False
         with suppress(np.linalg.LinAlgError):
             joint = problem.solve(lam)
             if score(joint, scale) < score(solved, scale) + (-1e-6 if any(gains) else 1e-4):

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 def option_names(options: Any) -> tuple[str, ...]:
     """List the options that a method's class takes."""
-    return _names(options)
+    return _names(options)  # mypy takes a class for unhashable, so the cache stands behind this
 
 
 @cache

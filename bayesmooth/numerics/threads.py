@@ -71,8 +71,9 @@ def in_order(values: Floats) -> Floats:
         return np.sort(values)
     out = np.partition(values, half := len(values) // 2)
     with ThreadPoolExecutor(1) as pool:
-        pool.submit(out[:half].sort)
+        lower = pool.submit(out[:half].sort)
         out[half:].sort()
+        lower.result()
     return out
 
 
