@@ -15,7 +15,8 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import newton
 from bayesmooth.inference.selection import score, score_derivatives
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.solvers.dense import Coordinates, Problem
+from bayesmooth.solvers.coordinates import Coordinates
+from bayesmooth.solvers.dense import Problem
 from bayesmooth.terms.term import Relief
 
 NODES = 14

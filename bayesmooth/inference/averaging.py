@@ -8,6 +8,9 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.selection import estimated
 from bayesmooth.inference.solution import prior_variance
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrow import Matrix
+from bayesmooth.solvers.cell_covariance import CellRoot, mixed
+from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Solved
 from bayesmooth.solvers.spectral import Spectrum
 from bayesmooth.terms.model import Penalty
@@ -16,16 +19,18 @@ DRAWS = 32  # of an adaptive profile
 
 
 def averaged(
-    solved: Solved, scale: Scale, penalties: Sequence[Penalty]
-) -> tuple[Floats, float, Floats]:
-    """Give a root of the coefficients' second moments about their estimate, σ² and each σ²/λ.
+    solved: Solved, root: Matrix, scale: Scale, penalties: Sequence[Penalty]
+) -> tuple[Root | CellRoot, float, Floats]:
+    """Give the coefficients' second moments about their estimate, σ² and each σ²/λ.
+
+    ``root`` is the solved one, in whichever coefficients are wanted.
 
     Each λ is integrated over its own posterior with the others held, which is exact for one λ and
     needs nothing special at λ = ∞. That rescales the errors in the penalty's own directions, and
     the other coefficients follow by regression, so the result is always a valid covariance.
     """
     base = float(scale.variance(solved.deviance))
-    root, noise, prior = solved.root.copy(), base, prior_variance(base, solved.lam)
+    changes, noise, prior = [], base, prior_variance(base, solved.lam)
     coordinates = solved.problem.coordinates
     for j in np.flatnonzero(estimated(penalties)).tolist():
         conditional = solved.conditional(j)
@@ -38,10 +43,10 @@ def averaged(
             departures = relief.root, coordinates.rotations[j] @ spectrum.vectors
             moments = _over_reliefs(spectrum, lam, *departures, base)
         sd = 1 / np.sqrt(spectrum.eigenvalues + lam)
-        errors = spectrum.vectors.T @ solved.root[coordinates.blocks[j]]
-        root += conditional.response @ (np.linalg.cholesky(moments) / sd - np.eye(len(sd))) @ errors
+        change = np.linalg.cholesky(moments) / sd - np.eye(len(sd))
+        changes.append((conditional.cell, conditional.weights @ change, conditional.errors))
     noise = max(noise, base / 2)
-    return root * np.sqrt(noise), noise, prior
+    return mixed(root, changes, np.sqrt(noise)), noise, prior
 
 
 def second_moments(spectrum: Spectrum, scale: Scale, lam: Floats) -> tuple[Floats, Floats, Floats]:

@@ -142,7 +142,8 @@ class Batch:
         return variance, noise, dof
 
     def _design(self, frame: Frame) -> Floats:
-        return self.template.model.rows(frame) @ self.template.solved.problem.coordinates.transform
+        transform = self.template.solved.problem.coordinates.transform
+        return self.template.model.rows(frame) @ np.asarray(transform)
 
 
 def fit_batch(

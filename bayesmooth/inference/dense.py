@@ -25,6 +25,8 @@ from bayesmooth.inference.solution import (
 )
 from bayesmooth.inference.validation import Along, by_validation
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrow import Matrix
+from bayesmooth.solvers.cell_covariance import CellRoot, mixed
 from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.products import Reduced
@@ -99,11 +101,9 @@ class DenseSolution:
 
     def held(self, observations: Observations) -> DenseSolution:
         """The fit to other y or weights in the same rows, with the penalty held."""
-        reduced, coordinates = observations.reduce(self.model), self.solved.problem.coordinates
-        problem = Problem(coordinates, reduced.root @ coordinates.transform, reduced.z, reduced.rss)
-        return replace(
-            self, observations=observations, reduced=reduced, solved=problem.solve(self.solved.lam)
-        )
+        reduced = observations.reduce(self.model)
+        solved = Problem.within(self.solved.problem.coordinates, reduced).solve(self.solved.lam)
+        return replace(self, observations=observations, reduced=reduced, solved=solved)
 
     def among(self, rivals: tuple[Rival, ...]) -> DenseSolution:
         """The same fit, with bands that allow for rival models."""
@@ -156,12 +156,12 @@ class DenseSolution:
     @cached_property
     def _conditional(self) -> Spread:
         sigma = self.estimate.sigma
-        root = self.solved.problem.coordinates.transform @ self.solved.root
-        return Spread(Root(sigma * root), sigma**2, prior_variance(sigma**2, self.estimate.lam))
+        covariance = mixed(self._root, (), sigma)
+        return Spread(covariance, sigma**2, prior_variance(sigma**2, self.estimate.lam))
 
     @cached_property
     def _averaged(self) -> Spread:
-        root, noise, prior = self._moments()
+        covariance, noise, prior = self._moments()
         if self.rivals:
             parts = []
             noise = 0.0
@@ -169,9 +169,9 @@ class DenseSolution:
                 moments = rival._moments()
                 noise += probability * moments[1]
                 shift = rival.estimate.coefficients - self.estimate.coefficients
-                parts.append(np.sqrt(probability) * np.column_stack([moments[0], shift]))
-            root = np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r"))
-        return Spread(Root(root), noise, prior, self.scale.student)
+                parts.append(np.sqrt(probability) * np.column_stack([moments[0].dense, shift]))
+            covariance = Root(np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r")))
+        return Spread(covariance, noise, prior, self.scale.student)
 
     @cached_property
     def _rival_fits(self) -> list[tuple[float, DenseSolution]]:
@@ -182,6 +182,9 @@ class DenseSolution:
             fits.append((probability, fit_dense(model, rows, reduced)))
         return fits
 
-    def _moments(self) -> tuple[Floats, float, Floats]:
-        root, noise, prior = averaged(self.solved, self.scale, self.model.penalties)
-        return self.solved.problem.coordinates.transform @ root, noise, prior
+    @property
+    def _root(self) -> Matrix:
+        return self.solved.problem.coordinates.transform @ self.solved.root
+
+    def _moments(self) -> tuple[Root | CellRoot, float, Floats]:
+        return averaged(self.solved, self._root, self.scale, self.model.penalties)

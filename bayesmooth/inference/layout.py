@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import qr_delete
 
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, Ints
@@ -74,18 +75,13 @@ def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[F
 
 
 def _independent(columns: Floats, *, centre: bool) -> list[int]:
-    """Gram-Schmidt in order. With ``centre``, size is judged about the first column."""
-    found = np.empty((min(columns.shape), len(columns)))
-    kept: list[int] = []
-    for i, column in enumerate(columns.T):
-        size = whole = np.linalg.norm(column)
-        if centre and kept:
-            size = np.linalg.norm(column - found[0] * (found[0] @ column))
-        span = found[: len(kept)]
-        for _ in range(2):
-            column = column - (span @ column) @ span
-        new = np.linalg.norm(column)
-        if new > ALIASED * size + 1e-13 * whole and len(kept) < len(found):
-            found[len(kept)] = column / new
-            kept.append(i)
+    """Drop dependent columns in order. With ``centre``, size is judged about the first column."""
+    rows, count = columns.shape
+    upper = np.zeros((count, count))
+    upper[:rows] = np.linalg.qr(columns, mode="r")
+    squares, kept = upper**2, list(range(count))
+    least = ALIASED * np.sqrt(squares[centre:].sum(axis=0)) + 1e-13 * np.sqrt(squares.sum(axis=0))
+    while (aliased := np.abs(upper.diagonal()) <= least[kept]).any():
+        del kept[first := int(aliased.argmax())]
+        upper = qr_delete(np.eye(count), upper, first, which="col", check_finite=False)[1]
     return kept

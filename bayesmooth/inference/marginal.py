@@ -75,7 +75,7 @@ class DenseMarginal:
                 solved = problem.solve(own)
                 draws[i], edf[i] = solved.mean + solved.root @ draws[i], solved.edf
                 advance()
-        return draws @ coordinates.transform.T, edf
+        return (coordinates.transform @ draws.T).T, edf
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class NestedMarginal:
         for i, scale in enumerate(sigma):
             state = system.with_factors([f[i] for f in factors], lam[i], np.zeros(0))
             solved = state.solved
-            top = solved.mean + scale * solved.root @ rng.standard_normal(len(solved.mean))
+            top = solved.mean + solved.root @ (scale * rng.standard_normal(len(solved.mean)))
             noise = [
                 scale * rng.standard_normal((v.groups, v.width, 1)) for v in system.tree.levels[:-1]
             ]

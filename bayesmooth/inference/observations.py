@@ -139,11 +139,11 @@ class Observations:
     def reduce(self, model: Model) -> Reduced:
         """Reduce the rows, with y less its offset."""
         (gram,) = self.total(partial(Observations.gram, model=model))
-        reduced = Reduced.from_gram(gram)
+        reduced = Reduced.from_gram(gram, model.cells)
         if reduced.rss < 1e-6 * gram[-1, -1] and len(reduced.z) < self.n:
             # The residual sum of squares was a difference of near equals: sum it afresh.
             (gram,) = self.total(partial(Observations.gram, model=model, pilot=reduced.solution))
-            reduced = Reduced.from_gram(gram).plus(reduced.solution)
+            reduced = Reduced.from_gram(gram, model.cells).plus(reduced.solution)
         return replace(reduced, rss=max(reduced.rss * (len(reduced.z) < self.n), self.floor))
 
 

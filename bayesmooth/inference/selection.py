@@ -11,7 +11,8 @@ import numpy as np
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.numerics.arrays import Bools, Floats
-from bayesmooth.solvers.dense import Coordinates, Problem, Solved
+from bayesmooth.solvers.coordinates import Coordinates
+from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.spectral import Spectrum
 from bayesmooth.terms.model import Penalty
 

@@ -14,7 +14,8 @@ from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import SWEEPS, choose
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.threads import in_parallel
-from bayesmooth.solvers.dense import Conditional, Solved
+from bayesmooth.solvers.conditional import Conditional
+from bayesmooth.solvers.dense import Solved
 from bayesmooth.terms.model import Model
 
 
@@ -56,7 +57,7 @@ class Along:
         shift, widen = self._changes(log_lam)
         transform = self.solved.problem.coordinates.transform
         # The rows end with the response: it gets a coefficient of 1, and no variance.
-        misfit = np.append(-transform @ self.solved.mean, 1.0)
+        misfit = np.append(transform @ -self.solved.mean, 1.0)
         root = np.pad(transform @ self.solved.root, ((0, 1), (0, 0)))
         directions = np.pad(transform @ self.conditional.response, ((0, 1), (0, 0)))
         covariance = root @ root.T

@@ -86,7 +86,8 @@ def mixed_model(solution: Solution) -> MixedModel:
     lam = dense.estimate.lam[coordinates.owner]
     pairs = zip(model.penalties, coordinates.blocks, strict=True)
     blocks = {p.name: slice(b.start - nullity, b.stop - nullity) for p, b in pairs}
-    designs, roots = [times(coordinates.transform[:, nullity:])], [sparse.diags_array(lam**-0.5)]
+    designs = [times(coordinates.transform[:, nullity:])]
+    roots = [sparse.diags_array(lam**-0.5)]
     effects = [np.where(lam < np.inf, mean[nullity:], 0.0)]
     estimate, starts = solution.estimate, model.starts[-1 - len(model.random) :]
     for term, factor, start in zip(model.random, estimate.factors, starts, strict=False):

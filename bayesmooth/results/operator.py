@@ -107,7 +107,7 @@ class BasisOperator:
     @cached_property
     def _root(self) -> Floats:
         """F, where SS' = BFF'B'."""
-        return self._times(self._reduced(self._weighed).root.T)
+        return self._times(np.transpose(self._reduced(self._weighed).root))
 
     def _times(self, right: Floats) -> Floats:
         spread = self.solution.spread(conditional=True)

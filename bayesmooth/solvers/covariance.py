@@ -70,9 +70,14 @@ class Root:
     @cached_property
     def canonical(self) -> Floats:
         """The dense root that FF' alone decides: a seed then draws alike in any row order."""
-        anchor = np.random.default_rng(0).standard_normal(self.dense.shape)
-        left, _, right = np.linalg.svd(self.dense.T @ anchor)
-        return np.asarray(self.dense @ (left @ right))
+        return np.asarray(self.dense @ canonical_turn(self.dense))
+
+
+def canonical_turn(root: Floats) -> Floats:
+    """Give the rotation that brings a root, or each of several, nearest to one fixed matrix."""
+    anchor = np.random.default_rng(0).standard_normal(root.shape[-2:])
+    left, _, right = np.linalg.svd(np.swapaxes(root, -1, -2) @ anchor)
+    return np.asarray(left @ right)
 
 
 @dataclass(frozen=True)

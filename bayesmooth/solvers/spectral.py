@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg import lapack
 
 from bayesmooth.numerics.arrays import Floats, Ints
 
@@ -33,6 +34,9 @@ class Spectrum:
         rows, r = design.shape
         s, z = np.zeros((2, r))
         vectors: Floats = np.eye(r)
+        if rows > 4 * r > 0:  # a triangle holds all that matters of a tall design
+            upper = np.triu(lapack.dgeqrf(np.vstack([design.T, response]).T)[0][: r + 1])
+            design, response = upper[:, :r], upper[:, r]
         if rows and r:
             left, values, right = _svd(design)
             rank = np.count_nonzero(values > negligible)

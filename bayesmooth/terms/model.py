@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.terms.frame import Frame, Schema
@@ -83,6 +83,23 @@ class Model:
                 columns = slice(start, start + smooth.cell_size)
                 found.append(Penalty(name, smooth, term, cell, columns))
         return found
+
+    @cached_property
+    def cells(self) -> Ints | None:
+        """A row of columns for each level of the ``by`` factor that has most of them."""
+        found = []
+        for by in (factor for smooth in self.smooths for factor in smooth.factors):
+            if len(by.levels) == 1:
+                continue
+            parts = []
+            for term, start in zip((*self.parametric, *self.smooths), self.starts, strict=False):
+                names = [factor.name for factor in reversed(term.factors)]
+                if by.name in names:
+                    shape = [len(factor.levels) for factor in reversed(term.factors)]
+                    own = np.arange(start, start + term.size).reshape(*shape, -1)
+                    parts.append(own.swapaxes(0, names.index(by.name)).reshape(len(by.levels), -1))
+            found.append(np.hstack(parts))
+        return max(found, key=np.size, default=None)
 
     def labels(self) -> list[str]:
         """Name every column, by its term and its place there."""

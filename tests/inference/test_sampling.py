@@ -30,7 +30,8 @@ def posterior(fit):
     return fit.sample(1500, 2, seed=1, **QUICK)
 
 
-def test_matches_quadrature_under_the_documented_prior(fit, posterior):
+def test_matches_quadrature_under_the_documented_prior(fit):
+    posterior = fit.sample(4500, 2, seed=1, **QUICK)  # a mean's standard error is 0.003 at most
     functions, root = spline(BREAKS)
     log_lam, log_sigma = np.arange(-14, 6, 0.05), np.arange(-1.5, 0.2, 0.01)
     fits = [Ridge(functions(X), np.exp(r / 2) * root, Y) for r in log_lam]

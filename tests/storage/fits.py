@@ -23,6 +23,7 @@ DATA["wait"], DATA["arm"] = DATA.day - DATA.day[0], pd.cut(DATA.z, 2)
 DATA["count"], DATA["site"] = pd.array([None, *range(47)], dtype="Int64"), list("ab") * 24
 FORMULAS = {
     "formula": ("y ~ s(np.log(x), by=site, k=6) + C(arm) * center(z) + count", {}),
+    "levels": ("y ~ s(x, by=C(g), k=34, lam=0.01)", {}),
     "dates": ("y ~ s(day, k=8) + s(wait, basis='cyclic', period=timedelta(days=2), k=5)", {}),
     "groups": ("y ~ s(x, k=6) + s(x, group=site/g, k=4) + re(arm)", {}),
     "robust": ("y ~ s(x, k=10, adaptive=True)", {"family": "t", "noise": "varying"}),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,10 @@ import numpy as np
 from bayesmooth.inference.groups.hierarchy import Hierarchy
 from bayesmooth.inference.path import Scale
 from bayesmooth.inference.selection import score_derivatives
-from bayesmooth.numerics.arrays import Floats
-from bayesmooth.solvers.dense import Coordinates, Problem, Solved
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrow import Matrix
+from bayesmooth.solvers.coordinates import Coordinates
+from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.nested import Eliminated, Sensitivity, Tree
 from bayesmooth.solvers.products import Reduced
 
@@ -65,6 +67,7 @@ class System:
     patterns: tuple[Pattern, ...]
     scale: Scale
     floor: float
+    cells: Ints | None = None  # the columns of each level of a ``by``
 
     def split(self, t: Floats) -> list[Floats]:
         """Share parameters, along the last axis, among the terms."""
@@ -78,9 +81,9 @@ class System:
     def with_factors(self, factors: Sequence[Floats], lam: Floats, t: Floats) -> State:
         """Factor the system, given each term's Λ."""
         eliminated = self.tree.eliminate(self.hierarchy.factors(factors))
-        reduced = Reduced.from_gram(eliminated.top)
-        design = reduced.root @ self.coordinates.transform
-        problem = Problem(self.coordinates, design, reduced.z, max(reduced.rss, self.floor))
+        reduced = Reduced.from_gram(eliminated.top, self.cells)
+        floored = replace(reduced, rss=max(reduced.rss, self.floor))
+        problem = Problem.within(self.coordinates, floored)
         return State(self, t, tuple(factors), eliminated, reduced, problem.solve(lam))
 
 
@@ -133,9 +136,9 @@ class State:
         pairs = zip(self.factors, self.sensitivities, strict=True)
         return np.array([np.sum(part.information * (f @ f.T)) for f, part in pairs])
 
-    def lifted(self, columns: Floats) -> Floats:
+    def lifted(self, columns: Matrix) -> Floats:
         """Take the dense block's coordinates to the top level's, whose response row is zero."""
-        top = self.system.coordinates.transform @ columns
+        top = np.asarray(self.system.coordinates.transform @ columns)
         return np.vstack([top, np.zeros(top.shape[1])])
 
     def derivatives(self) -> tuple[Floats, Floats]:

@@ -21,8 +21,8 @@ from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import estimated
 from bayesmooth.inference.solution import Estimate, Rival, Spread, Variances, prior_variance
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.covariance import Root
-from bayesmooth.solvers.dense import Coordinates
 from bayesmooth.solvers.products import Reduced
 from bayesmooth.terms.model import Model
 
@@ -36,7 +36,7 @@ def fit_nested(
     else:
         hierarchy = Hierarchy.of(model, observations.frame)
     tree = hierarchy.gather(model, observations)
-    reduced = Reduced.from_gram(tree.blocks[-1][0])
+    reduced = Reduced.from_gram(tree.blocks[-1][0], model.cells)
     floor = max(observations.floor, 1e-14 * tree.blocks[-1][0, -1, -1])
     layout = Layout.of(model, reduced)
     coordinates = Coordinates.of(
@@ -48,7 +48,7 @@ def fit_nested(
         for own in [seat.matrices(tree.blocks[seat.level])]
     ]
     scale = Scale(observations.n, coordinates.nullity, observations.known)
-    system = System(hierarchy, tree, coordinates, tuple(patterns), scale, floor)
+    system = System(hierarchy, tree, coordinates, tuple(patterns), scale, floor, model.cells)
     state, record = search(system, model.penalties, start.state if start else None)
     return NestedSolution(model, observations, layout, state, record)
 
@@ -169,15 +169,17 @@ class NestedSolution:
     @cached_property
     def _conditional(self) -> Spread:
         state, sigma = self.state, self.estimate.sigma
-        root = self._root(state, sigma * state.solved.root, sigma)
+        root = self._root(state, sigma * np.asarray(state.solved.root), sigma)
         prior = prior_variance(sigma**2, self.estimate.lam)
         return Spread(root, sigma**2, prior, np.inf, tuple(sigma * f for f in state.factors))
 
     @cached_property
     def _averaged(self) -> Spread:
         state, system = self._expected, self.state.system
-        top, noise, prior = averaged(state.solved, system.scale, self.model.penalties)
-        root = self._root(state, top, np.sqrt(noise))
+        top, noise, prior = averaged(
+            state.solved, state.solved.root, system.scale, self.model.penalties
+        )
+        root = self._root(state, top.dense, np.sqrt(noise))
         shift = system.hierarchy.flat(state.means) - system.hierarchy.flat(self.state.means)
         root = replace(root, dense=np.hstack([root.dense, shift]))
         factors = tuple(np.sqrt(noise) * factor for factor in state.factors)

@@ -102,7 +102,7 @@ def _coefficients(
 ) -> Any:
     """Standardise each coefficient by its approximate posterior given λ, which leaves no funnel."""
     solved, observations = dense.solved, dense.observations
-    coordinates, information = solved.problem.coordinates, solved.problem.gram.diagonal()
+    coordinates, information = solved.problem.coordinates, solved.problem.information
     spread = np.sqrt(observations.precision.sum()) * (observations.y.std() + dense.estimate.sigma)
     vague = (sigma / (VAGUE * spread)) ** 2 * np.ones(coordinates.nullity)
     ridge = pt.concatenate([vague, pt.exp(log_lam)[coordinates.owner]])
@@ -116,7 +116,7 @@ def _coefficients(
         change = departure - pt.exp(log_lam[j]) * pt.expm1(departure) * squares
         pm.Potential(f"adaptive{j + 1}", change.sum() / 2)
     offset = np.eye(dense.model.size)[0] * observations.offset(dense.model)
-    return offset + coordinates.transform @ values
+    return offset + np.asarray(coordinates.transform) @ values
 
 
 def _effects(j: int, estimate: Estimate, local: Floats, factor: Any, sigma: Any) -> Any:

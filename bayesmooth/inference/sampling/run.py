@@ -88,9 +88,8 @@ def prior_coefficients(
     sigma, lam, roots = parameters.unpack(parameters.packed(np.reshape(u, (n, u.shape[-1]))))
     wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
     fixed = np.tile(dense.solved.mean[: coordinates.nullity], (n, 1))
-    parts = [
-        np.hstack([fixed, wiggles * rng.standard_normal(wiggles.shape)]) @ coordinates.transform.T
-    ]
+    drawn = np.hstack([fixed, wiggles * rng.standard_normal(wiggles.shape)])
+    parts = [(coordinates.transform @ drawn.T).T]
     parts[0][:, 0] += dense.observations.offset(model)
     for term, root in zip(model.random, roots, strict=True):
         effects = rng.standard_normal((n, term.groups, term.cell_size)) @ root.transpose(0, 2, 1)
