@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_order
 
@@ -25,8 +25,11 @@ class Functions(Protocol):
 class Drift(Protocol):
     """What the prior adds beyond the ends, where no data reach."""
 
-    def root(self, x: Floats, derivative: int) -> Floats | None:
-        """Return F, where FF' is the added covariance at σ²/λ = 1; None if it is zero."""
+    def beyond(self, x: Floats) -> Bools:
+        """Mark the x at which it adds anything."""
+
+    def root(self, x: Floats, derivative: int) -> Floats:
+        """Return F, where FF' is the added covariance at σ²/λ = 1."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.bases.piecewise import Piecewise, clamped
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import length
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.rows import Rows
 
 # Each correlation is p(r)·exp(q(r)), with r the distance in length scales.
@@ -85,10 +85,12 @@ class Process:
         value, slope = (self.correlation(distance, derivative + d) for d in (0, 1))
         return value, slope / bend
 
-    def root(self, x: Floats, derivative: int) -> Floats | None:
-        """Return F, where FF' is the added covariance at σ²/λ = 1; None if it is zero."""
-        if not ((x < self.low) | (x > self.high)).any():
-            return None
+    def beyond(self, x: Floats) -> Bools:
+        """Mark the x at which it adds anything."""
+        return (x < self.low) | (x > self.high)
+
+    def root(self, x: Floats, derivative: int) -> Floats:
+        """Return F, where FF' is the added covariance at σ²/λ = 1."""
         grid = self.scale * FORGOTTEN * np.linspace(0, 1, 121)[1:] ** 2
         variances, shapes = np.linalg.eigh(self._unexplained(grid, grid, 0))
         kept = variances > 1e-10

@@ -5,7 +5,7 @@ from math import factorial
 
 import numpy as np
 
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 
 # Cells beyond an end, in units of the data's range. Each is 15% longer than the one before, which
 # holds the variance to 0.2% at any distance.
@@ -21,11 +21,15 @@ class WienerDrift:
     order: int
     scale: float = 1.0
 
-    def root(self, x: Floats, derivative: int) -> Floats | None:
-        """Return F, where FF' is the added covariance at σ²/λ = 1; None if it is zero."""
+    def beyond(self, x: Floats) -> Bools:
+        """Mark the x at which it adds anything."""
+        return (x < self.low) | (x > self.high)
+
+    def root(self, x: Floats, derivative: int) -> Floats:
+        """Return F, where FF' is the added covariance at σ²/λ = 1."""
         power = self.order - derivative
-        if power < 0 or not ((x < self.low) | (x > self.high)).any():
-            return None
+        if power < 0:
+            return np.zeros((len(x), 2 * (len(CELLS) - 1)))
         edges = CELLS * (self.high - self.low)
         sides = []
         for distance, sign in ((self.low - x, (-1.0) ** derivative), (x - self.high, 1.0)):

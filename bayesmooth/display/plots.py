@@ -26,12 +26,13 @@ def curves(
     column, by = _named(band, x), [_named(band, name) for name in by]
     if zero:
         ax.axhline(0, color=GREY, lw=0.6)
+    readings, groups = ({} if table is None else _split(table, by) for table in (points, members))
     entries = []
     for i, (name, part) in enumerate(_split(band, by).items()):
         look = style(i)
-        if points is not None and name in (groups := _split(points, by)):
-            scatter(ax, groups[name], x, look["color"] if by else GREY, len(points))
-        if members is not None and name in (groups := _split(members, by)):
+        if points is not None and name in readings:
+            scatter(ax, readings[name], x, look["color"] if by else GREY, len(points))
+        if name in groups:
             for _, own in groups[name].groupby("curve"):
                 ax.plot(_x(own[column]), own["estimate"], color=look["color"], lw=0.5, alpha=0.3)
         if len(part) < 8 or part[column].dtype.kind not in "fiuMm":

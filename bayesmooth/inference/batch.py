@@ -133,12 +133,9 @@ class Batch:
             noise, prior, own, dof = found[:, 0], found[:, 1], found[:, 2:], scale.student
         variance = np.maximum(own, 0.0) + np.outer(noise, (fixed**2).sum(axis=1))
         smooth = self.template.model.smooths[0]
-        if (
-            smooth.basis.drift
-            and smooth.x
-            and (root := smooth.basis.drift.root(frame.numbers(smooth.x), 0)) is not None
-        ):
-            variance += np.outer(prior, (root**2).sum(axis=1))
+        drift = smooth.basis.drift
+        if drift and smooth.x and drift.beyond(x := frame.numbers(smooth.x)).any():
+            variance += np.outer(prior, (drift.root(x, 0) ** 2).sum(axis=1))
         return variance, noise, dof
 
     def _design(self, frame: Frame) -> Floats:

@@ -1,4 +1,4 @@
-"""The fit of a model whose coefficients form one dense block."""
+"""The fit of a model from the cross-products of all its columns."""
 
 from __future__ import annotations
 

@@ -14,24 +14,56 @@ from bayesmooth.inference.noise.series import Series
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.products import FEW
+from bayesmooth.terms.term import cells
 
 RIVAL_RHO = (0.2, 0.5, 0.8)
+PAIRS = 5_000
 
 
-def serial(standard: Floats, series: Series, edf: float) -> tuple[float, float]:
-    """The lag-one correlation, and Durbin and Watson's test that it is positive."""
+def serial(standard: Floats, series: Series, taken: float) -> tuple[float, float]:
+    """The lag-one correlation, and Durbin and Watson's test that it is positive.
+
+    ``taken`` is how far fitting lowers that correlation.
+    """
     follows = np.isfinite(series.gaps)
     later, earlier = standard[follows], standard[series.previous[follows]]
     lag = float(2 * later @ earlier / (later @ later + earlier @ earlier))
-    return lag, float(ndtr(-(lag + min(edf / len(standard), 0.1)) * np.sqrt(len(later))))
+    return lag, float(ndtr(-(lag + min(taken, 0.1)) * np.sqrt(len(later))))
 
 
-def serial_evidence(solution: Solution, series: Series) -> float:
-    """The likelihood ratio of AR(1) noise, at a few ρ.
+def shared_leverage(solution: Solution, series: Series) -> float:
+    """The mean weight of a row's predecessor in its fitted value, over an even share of the rows.
+
+    It is edf/n for one curve, but far less where neighbours lie on different curves.
+    """
+    estimate, spread = solution.estimate, solution.spread(conditional=True)
+    later = np.flatnonzero(np.isfinite(series.gaps))
+    later = later[:: len(later) // PAIRS + 1]
+    own, before = (
+        estimate.observations.whiten(lambda frame, _: estimate.model.rows(frame), rows)
+        for rows in (later, series.previous[later])
+    )
+    together, apart = (spread.covariance.variance(own - before.scaled(s)) for s in (-1, 1))
+    return float(np.mean(together - apart) / 4 / spread.noise)
+
+
+def serial_evidence(solution: Solution, series: Series, seen: float) -> float:
+    """Test for AR(1) noise by refitting. ``seen`` is the p-value from the residuals alone.
 
     A curve that has followed correlated noise leaves residuals that look independent. Only a refit
-    shows it.
+    shows it. But no curve can follow noise from one level of ``by`` into another, and a refit that
+    joined many levels would be slow, so there the residuals speak for those steps.
     """
+    model, frame = solution.estimate.model, solution.estimate.observations.frame
+    if model.cells is None or model.cells.size < FEW:
+        return _likelihood_ratio(solution, series)
+    for smooth in model.smooths:
+        series = series.within(cells(smooth.factors, frame))
+    return min(seen, _likelihood_ratio(solution, series))
+
+
+def _likelihood_ratio(solution: Solution, series: Series) -> float:
     estimate, scores = solution.estimate, []
     model = estimate.model if estimate.model.random else solution.dense(exact=False).model
     for term, smooth in enumerate(model.smooths):

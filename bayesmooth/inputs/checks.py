@@ -10,7 +10,7 @@ import numpy as np
 from bayesmooth.inputs.errors import InputError, show, unknown
 
 MAX_K = 2_000  # basis functions in one curve
-MAX_COEFFICIENTS = 5_000  # coefficients that are solved together in one dense block
+MAX_COEFFICIENTS = 5_000  # coefficients whose cross-products are held as one matrix
 MAX_SQUARE = 5_000  # rows of an n × n result
 MAX_CELLS = 100_000_000  # entries of one dense result: 800 MB
 

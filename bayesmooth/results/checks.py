@@ -108,14 +108,16 @@ def _autocorrelation(fit: Fit, model: Penalised, standard: Floats, remedy: str) 
     series = modelled or (Series.of(frame.values[xs[0]], estimate.model, frame) if xs else None)
     if series is None:
         return True, "Not tested: x has ties, so the rows have no order."
-    lag, p = diagnostics.serial(standard, series, estimate.edf)
+    lag, p = diagnostics.serial(
+        standard, series, diagnostics.shared_leverage(model.solution, series)
+    )
     if (ends := model.errors.rho_interval) is not None and ends[1] - ends[0] > 1 and fit.n > 100:
         return False, (
             f"The data cannot tell the curve from correlated noise: rho could be {ends[0]:.2f} or "
             f"{ends[1]:.2f}. Say how flexible the curve is with df=, or add a term for a cycle."
         )
     if modelled is None and fit.n <= REFITTED:
-        p = diagnostics.serial_evidence(model.solution, series)
+        p = diagnostics.serial_evidence(model.solution, series, p)
     if p >= ALARM:
         return True, "Neighbouring errors look independent."
     if modelled:

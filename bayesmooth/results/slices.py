@@ -59,6 +59,9 @@ def fine_grid(fit: Fit, term: str | None, x: str) -> dict[str, Any]:
     """The default grid along x, with enough points to show every turn of the curve."""
     needs = fit._smoother.needs(term)
     turns = 0.0 if needs.paths else 8 * fit.edf
+    if needs.by and not needs.paths:  # each level shows only its own turns
+        estimate = fit._smoother.reference().estimate
+        turns = 8 * sum(map(estimate.smooth_df, range(len(estimate.model.smooths))))
     if needs.period and not needs.repeats and x == needs.xs[0]:
         turns += 24 * np.ptp(fit._data.frame.values[x]) / needs.period
     if fit._data.schema.axes[x] is not None and x not in needs.by:

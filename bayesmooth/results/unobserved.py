@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,31 +12,28 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.results.smoother import Query
 from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.groups import Random
-from bayesmooth.terms.model import Model, Penalty
-from bayesmooth.terms.term import Derivative, Term, cells
+from bayesmooth.terms.model import Model
+from bayesmooth.terms.term import Derivative, Smooth, Term, cells
 
 
 @dataclass(frozen=True)
 class Unobserved:
     """A sum of independent normal errors at some points."""
 
-    drift: Floats  # (points, j): a root of the covariance
+    size: int  # the number of points
+    drifts: tuple[tuple[Ints, Floats], ...]  # a curve's points, and a root of their covariance
     groups: tuple[tuple[Ints, Floats], ...]  # each point's new group, and its loads on that group
 
     @classmethod
     def of(cls, model: Model, terms: Sequence[Term], query: Query, spread: Spread) -> Unobserved:
         """Gather the errors that a query's terms bring."""
         sides = [(1.0, query.frame)] + ([] if query.minus is None else [(-1.0, query.minus)])
-        names, roots, groups = {term.name for term in terms}, [np.zeros((query.frame.n, 0))], []
-        for penalty, variance in zip(model.penalties, spread.prior, strict=True):
-            if penalty.smooth.name in names:
-                parts = [
-                    s * r for s, frame in sides for r in _drift(penalty, frame, query.derivative)
-                ]
-                if parts and penalty.relief is not None:  # the rougher end speaks for both
-                    variance = variance * np.exp(-penalty.relief.log[[0, -1]].min())
-                if parts:
-                    roots.append(np.sqrt(variance) * np.sum(parts, axis=0))
+        names, groups = {term.name for term in terms}, []
+        drifts: list[tuple[Ints, Floats]] = []
+        for place, smooth in enumerate(model.smooths):
+            if smooth.name in names:
+                variances = spread.prior[[p.term == place for p in model.penalties]]
+                drifts += _drifts(smooth, variances, sides, query.derivative)
         for term, factor in zip(model.random, spread.factors, strict=True):
             if term.name in names and query.new_groups:
                 codes = np.stack(
@@ -55,25 +52,31 @@ class Unobserved:
                 groups.append(
                     (np.unique(codes, return_inverse=True)[1].reshape(codes.shape), loads)
                 )
-        return cls(np.hstack(roots), tuple(groups))
+        return cls(query.frame.n, tuple(drifts), tuple(groups))
 
     def __bool__(self) -> bool:
-        return bool(self.drift.size or self.groups)
+        return bool(self.drifts or self.groups)
 
     def variance(self) -> Floats:
         """The variance at each point."""
-        between = sum((loads**2).sum(axis=(0, 2)) for _, loads in self.groups)
-        return np.asarray((self.drift**2).sum(axis=1) + between)
+        out = np.zeros(self.size)
+        for points, root in self.drifts:
+            out[points] += (root**2).sum(axis=1)
+        for _, loads in self.groups:
+            out += (loads**2).sum(axis=(0, 2))
+        return out
 
     def draw(self, n: int, rng: np.random.Generator) -> Floats:
         """Joint draws, of shape (n, points)."""
-        out = rng.standard_normal((n, self.drift.shape[1])) @ self.drift.T
+        out = np.zeros((n, self.size))
+        for points, root in self.drifts:
+            out[:, points] += rng.standard_normal((n, root.shape[1])) @ root.T
         for labels, loads in self.groups:
             for load in np.moveaxis(loads, 2, 0):
                 out += (rng.standard_normal((n, labels.max(initial=0) + 1))[:, labels] * load).sum(
                     axis=1
                 )
-        return np.asarray(out)
+        return out
 
 
 def _labels(model: Model, term: Random, frame: Frame, side: int) -> Ints:
@@ -88,13 +91,22 @@ def _labels(model: Model, term: Random, frame: Frame, side: int) -> Ints:
     return np.full(frame.n, -1 - side)
 
 
-def _drift(penalty: Penalty, frame: Frame, derivative: Derivative) -> list[Floats]:
-    smooth = penalty.smooth
-    own = cells(smooth.factors, frame) == penalty.cell
-    if smooth.basis.drift is None or smooth.x is None or not own.any():
-        return []
-    x, parts = frame.numbers(smooth.x), []
-    for order, weight in smooth.chain_rule(frame, derivative).items():
-        if (root := smooth.basis.drift.root(x, order)) is not None:
-            parts.append(root * (own if weight is None else own * weight)[:, None])
-    return parts
+def _drifts(
+    smooth: Smooth, variances: Floats, sides: list[tuple[float, Frame]], derivative: Derivative
+) -> Iterator[tuple[Ints, Floats]]:
+    """For each curve with points beyond the data, those points and their root."""
+    if (drift := smooth.basis.drift) is None or (x := smooth.x) is None:
+        return
+    owners = np.array(
+        [np.where(drift.beyond(f.numbers(x)), cells(smooth.factors, f), -1) for _, f in sides]
+    )
+    for cell in np.unique(owners[owners >= 0]):
+        points, parts = np.flatnonzero((owners == cell).any(axis=0)), []
+        for (sign, frame), own in zip(sides, owners[:, points] == cell, strict=True):
+            for order, weight in smooth.chain_rule(rows := frame[points], derivative).items():
+                loads = sign * (own if weight is None else own * weight)
+                parts.append(drift.root(rows.numbers(x), order) * loads[:, None])
+        root = np.sqrt(variances[cell]) * np.sum(parts, axis=0)
+        if smooth.reliefs:  # the rougher end speaks for both
+            root *= np.exp(-smooth.reliefs[cell].log[[0, -1]].min() / 2)
+        yield points, root[:, root.any(axis=0)]

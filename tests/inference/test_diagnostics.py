@@ -15,7 +15,7 @@ ERRORS = np.convolve(np.random.default_rng(0).normal(size=N + 1), [1, 0.3], "val
 def test_the_lag_correlation_is_durbin_and_watsons():
     errors = np.pad(ERRORS, 1)  # their statistic treats the ends otherwise
     series = Series(np.maximum(np.arange(N + 2) - 1, 0), np.append(np.inf, np.ones(N + 1)))
-    assert diagnostics.serial(errors, series, 2)[0] == pytest.approx(1 - durbin_watson(errors) / 2)
+    assert diagnostics.serial(errors, series, 0)[0] == pytest.approx(1 - durbin_watson(errors) / 2)
 
 
 def test_the_spread_test_is_breusch_and_pagans():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.signal import lfilter
 
 import bayesmooth as bsm
 from bayesmooth.inference.selection import score_derivatives
@@ -149,3 +150,28 @@ def test_many_levels_are_apart_by_default_and_stay_small():
     fit.band()
     assert tracemalloc.get_traced_memory()[1] < 8 * 1100**2  # one dense covariance
     tracemalloc.stop()
+
+
+def test_beyond_the_data_each_level_drifts_alone_in_little_memory():
+    fit = bsm.fit("y ~ s(x, by=g, k=10)", curves(60, 3000))
+    at = fit.band()[["g", "x"]].assign(x=lambda d: 1.5 * d.x)
+    tracemalloc.start()
+    band = fit.band(at)
+    assert tracemalloc.get_traced_memory()[1] < 2500 * len(at)
+    tracemalloc.stop()
+    ends = band[band.x == band.x.max()].nlargest(2, "se")
+    assert_allclose(ends.se, [fit.band(ends[i : i + 1]).se.item() for i in range(2)])
+    draws = fit.draws(20_000, ends, seed=0)
+    assert_allclose(draws.std(axis=0), ends.se, rtol=0.03)
+    assert abs(np.corrcoef(draws.T)[0, 1]) < 0.03
+
+
+@pytest.mark.parametrize("rho", [0, 0.3])
+@pytest.mark.parametrize(("n", "mixed"), [(1500, True), (1500, False), (21_000, True)])
+def test_serial_noise_is_found_among_many_levels_only_if_it_is_there(rho, n, mixed):
+    rng, levels = np.random.default_rng(1), 25 if n < 2000 else 80
+    x = np.sort(rng.random(n))
+    g = rng.integers(levels, size=n) if mixed else (x * levels).astype(int)
+    y = np.sin(6 * x + g) + lfilter([0.1], [1, -rho], rng.normal(size=n))
+    found = bsm.fit("y ~ s(x, by=C(g), k=10)", {"x": x, "g": g, "y": y}).check()
+    assert found.set_index("check").ok["autocorrelation"] == (rho == 0)

@@ -42,6 +42,12 @@ class Series:
                 return cls(previous, gaps)
         return None
 
+    def within(self, cell: Ints) -> Series:
+        """The same series, restarted wherever a row's predecessor lies in another cell."""
+        same = cell[self.previous] == cell
+        previous = np.where(same, self.previous, np.arange(len(cell)))
+        return Series(previous, np.where(same, self.gaps, np.inf))
+
     @cached_property
     def following(self) -> Ints:
         """Each row's successor; the row itself, where a series ends."""
