@@ -27,12 +27,14 @@ class Intervals:
         cells = 64 * len(self.breaks) if len(self.breaks) < 4_200 else len(self.breaks)
         scale = cells / (self.breaks[-1] - self.breaks[0])
         cell = ((self.breaks[:-1] - self.breaks[0]) * scale).astype(np.intp)
-        return np.searchsorted(cell, np.arange(cells + 2))
+        runs = np.diff(np.concatenate([[-1], cell, [cells + 1]]))
+        return np.arange(len(runs), dtype=np.int32).repeat(runs)  # the breaks before each cell
 
     def locate(self, x: Floats) -> Ints:
         """Number the intervals from 1; 0 is left of the first, and the last includes its end."""
         out = np.empty(len(x), dtype=np.int32)
-        _locate(np.require(x, requirements=["C", "W"]), self.breaks.copy(), self._table, out)
+        x, breaks = (np.require(each, requirements=["C", "W"]) for each in (x, self.breaks))
+        _locate(x, breaks, self._table, out)
         return out
 
 
@@ -108,7 +110,7 @@ def _locate(x: Floats, breaks: Floats, table: Ints, out: Ints) -> None:
         value = x[i]
         if first <= value <= last:
             cell = np.uint64((value - first) * scale)
-            low, high = table[cell], table[cell + np.uint64(1)]
+            low, high = np.int64(table[cell]), np.int64(table[cell + np.uint64(1)])
             while low < high:
                 middle = (low + high) >> 1
                 if breaks[middle] <= value:

@@ -9,12 +9,12 @@ from typing import TypeAlias
 import numpy as np
 
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.progress import advance
 
 # The value at a point, and a function that gives the gradient and Hessian there.
 Objective: TypeAlias = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
-STENCIL = np.array([-1.0, 0.0, 1.0])
 REACH = 3.0  # how far, in steps, a parabola is trusted
 MAX_ITERATIONS = 200
 
@@ -73,31 +73,47 @@ def scan_each(
     hopeful = hopeful[np.arange(len(hopeful)) - np.searchsorted(row[hopeful], row[hopeful]) < 3]
     row, centre, around = row[hopeful], points[dip[hopeful]], around[hopeful]
     spacing, moving = points[min(1, len(points) - 1)] - points[0], np.flatnonzero(inside[hopeful])
-    low, high, level = centre - spacing, centre + spacing, np.zeros(len(row))
+    start, level = centre.copy(), np.zeros(len(row))
     for _ in range(3 * refinements + 1):
-        shift = _vertex(around[moving])
-        centre[moving] = (centre[moving] + spacing * 0.1 ** level[moving] * shift).clip(
-            low[moving], high[moving]
-        )
-        level[moving] += np.abs(shift) < REACH  # else the minimum is further on: keep the step
-        moving = moving[level[moving] <= refinements]
-        if not len(moving):
+        stencils = np.empty((len(moving), 3))
+        kept = _to_vertices(around, moving, start, spacing, refinements, centre, level, stencils)
+        if not kept:
             break
-        around[moving] = criterion(
-            centre[moving, None] + np.outer(spacing * 0.1 ** level[moving], STENCIL), row[moving]
-        )
+        moving = moving[:kept]
+        around[moving] = criterion(stencils[:kept], row[moving])
     order = np.argsort(-around[:, 1], kind="stable")  # so that each row's lowest is written last
     places, lowest = np.full(len(values), points[-1]), values[:, -1].copy()
     places[row[order]], lowest[row[order]] = centre[order], around[order, 1]
     return places, lowest
 
 
-def _vertex(values: Floats) -> Floats:
-    left, middle, right = values.T
-    with np.errstate(all="ignore"):
+@compiled
+def _to_vertices(
+    around: Floats,
+    moving: Ints,
+    start: Floats,
+    spacing: float,
+    refinements: int,
+    centre: Floats,
+    level: Floats,
+    stencils: Floats,
+) -> int:
+    """Move each dip to its parabola's vertex. List the unsettled first, with places to try next."""
+    kept = 0
+    for i in moving:
+        left, middle, right = around[i, 0], around[i, 1], around[i, 2]
         bend = left + right - 2 * middle
-        shift = np.where(bend > 0, (left - right) / (2 * bend), REACH * np.sign(left - right))
-    return np.where(np.isnan(shift), 0.0, shift.clip(-REACH, REACH))
+        shift = (left - right) / (2 * bend) if bend > 0 else REACH * np.sign(left - right)
+        shift = 0.0 if np.isnan(shift) else min(max(shift, -REACH), REACH)
+        moved = centre[i] + spacing * 0.1 ** level[i] * shift
+        centre[i] = min(max(moved, start[i] - spacing), start[i] + spacing)
+        level[i] += abs(shift) < REACH  # else the minimum is further on: keep the step
+        if level[i] <= refinements:
+            for j in range(3):
+                stencils[kept, j] = centre[i] + (j - 1) * spacing * 0.1 ** level[i]
+            moving[kept] = i
+            kept += 1
+    return kept
 
 
 def newton(

@@ -29,9 +29,9 @@ class Rows:
     @classmethod
     def from_dense(cls, columns: Floats) -> Rows:
         """Wrap a (size, n) array that has one basis function in each row."""
-        size, n = columns.shape
-        index = np.repeat(np.arange(size, dtype=np.int32), n).reshape(size, n)
-        return cls(index, np.ascontiguousarray(columns), size)
+        index = np.empty(columns.shape, dtype=np.int32)
+        index[:] = np.arange(len(columns), dtype=np.int32)[:, None]
+        return cls(index, np.ascontiguousarray(columns), len(columns))
 
     @classmethod
     def empty(cls, n: int, size: int) -> Rows:
@@ -76,7 +76,9 @@ class Rows:
         if self._aligned:
             return np.asarray(self.value.T @ right[self.index[:, 0]])
         if right.ndim == 1:
-            return np.einsum("ai,ai->i", self.value, right.take(self.index))  # type: ignore[no-any-return]
+            out, right = np.zeros(len(self)), np.require(right, float, ["C", "W"])
+            _dot(self.index.view(np.uint32), self.value, right.reshape(self.size), out)
+            return out
         out = np.zeros((len(self), right.shape[1]))
         _multiply(self.index, self.value, np.ascontiguousarray(right), out)
         return out
@@ -132,6 +134,13 @@ class Rows:
         out = np.zeros((len(self), self.size))
         np.add.at(out, (np.arange(len(self)), self.index), self.value)
         return out
+
+
+@compiled
+def _dot(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
+    for a in range(value.shape[0]):
+        for i in range(value.shape[1]):
+            out[i] += value[a, i] * right[index[a, i]]
 
 
 @compiled

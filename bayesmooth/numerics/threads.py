@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, chunks
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,9 +60,21 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterat
     if len(items) < 4 or (workers := min(cores(), len(items) // 2, 8)) < 2:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(workers) as pool:
-        for start in range(0, len(items), 16 * workers):  # so that few results wait in memory
-            yield from pool.map(work, items[start : start + 16 * workers])
+    results: dict[int, Result] = {}
+
+    def take_from(queue: Iterator[int]) -> None:
+        for i in queue:
+            results[i] = work(items[i])
+
+    # A future for each item would wake this thread each time, to contend for the GIL.
+    with ThreadPoolExecutor(workers - 1) as pool:
+        for part in chunks(len(items), 16 * workers):  # so that few results wait in memory
+            queue = iter(places := range(part.start, part.stop))
+            helpers = [pool.submit(take_from, queue) for _ in range(workers - 1)]
+            take_from(queue)
+            for helper in helpers:
+                helper.result()
+            yield from map(results.pop, places)
 
 
 def in_order(values: Floats) -> Floats:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,11 @@ class Places:
     def table(self, results: Mapping[str, Any]) -> pd.DataFrame:
         """Put the caller's columns before the results, whose names take precedence."""
         shown = {f"{n}_" if n in results else n: column for n, column in self.shown.items()}
-        return pd.DataFrame({**shown, **results}, index=self.index, copy=False)
+        table = pd.DataFrame(
+            dict(enumerate([*shown.values(), *results.values()])), index=self.index, copy=False
+        )
+        table.columns = _header(*shown, *results).copy(deep=True)
+        return table
 
     def banded(self, band: Band, extrapolated: Bools, **attrs: Any) -> pd.DataFrame:
         """Lay out a band."""
@@ -111,7 +116,7 @@ def locate(
     wanted = {name: columns[name] for name in (*needs.columns, *groups)}
     frame, complete = data.schema.encode(wanted, n, set(groups) - set(needs.columns))
     if not new_groups:
-        _refuse_unseen(data, frame, {name: column[complete] for name, column in wanted.items()})
+        _refuse_unseen(data, frame, wanted, complete)
     query = Query(frame, change, term, new_groups=bool(new_groups))
     shown = {name: _shown(data, name, columns[name]) for name in given}
     return Places(shown, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
@@ -184,7 +189,8 @@ def spread_over(values: Floats, count: int) -> Floats:
     """Spread points evenly; but where that would step over most values, let half follow them."""
     even: Floats = np.linspace(values.min(), values.max(), count)
     span = even[-1] - even[0]
-    if values @ values / len(values) - values.mean() ** 2 > (span / 8) ** 2:  # this needs no sort
+    squares = np.einsum("i,i", values, values)  # BLAS would leave a thread spinning on a core
+    if squares / len(values) - values.mean() ** 2 > (span / 8) ** 2:  # this needs no sort
         return even
     distinct = np.unique(values)
     if quartile_range(distinct) >= span / BUNCHED:
@@ -203,6 +209,12 @@ def typical(data: Dataset, name: str) -> Column:
     return read_column(name, data.usual_rows(name).to_series().mode().iloc[:1])
 
 
+@lru_cache
+def _header(*names: str) -> Column:
+    """pandas takes as long over a table's names as over all its columns."""
+    return pd.Index(names)
+
+
 def _group_columns(needs: Needs, given: Collection[str], known: Collection[str]) -> list[str]:
     """List the columns that name groups. A near miss must not pass for leaving one out."""
     for path in needs.paths:
@@ -215,11 +227,11 @@ def _group_columns(needs: Needs, given: Collection[str], known: Collection[str])
     return [name for path in needs.paths for name in path if name in given]
 
 
-def _refuse_unseen(data: Dataset, frame: Frame, columns: Mapping[str, Column]) -> None:
+def _refuse_unseen(data: Dataset, frame: Frame, columns: Mapping[str, Column], rows: Bools) -> None:
     for name, grouping in data.schema.groupings.items():
         if name in frame.codes and (frame.codes[name] < 0).any():
             column = grouping.factor.name
-            label = columns[column][int(np.argmax(frame.codes[name] < 0))]
+            label = columns[column][rows][int(np.argmax(frame.codes[name] < 0))]
             within = (
                 grouping.parent
                 and f" within that {data.schema.groupings[grouping.parent].factor.name}"

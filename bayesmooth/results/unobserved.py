@@ -97,9 +97,10 @@ def _drifts(
     """For each curve with points beyond the data, those points and their root."""
     if (drift := smooth.basis.drift) is None or (x := smooth.x) is None:
         return
-    owners = np.array(
-        [np.where(drift.beyond(f.numbers(x)), cells(smooth.factors, f), -1) for _, f in sides]
-    )
+    marks = [drift.beyond(frame.numbers(x)) for _, frame in sides]
+    if not any(mark.any() for mark in marks):
+        return
+    owners = np.where(marks, [cells(smooth.factors, frame) for _, frame in sides], -1)
     for cell in np.unique(owners[owners >= 0]):
         points, parts = np.flatnonzero((owners == cell).any(axis=0)), []
         for (sign, frame), own in zip(sides, owners[:, points] == cell, strict=True):

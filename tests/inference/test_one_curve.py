@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -220,3 +221,12 @@ def test_wrong_weights_do_not_pass_for_a_wave():
     fit = bsm.smooth(x, y, weights=np.random.default_rng(1).random(6000))
     assert fit.smoothing["k"] == bsm.smooth(x, y).smoothing["k"]
     assert fit.check().ok[0]
+
+
+def test_renaming_one_bands_columns_leaves_the_next_alone():
+    fit = bsm.smooth(*wave())
+    first = fit.band()
+    first.columns.name = "mine"
+    with suppress(ValueError):  # newer pandas refuses
+        first.columns.values[1] = "mean"
+    assert (fit.band().columns[1], fit.band().columns.name) == ("estimate", None)
