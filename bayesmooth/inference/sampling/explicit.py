@@ -35,7 +35,7 @@ def explicit_model(
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
     parameters = Parameters.of(solution, noise, priors)
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
-        u, start = Priors(parameters, priors).declare()
+        u, start = Priors(parameters, priors).declare(observations.n)
         u = pm.Deterministic("unbounded", u)
         sigma, log_lam = pm.Deterministic("sigma", parameters.sigma(u, pt)), parameters.log_lam(u)
         departures = {

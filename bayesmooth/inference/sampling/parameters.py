@@ -32,6 +32,7 @@ class Parameter:
     width: float
     start: float
     link: Literal["log", "arctanh", "logit"] = "log"
+    information: float = 0.0  # roughly what each row adds, if it grows with the rows
 
     @property
     def label(self) -> str:
@@ -62,7 +63,9 @@ class Parameters:
         listed = []
         if not rows.known:
             start = np.log(noise.tails.scale if noise.tails else estimate.sigma)
-            listed.append(Parameter("sigma", None, np.log(spread * unit), 1.0, start))
+            listed.append(
+                Parameter("sigma", None, np.log(spread * unit), 1.0, start, information=1.0)
+            )
         free = estimated(model.penalties)
         for j in np.flatnonzero(free).tolist():
             # At the centre, the curve's wiggles are as large as the noise.
@@ -187,10 +190,12 @@ def _of_groups(term: Random, factor: Floats, reported: Floats, spread: float) ->
 def _of_noise(noise: Noise) -> list[Parameter]:
     rows = noise.observations
     if noise.tails is not None and noise.tails.family == "t":
-        return [Parameter("nu", None, np.log(6.0), 0.6, np.log(min(noise.tails.nu, 30)))]
+        nu = min(noise.tails.nu, 30)
+        return [Parameter("nu", None, np.log(6.0), 0.6, np.log(nu), information=(1 + nu) ** -2)]
     if rows.series is None:
         return []
     if rows.series.regular:  # ρ is uniform: over positive values, if the times are uneven
-        return [Parameter("rho", None, 0.0, 0.5, np.arctanh(rows.rho), "arctanh")]
+        return [Parameter("rho", None, 0.0, 0.5, np.arctanh(rows.rho), "arctanh", 1 - rows.rho**2)]
     rho = float(np.clip(rows.rho, 0.05, 0.95))
-    return [Parameter("rho", None, 0.0, 1.0, np.log(rho / (1 - rho)), "logit")]
+    information = rho**2 * (1 - rho) / (1 + rho)
+    return [Parameter("rho", None, 0.0, 1.0, np.log(rho / (1 - rho)), "logit", information)]

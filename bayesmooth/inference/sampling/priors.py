@@ -69,14 +69,19 @@ class Priors:
         value = -2 * np.logaddexp(logistic / 2, -logistic / 2).sum() - steps @ steps / 2
         return value, np.concatenate([-np.tanh(logistic / 2), -steps, z[len(self.start) :] * 0])
 
-    def declare(self) -> tuple[Any, dict[str, Floats]]:
-        """Add them all to the current model. Returns u, and where the variables start."""
+    def declare(self, rows: int = 1) -> tuple[Any, dict[str, Floats]]:
+        """Add them all to the current model. Returns u, and where the variables start.
+
+        The noise's parameters are magnified as far as ``rows`` pin them, or warm-up would crawl.
+        """
         logistic, steps = np.split(self.start, [len(self.default)])
         parts, start = [], {}
         if len(logistic):
             pm.modelcontext(None).add_coord("parameter", [p.label for p in self.default])
-            parts.append(pm.Logistic("standardised", 0.0, 1.0, dims="parameter"))
-            start["standardised"] = logistic
+            pinned = np.array([p.width * np.sqrt(rows * p.information) for p in self.default])
+            zoom = np.maximum(pinned, 1.0)
+            parts.append(pm.Logistic("standardised", 0.0, zoom, dims="parameter") / zoom)
+            start["standardised"] = logistic * zoom
         if len(steps):
             parts.append(pm.Normal("relief", shape=len(steps)))
             start["relief"] = steps
