@@ -32,6 +32,17 @@ def serial(standard: Floats, series: Series, taken: float) -> tuple[float, float
     return lag, float(ndtr(-(lag + min(taken, 0.1)) * np.sqrt(len(later))))
 
 
+def without_common_curve(standard: Floats, solution: Solution) -> Floats:
+    """Take out the bias that levels of one shape share, which would pass for correlation."""
+    estimate = solution.estimate
+    for smooth in estimate.model.smooths:
+        if smooth.factors:
+            rows = smooth.local_rows(estimate.observations.frame)
+            half, pull = rows.half_gram(), rows.sparse().T @ standard
+            standard = standard - rows @ np.linalg.lstsq(half + half.T, pull, rcond=1e-10)[0]
+    return standard
+
+
 def shared_leverage(solution: Solution, series: Series) -> float:
     """The mean weight of a row's predecessor in its fitted value, over an even share of the rows.
 

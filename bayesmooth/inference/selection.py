@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.saturation import is_saturated, noise_factor
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.coordinates import Coordinates
@@ -18,6 +19,7 @@ from bayesmooth.terms.model import Penalty
 
 SWEEPS = 30
 MANY = 8  # curves
+QUIETER = 0.5 ** np.array([0, 1, 2, 3, 4, 6, 9, 13])  # shares of σ²
 
 
 def estimated(penalties: Sequence[Penalty]) -> Bools:
@@ -39,9 +41,34 @@ def by_reml(problem: Problem, scale: Scale, penalties: Sequence[Penalty]) -> tup
     if len(penalties) < 2:
         solved = problem.solve(_alone(problem.coordinates, scale, penalties))
         return solved, Record("global search", scores=(score(solved, scale),))
+    found = [
+        _search(problem, scale, penalties, starting_lam(problem.coordinates, scale, penalties))
+    ]
+    if (lam := with_less_noise(found[0][0], scale, penalties)) is not None:
+        found.append(_search(problem, scale, penalties, lam))
+    solved, record = min(found, key=lambda each: score(each[0], scale))
+    if not is_saturated(scale, scale.nullity + solved.edf.sum()):
+        return solved, record
+
+    def fitted(factor: float) -> tuple[float, float]:
+        moved = problem.solve(noisier(solved, penalties, factor))
+        return score(moved, scale), moved.deviance
+
+    return problem.solve(noisier(solved, penalties, noise_factor(fitted))), record
+
+
+def noisier(solved: Solved, penalties: Sequence[Penalty], factor: float) -> Floats:
+    """Multiply each estimated λ, which is σ² over its curve's variance."""
+    lam = solved.lam * np.where(estimated(penalties), factor, 1.0)
+    infinite = solved.problem.coordinates.infinite
+    return np.where(solved.lam < infinite, np.minimum(lam, infinite), solved.lam)
+
+
+def _search(
+    problem: Problem, scale: Scale, penalties: Sequence[Penalty], lam: Floats
+) -> tuple[Solved, Record]:
     free = estimated(penalties)
     high = newton_bounds(problem.coordinates)[1]
-    lam = starting_lam(problem.coordinates, scale, penalties)
     scores: tuple[float, ...] = ()
     for _ in range(SWEEPS):
         moving = free & (lam < np.exp(high))
@@ -59,6 +86,27 @@ def starting_lam(coordinates: Coordinates, scale: Scale, penalties: Sequence[Pen
     lam, (low, high) = _alone(coordinates, scale, penalties), newton_bounds(coordinates)
     inside = np.exp(np.clip(np.log(lam + 1e-300), low + 20, high - 4))
     return np.where(estimated(penalties) & (low < high), inside, lam)
+
+
+def with_less_noise(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> Floats | None:
+    """Give the λ of another optimum, at a smaller σ, if there seems to be one.
+
+    Curves that are all too straight swell the σ that they share, and then none gains by bending
+    alone. So σ² is lowered in steps, and each λ chosen as if it were known.
+    """
+    problem, free = solved.problem, np.flatnonzero(estimated(penalties))
+    deviances = solved.deviance * QUIETER[QUIETER * solved.deviance > 0.7 * problem.rss]
+    if scale.known or len(free) < 2 or len(deviances) < 2:
+        return None
+    lams = np.tile(solved.lam, (len(deviances), 1))
+    for j in free:
+        path = Path(problem.coordinates.spectra[j], scale)
+        misfit, logdet = path.solver.likelihood(path.grid)
+        best = np.argmin(np.outer(scale.dof / deviances, misfit) + logdet, axis=1)
+        lams[:, j] = np.exp(path.grid[best])
+    scores = np.array([score(problem.solve(lam), scale) for lam in lams])
+    dips = 1 + np.flatnonzero(np.diff(scores) < -1e-3)
+    return lams[dips[scores[dips].argmin()]] if len(dips) else None
 
 
 def _alone(coordinates: Coordinates, scale: Scale, penalties: Sequence[Penalty]) -> Floats:

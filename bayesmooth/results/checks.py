@@ -108,9 +108,8 @@ def _autocorrelation(fit: Fit, model: Penalised, standard: Floats, remedy: str) 
     series = modelled or (Series.of(frame.values[xs[0]], estimate.model, frame) if xs else None)
     if series is None:
         return True, "Not tested: x has ties, so the rows have no order."
-    lag, p = diagnostics.serial(
-        standard, series, diagnostics.shared_leverage(model.solution, series)
-    )
+    own = diagnostics.without_common_curve(standard, model.solution)
+    lag, p = diagnostics.serial(own, series, diagnostics.shared_leverage(model.solution, series))
     if (ends := model.errors.rho_interval) is not None and ends[1] - ends[0] > 1 and fit.n > 100:
         return False, (
             f"The data cannot tell the curve from correlated noise: rho could be {ends[0]:.2f} or "

@@ -77,7 +77,7 @@ class CellRoot:
             coefficients = shared @ rng.standard_normal((shared.shape[1], n))
             own = rng.standard_normal((*turn.shape[:2], n))
             coefficients += spill @ np.tensordot(leak, own, ((0, 2), (0, 1)))
-            coefficients[into] += (blocks @ own).reshape(-1, n)[source]
+            coefficients[into] += (blocks @ own).reshape(self.rows[touched].size, n)[source]
             return np.asarray((local @ coefficients).T)
 
         return draw

@@ -8,8 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmooth.inference.groups.covariances import State, System
+from bayesmooth.inference.saturation import is_saturated, noise_factor
 from bayesmooth.inference.search import Record, newton
-from bayesmooth.inference.selection import SWEEPS, estimated, newton_bounds, starting_lam, sweep
+from bayesmooth.inference.selection import (
+    SWEEPS,
+    estimated,
+    newton_bounds,
+    noisier,
+    starting_lam,
+    sweep,
+    with_less_noise,
+)
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.model import Penalty
 
@@ -19,8 +28,35 @@ LIMIT = 13.0  # on t: a group's effect of 200,000 times its noise
 def search(
     system: System, penalties: Sequence[Penalty], start: State | None
 ) -> tuple[State, Record]:
+    """Search from an earlier fit or from a rough one, and again if less noise looks likely."""
+    if start is None:
+        state = _rough(system, starting_lam(system.coordinates, system.scale, penalties))
+    else:
+        state = system.at(start.t, start.solved.lam)
+    found = [_from(state, penalties)]
+    if (lam := with_less_noise(found[0][0].solved, system.scale, penalties)) is not None:
+        found.append(_from(_rough(system, lam), penalties))
+    state, record = min(found, key=lambda each: each[0].score)
+    edf = system.scale.nullity + state.solved.edf.sum() + state.group_edf.sum()
+    return _unsaturated(state, penalties) if is_saturated(system.scale, edf) else state, record
+
+
+def _unsaturated(state: State, penalties: Sequence[Penalty]) -> State:
+    def at(factor: float) -> State:
+        pairs = zip(state.system.patterns, state.factors, strict=True)
+        t = [pattern.parameters(root @ root.T / factor) for pattern, root in pairs]
+        return state.system.at(np.concatenate(t), noisier(state.solved, penalties, factor))
+
+    def fitted(factor: float) -> tuple[float, float]:
+        moved = at(factor)
+        return moved.score, moved.solved.deviance
+
+    return _snapped(at(noise_factor(fitted)))
+
+
+def _from(state: State, penalties: Sequence[Penalty]) -> tuple[State, Record]:
     """Run Newton's method, then look for a way out along each λ and each boundary, and repeat."""
-    state = _rough(system, penalties) if start is None else system.at(start.t, start.solved.lam)
+    system = state.system
     scores: tuple[float, ...] = ()
     for _ in range(SWEEPS):
         state, record = _descend(state, penalties)
@@ -36,10 +72,9 @@ def search(
     return _snapped(state), record
 
 
-def _rough(system: System, penalties: Sequence[Penalty]) -> State:
+def _rough(system: System, lam: Floats) -> State:
     """Bring each variance to the right order of size by Fellner and Schall's multiplications."""
     sds = [pattern.unit.copy() for pattern in system.patterns]
-    lam = starting_lam(system.coordinates, system.scale, penalties)
     for step in range(4):
         t = [p.parameters(np.diag(sd**2)) for p, sd in zip(system.patterns, sds, strict=True)]
         state = system.at(np.clip(np.concatenate(t), -LIMIT, LIMIT), lam)
