@@ -58,3 +58,13 @@ def test_the_bias_that_levels_share_is_not_taken_for_correlation(seed):
     x = rng.uniform(0, 10, 900)
     data = {"x": x, "g": np.arange(900) // 15, "y": rng.normal(np.sin(x), 0.3)}
     assert bsm.fit("y ~ s(x, by=C(g))", data).check().set_index("check").ok["autocorrelation"]
+
+
+@pytest.mark.parametrize(
+    ("count", "rows", "frequency"), [(12, 15, 1.5), (30, 15, 1.5), (30, 30, 2)]
+)
+def test_a_quick_wave_in_each_group_is_not_taken_for_noise(count, rows, frequency):
+    x, g = np.linspace(0, 10, count * rows), np.arange(count * rows) % count
+    truth = np.sin(frequency * x + g)
+    data = {"x": x, "g": g, "y": np.random.default_rng(0).normal(truth, 0.2)}
+    assert np.std(bsm.fit("y ~ s(x) + s(x, group=g)", data).fitted - truth) < 0.25

@@ -23,22 +23,45 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.model import Penalty
 
 LIMIT = 13.0  # on t: a group's effect of 200,000 times its noise
+RUNGS = np.array([1.5, 3.0, 4.5, 6.0, 7.5, 9.0])  # added to t
 
 
 def search(
     system: System, penalties: Sequence[Penalty], start: State | None
 ) -> tuple[State, Record]:
-    """Search from an earlier fit or from a rough one, and again if less noise looks likely."""
+    """Search from an earlier fit or from a rough one, and again where less noise looks likely."""
     if start is None:
         state = _rough(system, starting_lam(system.coordinates, system.scale, penalties))
     else:
         state = system.at(start.t, start.solved.lam)
     found = [_from(state, penalties)]
+    if start is None and (wigglier := _wigglier(found[0][0])) is not None:
+        found.append(_from(wigglier, penalties))
     if (lam := with_less_noise(found[0][0].solved, system.scale, penalties)) is not None:
         found.append(_from(_rough(system, lam), penalties))
     state, record = min(found, key=lambda each: each[0].score)
     edf = system.scale.nullity + state.solved.edf.sum() + state.group_edf.sum()
     return _unsaturated(state, penalties) if is_saturated(system.scale, edf) else state, record
+
+
+def _wigglier(state: State) -> State | None:
+    """Look for another dip along the size of each term's wiggles.
+
+    A quick wave in each group passes for noise until that size is far larger.
+    """
+    system, dips = state.system, []
+    ends = np.cumsum([len(pattern.shapes) for pattern in system.patterns]) - 1
+    for j in ends[[len(p.unit) > p.correlated for p in system.patterns]]:
+        sizes, own = np.minimum(abs(state.t[j]) + RUNGS, LIMIT), np.arange(len(state.t)) == j
+        rungs = (system.at(np.where(own, t, state.t), state.solved.lam) for t in np.roll(sizes, 1))
+        least, before = next(rungs).solved.deviance, state
+        for trial in rungs:
+            if trial.score < before.score - 1e-3:
+                dips.append(trial)
+            if system.scale.score(least, trial.logdet) > state.score:  # no later one can be lower
+                break
+            before = trial
+    return min(dips, key=lambda dip: dip.score, default=None)
 
 
 def _unsaturated(state: State, penalties: Sequence[Penalty]) -> State:
