@@ -54,14 +54,25 @@ def by_reml(problem: Problem, scale: Scale, penalties: Sequence[Penalty]) -> tup
         moved = problem.solve(noisier(solved, penalties, factor))
         return score(moved, scale), moved.deviance
 
-    return problem.solve(noisier(solved, penalties, noise_factor(fitted))), record
+    moved = problem.solve(noisier(solved, penalties, noise_factor(fitted)))
+    return at_stated_df(moved, scale, penalties), record
 
 
 def noisier(solved: Solved, penalties: Sequence[Penalty], factor: float) -> Floats:
-    """Multiply each estimated λ, which is σ² over its curve's variance."""
-    lam = solved.lam * np.where(estimated(penalties), factor, 1.0)
+    """Multiply each λ that is not given, since it is σ² over its curve's variance."""
+    lam = solved.lam * [factor if p.smooth.options.lam is None else 1.0 for p in penalties]
     infinite = solved.problem.coordinates.infinite
     return np.where(solved.lam < infinite, np.minimum(lam, infinite), solved.lam)
+
+
+def at_stated_df(solved: Solved, scale: Scale, penalties: Sequence[Penalty]) -> Solved:
+    """Bring back each curve that has a ``df``, once the other λ have moved."""
+    stated = [j for j, p in enumerate(penalties) if p.smooth.options.df is not None]
+    for j in stated * min(len(stated), 4):
+        lam = solved.lam.copy()
+        lam[j] = _along(solved, scale, j, penalties[j])[0]
+        solved = solved.problem.solve(lam)
+    return solved
 
 
 def _search(

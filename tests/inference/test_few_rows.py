@@ -47,6 +47,14 @@ def test_bands_keep_their_width_where_reml_would_interpolate(groups, monkeypatch
     assert kept > 0.7  # short of 0.95, since even the posterior halves σ on this design
 
 
+@pytest.mark.parametrize("groups", ["", " + re(site)"])
+def test_a_stated_df_holds_when_the_noise_is_brought_back(groups):
+    data = levels(3, 10, 1, 0.1)[0] | {"z": np.random.default_rng(0).random(30)}
+    fit = bsm.fit(f"y ~ s(x, by=C(g)) + s(z, df=4){groups}", data)
+    assert fit.terms.edf.iloc[3] == pytest.approx(3)
+    assert 0.02 < fit.sigma < 0.2
+
+
 def test_levels_without_noise_are_still_followed_closely():
     data, truth = levels(3, 30, 1, 0)
     assert np.abs(bsm.fit("y ~ s(x, by=C(g))", data).fitted - truth).max() < 0.002

@@ -12,6 +12,7 @@ from bayesmooth.inference.saturation import is_saturated, noise_factor
 from bayesmooth.inference.search import Record, newton
 from bayesmooth.inference.selection import (
     SWEEPS,
+    at_stated_df,
     estimated,
     newton_bounds,
     noisier,
@@ -74,7 +75,8 @@ def _unsaturated(state: State, penalties: Sequence[Penalty]) -> State:
         moved = at(factor)
         return moved.score, moved.solved.deviance
 
-    return _snapped(at(noise_factor(fitted)))
+    moved = _snapped(at(noise_factor(fitted)))
+    return replace(moved, solved=at_stated_df(moved.solved, state.system.scale, penalties))
 
 
 def _from(state: State, penalties: Sequence[Penalty]) -> tuple[State, Record]:
