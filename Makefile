@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+LOWEST = .venv-lowest
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-lowest lint docs
 
 demo: $(VENV)/.installed
 	mkdir -p demo
@@ -12,6 +13,12 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n 2
+
+# The tests that lean most on other libraries, with each dependency at its lower bound.
+test-lowest: $(LOWEST)/.installed
+	$(LOWEST)/bin/python -m pytest -q -n 2 tests/inputs tests/storage tests/results tests/terms \
+		tests/test_cli.py tests/test_process.py tests/test_reference.py tests/test_many.py \
+		tests/test_distributed.py tests/test_sklearn.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -24,6 +31,13 @@ docs: $(VENV)/.installed-docs
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(LOWEST)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install -q uv
+	$(LOWEST)/bin/uv pip install -q --python $(LOWEST)/bin/python --resolution lowest-direct \
+		-e ".[test]"
+	touch $@
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .

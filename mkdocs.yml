@@ -31,6 +31,7 @@ nav:
   - baselines.md
   - many.md
   - reports.md
+  - files.md
   - mgcv.md
   - mathematics.md
   - performance.md

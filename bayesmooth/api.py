@@ -24,6 +24,7 @@ from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.results.fit import Fit
+from bayesmooth.terms.dataset import named_precision
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.formula import parse
 from bayesmooth.terms.spec import SmoothSpec, Spec
@@ -92,13 +93,20 @@ def smooth(
     >>> fit = smooth(data["eruptions"], data["waiting"])
     >>> band = fit.band(kind="simultaneous")
     """
-    method, rest, noise, extra = check_options(method, {"weights": weights, **options}, {})
+    return fit_curve(x, y, method, {"weights": weights, **options}, {})
+
+
+def fit_curve(
+    x: Any, y: Any, method: str, options: Mapping[str, Any], columns: Mapping[str, Any]
+) -> Fit:
+    """Fit one curve, whose ``weights``, ``sigma`` and ``time`` may name some ``columns``."""
+    method, rest, noise, extra = check_options(method, options, columns)
     along, response = _name(x, "x"), _name(y, "y")
     if along == response:
         along, response = "x", "y"
     term = SmoothSpec(f"s({along})", Expression.of(along), method, rest)
     spec = Spec(f"{response} ~ {term.name}", Expression.of(response), ((),), (term,), (), noise)
-    return _fit(spec, {along: x, response: y} | extra)
+    return _fit(spec, {along: x, response: y} | extra, options.get("weights"))
 
 
 def fit(
@@ -140,7 +148,10 @@ def fit(
             replace(spec, noise=noise), data, extra.get(SIGMA, extra.get(WEIGHTS))
         )
     used = dict.fromkeys([*spec.predictors, *spec.response.columns])
-    result = _fit(replace(spec, noise=noise), {name: columns[name] for name in used} | extra)
+    values = {name: columns[name] for name in used} | extra
+    result = _fit(
+        replace(spec, noise=noise), values, options.get("sigma") if noise.known else weights
+    )
     result._remember(columns)
     return result
 
@@ -201,7 +212,8 @@ def _noise(
     )
 
 
-def _fit(spec: Spec, values: dict[str, Any]) -> Fit:
+def _fit(spec: Spec, values: dict[str, Any], stated: Any) -> Fit:
+    """Fit columns. ``stated`` is the weights or error bars as they were given: perhaps by name."""
     common = values.pop(SIGMA) if isinstance(values.get(SIGMA), Real) else None
     columns, precision = read_columns(values), None
     if common is not None:
@@ -210,7 +222,7 @@ def _fit(spec: Spec, values: dict[str, Any]) -> Fit:
         precision = read_error_bars(columns.pop(SIGMA))
     elif WEIGHTS in columns:
         precision = read_weights(columns.pop(WEIGHTS))
-    return fit_columns(spec, columns, precision)
+    return fit_columns(spec, columns | named_precision(stated, precision), precision)
 
 
 def _name(values: Any, default: str) -> str:

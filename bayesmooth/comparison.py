@@ -13,6 +13,7 @@ import pandas as pd
 from bayesmooth.fitting import refit
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.tables import read_columns
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.results.bands import Kind
@@ -172,11 +173,15 @@ def _groups(fits: Mapping[str, Fit], holdout: Any) -> Ints:
                 if path[-1] == holdout and holdout in fit._data.columns:
                     keys = pd.DataFrame({name: fit._data.used_columns[name] for name in path})
                     return np.asarray(keys.groupby(list(path), observed=True).ngroup())
-        tables = [vars(fit).get("_table", {}) for fit in fits.values()]
-        known = {name: column for table in tables for name, column in table.items()}
+        known = {name: fit for fit in fits.values() for name in vars(fit).get("_table", {})}
         if holdout not in known:
             raise InputError(f"{unknown('holdout column', holdout, known)} Or pass its values.")
-        holdout = known[holdout]
+        table, data = vars(known[holdout])["_table"], known[holdout]._data
+        y = data.spec.response.columns[0]
+        again = read_columns({name: table[name] for name in (y, holdout)})
+        if not again[y].equals((data.columns | data.others)[y]):  # a lazy query may reorder them
+            raise InputError("The table's rows have changed since the fit: pass holdout's values.")
+        holdout = again[holdout]
     used, labels = next(iter(fits.values()))._data.used, read_column("holdout", holdout)
     if len(labels) != len(used) or labels[used].hasnans:
         raise InputError(f"holdout needs a label for each of the {len(used):,} rows.")

@@ -44,7 +44,7 @@ METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
 MOST_GROUP_K = 40  # unless the user asks for more
 
 
-@one_thread
+@one_thread()
 def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Fit:
     """Fit columns that have been read and lined up."""
     data = read_dataset(spec, columns, weights)
@@ -173,6 +173,6 @@ def _baseline(spec: Spec, data: Dataset) -> Baseline:
     name = str(term.x)
     sample = Sample.of(data.frame.numbers(term.x), data.y, data.weights)
     axis = data.schema.axes[name]
-    require_variation(name, sample.x, axis or Numbers())
+    require_variation(name, np.unique(sample.x), axis or Numbers())
     engine = read_options(METHODS, term.method, term.options).fit(sample, axis)
     return Baseline(term.method, name, engine, data)

@@ -149,3 +149,51 @@ def test_each_fits_every_series_and_names_the_failures(run):
     assert_allclose(
         pd.read_csv("b.csv").se, bsm.smooth_by(data, "time", "weight", "chick").band().se
     )
+
+
+def test_rows_that_are_left_out_are_always_counted(run):
+    data = FAITHFUL.assign(side=["EU", "NA", "AS", ""] * 68).astype({"waiting": object})
+    data.loc[0, "waiting"] = "***"
+    data.to_csv("marked.csv", index=False)
+    words = ["marked.csv", *COLUMNS, "--missing", "***", "--missing", "-999"]
+    assert "271 (1 dropped" in run("fit", *words)[1]
+    assert "271 (1 dropped" in run("compare", *words, "--method", "spline")[1]
+    assert "Of 272 rows, 1 dropped" in run("fit", *words, "--band", "-")[2]
+    out = run("fit", *words, "--each", "side")[1]
+    assert "203 (69 dropped" in out
+    assert "\nNA " in out
+
+
+def test_a_slash_in_a_group_is_a_name_before_it_is_a_nesting(run):
+    data = bsm.datasets.load("chickweight").query("chick % 3 == 0")
+    data.assign(**{"Subject/ID": data.chick}).to_csv("chicks.csv")
+    words = ["fit", "chicks.csv", "--x", "time", "--y", "weight", "--group"]
+    assert "16 of Subject/ID" in run(*words, "Subject/ID")[1]
+    assert "4 of diet, 16 of diet/chick" in run(*words, "diet/chick")[1]
+    assert "Did you mean 'chick'" in run(*words, "diet/chic")[2]
+
+
+@pytest.mark.parametrize(
+    ("option", "method"), [("sigma", "spline"), ("weights", "spline"), ("weights", "loess")]
+)
+def test_new_readings_bring_their_own_precision(run, option, method):
+    data = FAITHFUL.assign(sd=FAITHFUL.eruptions * 2)
+    new = pd.DataFrame({"eruptions": [3.0, 3.0], "sd": [0.5, 50.0]})
+    data.to_csv("data.csv")
+    new.to_csv("new.csv")
+    run("fit", "data.csv", *COLUMNS, "--method", method, "--set", f"{option}=sd", "--save", "m")
+    _, out, err = run("predict", "m", "new.csv", "--kind", "prediction")
+    fit = bsm.smooth(data.eruptions, data.waiting, method, **{option: data.sd})
+    expected = fit.band(new.eruptions, kind="prediction", **{option: new.sd})
+    assert_allclose(pd.read_csv(io.StringIO(out)).upper, expected.upper)
+    assert not err
+    new[["eruptions"]].to_csv("new.csv")
+    assert "mean weight" in run("predict", "m", "new.csv", "--kind", "prediction")[2]
+
+
+@pytest.mark.parametrize("command", ["fit", "predict", "compare"])
+def test_help_lists_the_options_for_files(run, command):
+    status, out, _ = run(command, "--help")
+    assert status == 0
+    assert "--missing MARK" in out
+    assert "year-first" in out

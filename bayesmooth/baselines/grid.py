@@ -16,10 +16,11 @@ from scipy import sparse
 from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.inputs import checks
-from bayesmooth.numerics.arrays import Bools, Floats, chunks
+from bayesmooth.numerics.arrays import Bools, Floats, chunks, quartile_range
 from bayesmooth.numerics.threads import in_parallel
 
 MAX_GRID = 2**17
+BUNCHED = 1 / 40  # below this share, an even grid would put the bulk of the rows in a few cells
 WORK = 3e8  # grid values filtered for the variances of one call, past which they are interpolated
 
 
@@ -40,6 +41,12 @@ class Grid:
 
     sample: Sample
     ranked: bool = False  # whether the nodes are even in the ranks of x, and not in x
+
+    @classmethod
+    def of(cls, sample: Sample, bunched: float = BUNCHED) -> Grid:
+        """Go by ranks if the middle half of x fills less than this share of its range."""
+        distinct = np.unique(sample.x)
+        return cls(sample, bool(quartile_range(distinct) < bunched * np.ptp(distinct)))
 
     @cached_property
     def nodes(self) -> Floats:

@@ -14,7 +14,7 @@ from bayesmooth.baselines.grid import Grid, GridFit
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats, quartile_range
+from bayesmooth.numerics.arrays import Floats
 
 BUNCHED = 0.15  # the share of the range of x that its middle half fills
 
@@ -38,8 +38,7 @@ class React(Options):
                 "k counts the coefficients that are kept: it needs shrinkage='nested'."
             )
         # The risk is over the grid, where a long and nearly empty tail of x would outvote the data.
-        distinct = np.unique(sample.x)
-        grid = Grid(sample, not fourier and quartile_range(distinct) < BUNCHED * np.ptp(distinct))
+        grid = Grid.of(sample) if fourier else Grid.of(sample, BUNCHED)
         blank = Taper(fourier, len(grid.nodes), np.zeros(0), np.zeros(0))
         power, variance = np.abs(blank.analyse(grid.signal)) ** 2, blank.variances(grid.root)
         taper = replace(blank, variance=variance)

@@ -10,10 +10,13 @@ import numpy as np
 from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.baselines.local import Local, Window
 from bayesmooth.inference.search import scan
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, bulk, quartile_range
 from bayesmooth.numerics.progress import advance
 
 BINS = 20_000  # more rows than this are averaged in runs for the search
+# While each window holds the same rows, the criterion can be exactly level. This slope in the log
+# of the window's size settles such ties in favour of the larger, where rounding otherwise would.
+TILT = 1e-6
 SMALL = 400  # up to this many rows, every candidate is fitted exactly
 
 
@@ -40,9 +43,13 @@ class Tuning:
         if self.window.neighbours:
             least = min(max(self.window.degree + 3, n // 2000), n)
             return np.unique(np.geomspace(least, n, 10 * n if n <= 150 else count).round())
-        gaps, span = np.diff(np.unique(x)), x[-1] - x[0]
-        least = max(np.median(gaps) / 2, span / 4000) / (2 if self.window.kernel == 1 else 1)
-        return np.geomspace(least, 2 * span, count)
+        distinct = np.unique(x)
+        span = np.ptp(distinct[bulk(distinct)])
+        finest = min(span, 4 * quartile_range(distinct)) / 4000
+        finest = max(np.median(np.diff(distinct)) / 2, finest) / (
+            2 if self.window.kernel == 1 else 1
+        )
+        return np.geomspace(finest, 2 * span, count)
 
     def scores(self, value: float, *, coarse: bool = False) -> tuple[float, float, float]:
         """The edf, the leave-one-out mean square, and its generalised form."""
@@ -59,7 +66,8 @@ class Tuning:
 
         def criterion(values: Floats, coarse: bool = False) -> Floats:
             scores = np.array([self.scores(value, coarse=coarse) for value in values])
-            return np.asarray(scores[:, column] * (1 + self.surcharge * scores[:, 0] / n) + floor)
+            score = scores[:, column] * (1 + self.surcharge * scores[:, 0] / n) + floor
+            return np.asarray(score * (values / points[0]) ** -TILT)
 
         values = criterion(points, coarse=True)
         best = len(points) - 1 - int(np.argmax(values[::-1] <= values.min() * (1 + 1e-7)))

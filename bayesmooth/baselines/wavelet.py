@@ -35,7 +35,7 @@ class Wavelet(Options):
 
     def fit(self, sample: Sample, axis: Axis) -> GridFit:
         """Fit the rows."""
-        grid = Grid(sample)
+        grid = Grid.of(sample)
         pyramid = self._pyramid(len(grid.nodes))
         signal, root = pyramid.padding @ grid.signal, (pyramid.padding @ grid.root).T
         raw = np.stack([pyramid.analyse(signal, offset) for offset in pyramid.offsets])

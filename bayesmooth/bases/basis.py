@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
-from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.numerics.arrays import STRAY, Bools, Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_order
 
@@ -99,6 +99,11 @@ class BasisOptions:
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
         return len(x.distinct) + 2 if getattr(self, self.size_option) is None else None
+
+    @property
+    def widest_gap(self) -> float:
+        """The gap that the basis can bridge to a stray x, in ranges of the other x."""
+        return STRAY
 
     @property
     def is_adaptive(self) -> bool:

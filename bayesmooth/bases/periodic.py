@@ -18,6 +18,11 @@ class Periodic(BasisOptions):
     period: float | dt.timedelta | None = None
     k: int | None = None
 
+    @property
+    def widest_gap(self) -> float:
+        """No x is far from the others in a cycle."""
+        return np.inf
+
     def cycle(self, x: Covariate) -> float:
         """The period, in the units of x."""
         if self.period is None:

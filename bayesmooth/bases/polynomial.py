@@ -39,6 +39,11 @@ class Polynomial(BasisOptions):
         null = np.eye(degree + 1, min(degree + 1, 2))
         return Basis(Legendre(low + half, half, degree), null, wiggle, {"degree": degree})
 
+    @property
+    def widest_gap(self) -> float:
+        """A polynomial of a stated degree runs through all the rows."""
+        return super().widest_gap if self.degree is None else np.inf
+
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
         return min(len(x.distinct), MAX_DEGREE + 1) if self.degree is None else None

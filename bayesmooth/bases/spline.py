@@ -42,6 +42,11 @@ class Spline(BasisOptions):
             shown = cardinal(basis.functions, np.hstack([basis.null, basis.wiggle]), breaks)
         return replace(basis, settings={"k": size}, shown=shown)
 
+    @property
+    def widest_gap(self) -> float:
+        """The gap that the basis can bridge to a stray x, in ranges of the other x."""
+        return placing.widest_gap(self.knots, checks.whole("order", self.order, 1, 3))
+
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
         free = placing.named(self.knots, "quantile", "uniform", "curvature")

@@ -38,6 +38,11 @@ class Truncated(BasisOptions):
         shown = np.column_stack([null[:, 0], breaks, hinges])
         return Basis(functions, null, hinges, {"k": len(breaks)}, drift, shown=shown)
 
+    @property
+    def widest_gap(self) -> float:
+        """The gap that the basis can bridge to a stray x, in ranges of the other x."""
+        return placing.widest_gap(self.knots, 2)
+
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
         free = self.k is None and placing.named(self.knots, "quantile", "uniform", "curvature")

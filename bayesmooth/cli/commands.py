@@ -1,10 +1,13 @@
 """The commands and their help."""
 
 import sys
+import warnings
 from enum import StrEnum
 from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
+import pandas as pd
 import typer
 
 from bayesmooth import comparison
@@ -14,7 +17,8 @@ from bayesmooth.display.summary import Summary
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.cells import Conventions
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.files import read_table
+from bayesmooth.inputs.files import File
+from bayesmooth.inputs.layout import MissingColumn
 from bayesmooth.numerics.progress import working
 from bayesmooth.results.curves import Curves
 from bayesmooth.results.saved import load
@@ -51,7 +55,14 @@ BandKind = Annotated[Kind, typer.Option(case_sensitive=False, help="What the ban
 Level = Annotated[float, _text("P", "The probability that it does.")]
 Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
 Decimal = Annotated[str | None, _text("point|comma", "The decimal mark, where a file is unclear.")]
-Dates = Annotated[str | None, _text("day-first|month-first", "The order of dates like 03/04/2021.")]
+Dates = Annotated[
+    str | None,
+    _text(
+        "ORDER", "day-first, month-first or year-first; none, if digits like 202401 are numbers."
+    ),
+]
+Century = Annotated[int | None, _text("1900|2000", "The century of the earliest two-digit year.")]
+Missing = Annotated[list[str] | None, _text("MARK", "A mark for a missing value; repeatable.")]
 LabelCase = Annotated[str | None, _text("keep|ignore", "Whether labels A and a are two or one.")]
 Encoding = Annotated[str, _text("NAME", "The encoding of a text file.")]
 
@@ -80,8 +91,10 @@ def fit(
     sheet: Sheet = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    century: Century = None,
+    missing: Missing = None,
     label_case: LabelCase = None,
-    encoding: Encoding = "utf-8-sig",
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Fit a model and print its summary.
 
@@ -90,22 +103,29 @@ def fit(
     bayesmooth fit trial.xlsx --x week --y score --by arm --group patient
     bayesmooth fit data.csv "y ~ s(x) + C(site)" --set family=t --band -
     """
-    request = Request.of(formula, x, y, by, group, method, settings or ())
+    stated = partial(Request.of, formula, x, y, by, group, method, settings or ())
+    request = stated(nested=False)
     check_outputs([data], report=report, plot=plot, band=band, save=save)
     shown: Any = {"level": checks.probability("--level", level), "kind": kind.value}
-    conventions = Conventions(decimal, dates, label_case, encoding, sheet)
+    file = File(
+        data, Conventions(decimal, dates, century, label_case, missing or (), encoding, sheet)
+    )
     if each is not None:
         if formula or by or group or sample or report or save:
             raise InputError("--each takes --x and --y, and writes only --band and --plot.")
-        _fit_each(
-            request.each(read_table(data, request.roles() | {each: "label"}, conventions), each),
-            shown,
-            plot,
-            band,
-        )
+        table = file.read(request.roles() | {each: "label"})
+        _fit_each(request.each(table, each), _rows(table, aloud=band == "-"), shown, plot, band)
         return
     with working("Working"):
-        result = request.fit(read_table(data, request.roles(), conventions))
+        try:
+            table = file.read(request.roles())
+        except MissingColumn:
+            if "/" not in (group or ""):
+                raise
+            request = stated(nested=True)
+            table = file.read(request.roles())
+        result = request.fit(table)
+    _rows(table, aloud=band == "-")
     if sample:
         result = result.sample(seed=seed)
     with working("Writing"):
@@ -124,7 +144,20 @@ def fit(
             print("\nGive an option with --set, as in --set noise=varying.")
 
 
-def _fit_each(curves: Curves, shown: dict[str, Any], plot: str | None, band: str | None) -> None:
+def _rows(table: dict[str, Any], *, aloud: bool = False) -> str:
+    """Count the complete rows. ``aloud`` also warns of the others, where no summary will."""
+    complete = pd.DataFrame(table).notna().all(axis=1)
+    dropped = f"{len(complete) - complete.sum():,} dropped for missing values"
+    if complete.all():
+        return f"{len(complete):,}"
+    if aloud:
+        warnings.warn(f"Of {len(complete):,} rows, {dropped}.", stacklevel=1)
+    return f"{complete.sum():,} ({dropped})"
+
+
+def _fit_each(
+    curves: Curves, rows: str, shown: dict[str, Any], plot: str | None, band: str | None
+) -> None:
     if plot:
         write_plot(partial(curves.plot, None, band=shown["kind"], level=shown["level"]), plot)
     if band:
@@ -132,7 +165,7 @@ def _fit_each(curves: Curves, shown: dict[str, Any], plot: str | None, band: str
     for label, reason in curves.failures.items():
         print(f"Not fitted: {label}: {reason}", file=sys.stderr)
     if band != "-":
-        facts = {"Fitted": f"{len(curves):,}", "Failed": f"{len(curves.failures):,}"}
+        facts = {"Rows": rows, "Fitted": f"{len(curves):,}", "Failed": f"{len(curves.failures):,}"}
         print(Summary.of("One curve a series", facts, {"Series": curves.table()}))
 
 
@@ -147,8 +180,10 @@ def predict(
     sheet: Sheet = None,
     decimal: Decimal = None,
     dates: Dates = None,
+    century: Century = None,
+    missing: Missing = None,
     label_case: LabelCase = None,
-    encoding: Encoding = "utf-8-sig",
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Give a saved fit's band at the rows of a file.
 
@@ -157,10 +192,14 @@ def predict(
     """
     check_outputs([model, data], band=band)
     result = load(model)
-    roles, optional = roles_for(result)
-    table = read_table(
-        data, roles, Conventions(decimal, dates, label_case, encoding, sheet), optional
-    )
+    conventions = Conventions(decimal, dates, century, label_case, missing or (), encoding, sheet)
+    table = File(data, conventions).read(*roles_for(result, readings=kind is Kind.PREDICTION))
+    weighted = result._data.weights is not None and np.ptp(result._data.weights) > 0
+    if kind is Kind.PREDICTION and weighted and result._data.precision_name not in table:
+        warnings.warn(
+            "The new rows bring no weights or error bars, so each has the fit's mean weight.",
+            stacklevel=1,
+        )
     write_band(result.band(table, level, kind.value, new_groups=new_groups), band)
 
 
@@ -176,7 +215,9 @@ def compare(
     sheet: Sheet = None,
     decimal: Decimal = None,
     dates: Dates = None,
-    encoding: Encoding = "utf-8-sig",
+    century: Century = None,
+    missing: Missing = None,
+    encoding: Encoding = "utf-8",
 ) -> None:
     """Fit one curve by several methods, and see which predicts best.
 
@@ -189,9 +230,8 @@ def compare(
     requests = {name: Request.of(None, x, y, method=name) for name in names}
     check_outputs([data], report=report)
     with working("Comparing"):
-        table = read_table(
-            data, requests[names[0]].roles(), Conventions(decimal, dates, None, encoding, sheet)
-        )
+        conventions = Conventions(decimal, dates, century, None, missing or (), encoding, sheet)
+        table = File(data, conventions).read(requests[names[0]].roles())
         fits = {name: request.fit(table) for name, request in requests.items()}
         scores = comparison.compare(fits)
         if report:
@@ -199,7 +239,7 @@ def compare(
     print(
         Summary.of(
             f"{y} by {x}",
-            {"Rows": f"{fits[names[0]].n:,}"},
+            {"Rows": _rows(table)},
             {"Comparison": comparison.ranked(scores)},
         )
     )

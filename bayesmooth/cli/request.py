@@ -45,8 +45,10 @@ class Request:
         group: str | None = None,
         method: str | None = None,
         settings: Sequence[str] = (),
+        *,
+        nested: bool = True,
     ) -> Request:
-        """Check that the words describe one model."""
+        """Check that the words describe one model. If ``nested``, a group a/b is two columns."""
         options = dict(map(_setting, settings))
         method = method and checks.choice("method", method.lower(), [*METHODS, "auto"])
         if formula is not None:
@@ -61,7 +63,8 @@ class Request:
             )
         formula = f"{_quoted(y)} ~ s({_quoted(x)}{f', by=C({_quoted(by)})' if by else ''})"
         if group:
-            formula += f" + s({_quoted(x)}, group={'/'.join(map(_quoted, group.split('/')))})"
+            path = group.split("/") if nested else [group]
+            formula += f" + s({_quoted(x)}, group={'/'.join(map(_quoted, path))})"
         if (by or group) and method in BASELINES:
             raise InputError(f"{method!r} fits one curve: drop --by and --group, or use --each.")
         return cls(formula, x, y, method, options)
@@ -81,7 +84,7 @@ class Request:
                 roles |= {
                     name: "any" for name in variable.expression.columns if roles[name] == "label"
                 }
-        roles |= dict.fromkeys(spec.response.columns, "number")
+        roles |= dict.fromkeys(spec.response.columns, "response")
         named = {
             self.options.get(option): role
             for option, role in COLUMN_OPTIONS.items()
@@ -93,12 +96,8 @@ class Request:
         """Fit the model."""
         if self.x is None or self.y is None or self.method not in BASELINES:
             return api.fit(self.formula, table, method=self.method, **self.options)
-        options: Any = {
-            n: table[v] if n == "weights" and isinstance(v, str) else v
-            for n, v in self.options.items()
-        }
         x, y = (pd.Series(table[name], name=name) for name in (self.x, self.y))
-        return api.smooth(x, y, self.method, **options)
+        return api.fit_curve(x, y, self.method, self.options, table)
 
     def each(self, table: Mapping[str, Any], by: str) -> Curves:
         """Fit each label's series on its own."""
@@ -107,13 +106,18 @@ class Request:
         )
 
 
-def roles_for(fit: Fit) -> tuple[dict[str, Role], list[str]]:
-    """Say what a fit's columns must hold, and which of them may be absent."""
+def roles_for(fit: Fit, *, readings: bool) -> tuple[dict[str, Role], list[str]]:
+    """Say what a fit's columns must hold, and which of them may be absent.
+
+    New ``readings`` may also bring their weights or error bars.
+    """
     axes, needed = fit._data.schema.axes, fit._smoother.needs(None).columns
     roles: dict[str, Role] = {
         name: "label" if axis is None else "number" if isinstance(axis, Numbers) else "axis"
         for name, axis in axes.items()
     }
+    if readings and (precision := fit._data.precision_name) is not None:
+        roles.setdefault(precision, "number")
     return roles, [name for name in roles if name not in needed]
 
 

@@ -1,5 +1,7 @@
 """Panels, colours and text that every plot shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import ceil
 from typing import Any
 
@@ -8,14 +10,23 @@ import numpy as np
 from bayesmooth.inputs.errors import InputError
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 DASHES = ("-", "--", ":", "-.")
-GREY = "#6b6b6b"
+GREY = "#767676"  # legible on white and on black
+CAPTION = "bayesmooth caption"
 
 
 def style(i: int) -> dict[str, Any]:
     """The colour and dashes of the i-th line."""
-    return {"color": COLOURS[i % len(COLOURS)], "ls": DASHES[i // len(COLOURS) % len(DASHES)]}
+    turn, place = divmod(i, len(COLOURS) + 1)
+    return {"color": (*COLOURS, ink())[place], "ls": DASHES[turn % len(DASHES)]}
+
+
+def ink() -> Any:
+    """Black, or whatever stands for it in the caller's style."""
+    from matplotlib import rcParams
+
+    return rcParams["text.color"]
 
 
 def plain(text: object) -> str:
@@ -37,8 +48,9 @@ def panels(target: Any, count: int, *, shared: bool = False) -> Any:
     columns = count if count <= 3 else 2 if count == 4 else min(ceil(count**0.5), 6)
     rows = ceil(count / max(columns, 1))
     width, height = (7.0, 4.3) if count == 1 else (4.6, 3.6) if count <= 6 else (2.7, 2.2)
-    target.set_size_inches(width * columns, height * rows)
-    target.set_layout_engine("constrained")
+    if target.figure is target:  # part of a figure has the size and layout of the whole
+        target.set_size_inches(width * columns, height * rows)
+        target.set_layout_engine("constrained")
     axes = target.subplots(rows, columns, squeeze=False, sharex=shared, sharey=shared).ravel()
     for i, spare in enumerate(axes[count:], count):
         spare.remove()
@@ -56,6 +68,11 @@ def label(ax: Any, x: object, y: object) -> None:
     ax.set_ylabel(plain(y))
     locator = ax.xaxis.get_major_locator()
     if isinstance(locator, dates.DateLocator):
+        # Matplotlib's dates end with the year 9999, which a margin must not pass.
+        first, last = dates.date2num(np.array(["0001-01-02", "9999-12-31"], dtype="M8[D]"))  # type: ignore[no-untyped-call]
+        low, high = ax.get_xlim()
+        if low < first or high > last:
+            ax.set_xlim(max(low, first), min(high, last))
         concise: Any = dates.ConciseDateFormatter
         ax.xaxis.set_major_formatter(concise(locator))
 
@@ -70,6 +87,36 @@ def legend(ax: Any, entries: list[tuple[Any, str]], title: str | None = None) ->
         )
 
 
+def caption(ax: Any, text: str) -> str:
+    """Write a note above the axes, and return the one that it replaces.
+
+    The note labels a bare axis along the top, since Matplotlib lifts any title clear of that.
+    """
+    earlier = ""
+    for holder in [child for child in ax.child_axes if child.get_gid() == CAPTION]:
+        earlier = holder.get_xlabel()
+        holder.remove()
+    if text:
+        holder = ax.secondary_xaxis("top", gid=CAPTION)
+        holder.spines["top"].set_visible(False)
+        holder.tick_params(which="both", top=False, labeltop=False)
+        holder.set_xlabel(text, loc="right", fontsize="small", color=GREY)
+    return earlier
+
+
+@contextmanager
+def heights_within(ax: Any, low: float, high: float) -> Iterator[None]:
+    """Let what is drawn inside stretch the y axis no further than this.
+
+    No limits are set, so the axis still makes room for what was there, or is drawn later.
+    """
+    before = ax.dataLim.intervaly.copy()
+    yield
+    drawn = ax.dataLim.intervaly
+    ax.dataLim.intervaly = min(before[0], max(drawn[0], low)), max(before[1], min(drawn[1], high))
+    ax.autoscale_view(scalex=False)
+
+
 def headline(axes: Any, note: str) -> None:
     """Name the shared axes of many panels once, and put a note above them."""
     figure = axes[0].figure
@@ -82,5 +129,5 @@ def headline(axes: Any, note: str) -> None:
 
 def title(ax: Any, text: str) -> None:
     """Name one of many panels, in place of its caption."""
-    ax.set_title("", loc="right")
+    caption(ax, "")
     ax.set_title(plain(text), fontsize="medium")

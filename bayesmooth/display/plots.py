@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from bayesmooth.display import canvas
 from bayesmooth.display.canvas import GREY, label, legend, plain, style, title
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, extent
+
+BALLOONED = 3.0  # times the median width of a band
 
 
 def curves(
@@ -21,11 +24,50 @@ def curves(
     *,
     zero: bool = False,
     members: pd.DataFrame | None = None,
+    hidden: int = 0,
 ) -> None:
-    """Draw a band table, one colour for each level of ``by``, over ``points`` and ``members``."""
-    column, by = _named(band, x), [_named(band, name) for name in by]
+    """Draw a band table, one colour for each level of ``by``, over ``points`` and ``members``.
+
+    ``hidden`` counts the readings that are left out of ``points`` for lying far along x.
+    """
+    low, high = _window(band, np.zeros(0) if points is None else points["estimate"].to_numpy())
+    if points is not None:
+        inside = points["estimate"].between(low, high)
+        points, hidden = points[inside], hidden + int((~inside).sum())
     if zero:
         ax.axhline(0, color=GREY, lw=0.6)
+    with canvas.heights_within(ax, low, high):
+        _levels(ax, band, x, by, points, members)
+    label(ax, _axis_name(band[_named(band, x)], x), y)
+    off = f"; {hidden:,} far-off reading{'s' * (hidden > 1)} not shown" if hidden else ""
+    canvas.caption(ax, caption(band) + off)
+
+
+def _window(band: pd.DataFrame, readings: Floats) -> tuple[float, float]:
+    """Give the heights to show: those that the data support, and their range again either way.
+
+    A stray reading, or a band that balloons beyond the data or across a gap, would flatten all the
+    rest. A height that the curve surely reaches is always shown.
+    """
+    band = band.dropna(subset="estimate")
+    band = band if band["extrapolated"].all() else band[~band["extrapolated"]]
+    width = band["upper"] - band["lower"]
+    firm = band[width <= BALLOONED * width.median()]
+    reached = [firm["lower"].min(), firm["upper"].max(), band["lower"].max(), band["upper"].min()]
+    heights = pd.Series([*reached, *(extent(readings) if len(readings) else ())])
+    low, high = heights.min(), heights.max()
+    return (2 * low - high, 2 * high - low) if low < high else (-np.inf, np.inf)
+
+
+def _levels(
+    ax: Any,
+    band: pd.DataFrame,
+    x: str,
+    by: Sequence[str],
+    points: pd.DataFrame | None,
+    members: pd.DataFrame | None,
+) -> None:
+    column, by = _named(band, x), [_named(band, name) for name in by]
     readings, groups = ({} if table is None else _split(table, by) for table in (points, members))
     entries = []
     for i, (name, part) in enumerate(_split(band, by).items()):
@@ -53,8 +95,6 @@ def curves(
         entries.append((line, name))
     if by:
         legend(ax, entries, ", ".join(by))
-    ax.set_title(caption(band), loc="right", fontsize="small", color=GREY)
-    label(ax, _axis_name(band[column], x), y)
 
 
 def caption(band: pd.DataFrame) -> str:
@@ -67,7 +107,7 @@ def caption(band: pd.DataFrame) -> str:
 
 def as_group(ax: Any, at: "pd.Series[Any]", population: Floats, name: str) -> None:
     """Finish one group's panel."""
-    ax.plot(_x(at), population, color="black", lw=1, ls="--")
+    ax.plot(_x(at), population, color=canvas.ink(), lw=1, ls="--")
     title(ax, name)
 
 

@@ -26,7 +26,7 @@ from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.summed import SummedData, SummedFit
 from bayesmooth.terms.build import build_model
-from bayesmooth.terms.dataset import FEWEST_ROWS, Dataset, read_dataset
+from bayesmooth.terms.dataset import FEWEST_ROWS, Dataset, named_precision, read_dataset
 from bayesmooth.terms.expressions import STATEFUL
 from bayesmooth.terms.frame import Frame, Schema
 from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec
@@ -34,7 +34,7 @@ from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec
 FAN_IN = 8
 
 
-@one_thread
+@one_thread()
 def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
     """Fit on whatever scheduler is active. ``precision`` is as for ``Source``."""
     _refuse_the_impossible(spec, precision)
@@ -47,9 +47,8 @@ def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
             raise InputError(f"A fit needs at least {FEWEST_ROWS} complete rows, and has {n:.0f}.")
         rows = survey.skeleton()
         weights = rows[WEIGHT].to_numpy() if WEIGHT in rows else None
-        few = read_dataset(
-            spec, {name: read_column(name, rows[name]) for name in source.names}, weights
-        )
+        columns = {name: read_column(name, rows[name]) for name in source.names}
+        few = read_dataset(spec, columns | named_precision(precision, weights), weights)
         passes = _Passes(table, source, few.schema, total / n)
         data = SummedData(
             **_fields(replace(few, n_dropped=int(dropped)), Dataset),
@@ -102,7 +101,7 @@ def _part(source: Source, schema: Schema, level: float, work: Any, table: pd.Dat
         return None
     response: Frame = source.frame({name: columns[name] for name in source.spec.response.columns})
     frame = schema.encode({name: columns[name] for name in schema.axes}, n)[0]
-    with one_thread:
+    with one_thread():
         return work(
             Observations(frame, response.numbers(source.spec.response), weights, level=level)
         )

@@ -149,7 +149,7 @@ def _landmarks(source: Source, rows: pd.DataFrame) -> pd.DataFrame:
                 else tied[:1]
             )
 
-    for values in frame.values.values():
+    for values in [*frame.values.values(), *([rows[WEIGHT].to_numpy()] if WEIGHT in rows else [])]:
         if isinstance(values, np.ndarray):
             extremes(values, [])
     terms: list[tuple[list[Variable], list[Expression]]] = [

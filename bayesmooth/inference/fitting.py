@@ -22,6 +22,7 @@ from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution, criterion_of, residuals
 from bayesmooth.inference.solve import solve
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth
@@ -96,7 +97,10 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
         if not wanted:
             continue
         larger = model.resized(term, x, int(wanted))
-        trial = fit_sized(larger, noise, xs, solution)
+        try:
+            trial = fit_sized(larger, noise, xs, solution)
+        except InputError:  # past a limit of size; check() then says that the basis is too small
+            continue
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)

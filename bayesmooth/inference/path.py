@@ -78,8 +78,8 @@ class Scale:
         return float(self.dof * (np.log(2 * np.pi) + (not self.known)))
 
     def slopes(self, deviance: float) -> tuple[float, float]:
-        """The first two derivatives of the score in D."""
-        return (1.0, 0.0) if self.known else (self.dof / deviance, -self.dof / deviance**2)
+        """The score's derivative in D, and D² times its second, which cannot overflow."""
+        return (1.0, 0.0) if self.known else (self.dof / deviance, -float(self.dof))
 
     def variance(self, deviance: Floats | float) -> Floats:
         """The posterior mean of σ²; where that is infinite, the squared scale of Student's t."""

@@ -204,4 +204,5 @@ def score_derivatives(solved: Solved, scale: Scale) -> tuple[Floats, Floats]:
     """The exact gradient and Hessian of the REML criterion in log λ."""
     (rise, bend), (shrink, curvature) = solved.derivatives()
     first, second = scale.slopes(solved.deviance)
-    return first * rise + shrink, first * bend + second * np.outer(rise, rise) + curvature
+    share = rise / solved.deviance
+    return first * rise + shrink, first * bend + second * np.outer(share, share) + curvature

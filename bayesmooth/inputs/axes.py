@@ -78,7 +78,10 @@ class Dates:
             daylight = np.ones(len(column), dtype=bool)
             column = column.tz_localize(self.zone, daylight, nonexistent="shift_forward")
         clock = column.tz_localize(None) if self.calendar else column.tz_convert(None)
-        return np.asarray((clock.to_numpy() - self.origin) / DAY)
+        # Whole days are taken first, since a difference in nanoseconds overflows at 292 years.
+        day = DAY // np.timedelta64(1, clock.unit)
+        days, ticks = np.divmod(clock.asi8, day)
+        return np.where(clock.isna(), np.nan, days - self.origin.astype(np.int64) + ticks / day)
 
     def decode(self, values: Floats) -> Column:
         """Convert floats back, to the microsecond."""
@@ -110,7 +113,7 @@ def learn_axis(column: Column) -> Axis:
         present = column.dropna()
         calendar = column.tz is None or present.tz_localize(None).is_normalized
         clock = present.tz_localize(None) if calendar else present.tz_convert(None)
-        return Dates(clock.to_numpy().min().astype("datetime64[D]"), column.tz, calendar)
+        return Dates(clock.min().as_unit("us").to_numpy().astype("M8[D]"), column.tz, calendar)
     return Durations() if column.dtype.kind == "m" else Numbers()
 
 

@@ -3,52 +3,71 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+import unicodedata
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from bayesmooth.inputs import checks
-from bayesmooth.inputs.date_cells import LOOKS_LIKE_DATE, UnreadableDate, read_dates
+from bayesmooth.inputs import checks, dates
+from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats
 
-# "axis" is a number or a date; "any" may also be a label.
-Role: TypeAlias = Literal["number", "axis", "label", "any"]
+# A "response" is a number, an "axis" is a number or a date, and "any" may also be a label.
+Role: TypeAlias = Literal["response", "number", "axis", "label", "any"]
 
-ABSENT = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A"}
-NO_NUMBER = {word.casefold() for word in ABSENT} | {"none", "nat", "-", "--", "–", "—", ".", "?"}
-MARKS = {"point": ".", "comma": ","}
-SPELLINGS = {
+NO_LABEL = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
+NO_NUMBER = {
+    case(word)
+    for word in (*NO_LABEL, "none", "NaT", "-", "--", "–", "—", ".", "?")
+    for case in (str, str.lower, str.upper, str.title)
+}
+ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999)
+SERIAL = 18_264, 73_051  # the numbers that a spreadsheet gives to the years 1950 and 2100
+BLANKS = " \t\n\r\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+SIGNS = "%$€£¥₹₩₽"
+NUMBER = {
     mark: re.compile(
-        rf"[+-]?((\d+|[1-9]\d{{0,2}}([{group}\s'’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+        rf"([+−-]?([{SIGNS}]\s?)?|[{SIGNS}]\s?[−-])"
+        rf"((\d+|[1-9]\d{{0,2}}([{group}\s'’]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+        rf"([eE][+−-]?\d+)?(\s?[{SIGNS}])?"
     )
     for mark, group in (".,", ",.")
 }
+MEND = "Correct it, empty the cell, or give --missing MARK if it marks a missing value."
 
 
 @dataclass(frozen=True)
 class Conventions:
     """Answers to what a file can leave open."""
 
-    decimal: str | None = None  # "point" or "comma"
-    dates: str | None = None  # "day-first" or "month-first"
-    label_case: str | None = None  # "keep" or "ignore"
-    encoding: str = "utf-8-sig"
+    decimal: str | None = None
+    dates: str | None = None
+    century: int | None = None
+    label_case: str | None = None
+    missing: Sequence[str] = ()
+    encoding: str = "utf-8"
     sheet: str | None = None
 
     def __post_init__(self) -> None:
         for name, value, known in (
-            ("--decimal", self.decimal, tuple(MARKS)),
-            ("--dates", self.dates, ("day-first", "month-first")),
+            ("--decimal", self.decimal, ("point", "comma")),
+            ("--dates", self.dates, (*dates.ORDERS, "none")),
+            ("--century", self.century and str(self.century), ("1800", "1900", "2000")),
             ("--label-case", self.label_case, ("keep", "ignore")),
         ):
             if value is not None:
                 checks.choice(name, value, known)
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark, if it was given."""
+        return self.decimal and {"point": ".", "comma": ","}[self.decimal]
 
 
 @dataclass(frozen=True)
@@ -56,143 +75,203 @@ class Cells:
     """One column's text, with the row of the file that each cell is in."""
 
     name: str
+    role: Role
     text: Sequence[str]
     rows: Sequence[int]
 
     @cached_property
-    def _factorised(self) -> tuple[Any, list[str]]:
-        codes, distinct = pd.factorize(np.array(self.text, dtype=object))
-        return codes, [cell.strip() for cell in distinct]
+    def distinct(self) -> list[str]:
+        """The different cells that are not empty, in the order of the file."""
+        return list(filter(None, dict.fromkeys(self.text)))
 
     @cached_property
-    def present(self) -> list[str]:
-        """The distinct cells that hold something, in the order of the file."""
-        return [c for c in dict.fromkeys(self._factorised[1]) if c.casefold() not in NO_NUMBER]
-
-    @cached_property
-    def plain(self) -> Floats | None:
-        """The column, if every cell is a number as a program would write it."""
-        with suppress(ValueError):
-            return np.fromiter((float(cell or "nan") for cell in self.text), float, len(self.text))
-        return None
+    def shapes(self) -> set[str]:
+        """The cells with each digit above zero as 1. Even a long column has few to examine."""
+        return set(self.translated(str.maketrans("23456789", "1" * 8))) - {""}
 
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks under which every cell is a number."""
-        if self.plain is not None:
-            grouped = all(SPELLINGS[","].fullmatch(c.strip()) for c in self.text if "." in c)
-            return {".", ","} if grouped else {"."}
-        return {mark for mark in ".," if all(_spelt(c, mark) for c in self.present)}
+        return {mark for mark in ".," if all(map(NUMBER[mark].fullmatch, self.shapes))}
 
-    def spread(self, values: Any, distinct: Sequence[str]) -> Any:
-        """Give each row the value of its cell; a cell not among ``distinct`` is missing."""
-        codes, cells = self._factorised
-        place = {cell: i for i, cell in enumerate(distinct)}
-        picks = np.array([place.get(cell, -1) for cell in cells])[codes]
-        return pd.Series(values).reindex(picks).array
+    def translated(self, table: dict[int, Any]) -> list[str]:
+        """Replace characters in every cell at once."""
+        return "\n".join(self.text).translate(table).split("\n")
 
-    def error(self, cell: str, problem: str) -> InputError:
-        """Name the column and the first row that holds this cell."""
-        row = next(
-            row for row, text in zip(self.rows, self.text, strict=True) if text.strip() == cell
+    def without(self, marks: set[str]) -> Cells:
+        """Empty the cells that hold one of these marks."""
+        if marks.isdisjoint(self.text):
+            return self
+        return replace(self, text=["" if cell in marks else cell for cell in self.text])
+
+    def spread(self, values: Any) -> Any:
+        """Give each row the value of its cell, from one value for each distinct cell."""
+        text = np.array(self.text, dtype=object)
+        return pd.Series(values).reindex(pd.factorize(np.where(text == "", np.nan, text))[0]).array
+
+    def place(self, wrong: Callable[[str], Any]) -> str:
+        """Name the column, the row and the text of the first cell that is wrong."""
+        row, cell = next(
+            (r, c) for r, c in zip(self.rows, self.text, strict=True) if c and wrong(c)
         )
-        return InputError(f"Column {self.name!r}, row {row}: {cell[:60]!r} {problem}")
+        return f"Column {self.name!r}, row {row}: {cell[:60]!r}"
 
 
-def convert(
-    columns: Mapping[str, Cells],
-    roles: Mapping[str, Role],
-    conventions: Conventions,
-    separator: str,
-) -> dict[str, Any]:
+def folded(text: str) -> str:
+    """Reduce text to what stays the same however it is typed."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def convert(columns: Sequence[Cells], conventions: Conventions, separator: str) -> dict[str, Any]:
     """Convert each column as its role allows."""
-    numeric = [cells for name, cells in columns.items() if roles[name] != "label"]
-    evidence = {mark for cells in numeric if len(cells.marks) == 1 for mark in cells.marks}
-    converted = {}
-    for name, cells in columns.items():
-        if roles[name] == "label":
-            converted[name] = _labels(cells, conventions)
-        elif cells.marks:
-            mark = _decimal_mark(cells, MARKS.get(conventions.decimal or ""), evidence, separator)
-            converted[name] = _numbers(cells, mark, roles[name])
-        else:
-            converted[name] = _not_numbers(cells, roles[name], conventions)
-    return converted
+    columns = [_tidied(cells, conventions) for cells in columns]
+    values = {c.name: c.without(NO_NUMBER) for c in columns if c.role != "label"}
+    evidence = {mark for cells in values.values() if len(cells.marks) == 1 for mark in cells.marks}
+    table = {}
+    for cells in columns:
+        own = values.get(cells.name)
+        found = own and _values(own, conventions, evidence, separator)
+        table[cells.name] = _labels(cells, conventions) if found is None else found
+    return table
 
 
-def _spelt(cell: str, mark: str) -> bool:
-    return SPELLINGS[mark].fullmatch(cell.replace("−", "-")) is not None
+def without_marks(column: Column, conventions: Conventions) -> Column:
+    """Leave out the values that ``--missing`` names; -999 also stands for -999.0."""
+    marks = [
+        float(m.replace(",", "."))
+        for m in conventions.missing
+        if re.fullmatch(r"-?\d+([.,]\d+)?", m)
+    ]
+    if column.dtype.kind == "f":
+        marks += [
+            float(np.float32(mark)) for mark in marks
+        ]  # a file may hold them in single precision
+    gone = column.isin([*marks, *conventions.missing]) & (column.dtype.kind in "fiuO")
+    return column.where(~gone) if gone.any() else column
 
 
-def _decimal_mark(cells: Cells, given: str | None, evidence: set[str], separator: str) -> str:
-    if given is not None and given not in cells.marks:
-        cell = next(cell for cell in cells.present if not _spelt(cell, given))
-        raise cells.error(cell, f"is not a number with {given!r} as the decimal mark.")
-    if given is not None or len(cells.marks) == 1:
-        return given or next(iter(cells.marks))
-    doubtful = next((cell.strip() for cell in cells.text if "," in cell or "." in cell), None)
-    if doubtful is None or doubtful == ".":
-        return "."
-    if len(evidence) == 1:
-        return next(iter(evidence))
-    if "," not in doubtful and separator != ";":
-        return "."
-    raise cells.error(
-        doubtful, "could hold a decimal mark or a thousands mark. Give --decimal point or comma."
+def _tidied(cells: Cells, conventions: Conventions) -> Cells:
+    cells = replace(cells, text=[cell.strip(BLANKS).replace("\n", " ") for cell in cells.text])
+    if errors := ERRORS.intersection(cells.text).difference(conventions.missing):
+        warnings.warn(
+            f"{cells.place(errors.__contains__)} is a spreadsheet error. The column has "
+            f"{sum(map(errors.__contains__, cells.text)):,}, which count as missing.",
+            stacklevel=1,
+        )
+    return cells.without(ERRORS.union(conventions.missing))
+
+
+def _values(cells: Cells, conventions: Conventions, evidence: set[str], separator: str) -> Any:
+    """Read numbers or dates, according to what most cells are. None means labels."""
+    sample = list(dict.fromkeys(filter(None, cells.text[:: len(cells.text) // 2000 + 1])))
+    if cells.role in ("axis", "any") and dates.are_dates(sample, conventions.dates):
+        try:
+            return cells.spread(dates.read(cells.distinct, conventions.dates, conventions.century))
+        except dates.Unreadable as error:
+            cell, problem = error.args
+            raise InputError(
+                f"{cells.place(cell.__eq__)} {problem or f'is not a date. {MEND}'}"
+            ) from None
+    counts = {mark: sum(bool(NUMBER[mark].fullmatch(c)) for c in sample) for mark in ".,"}
+    if cells.marks and conventions.mark in (None, *cells.marks):
+        mark = conventions.mark or _decimal_mark(cells, evidence, separator)
+        return _numbers(cells, mark, conventions)
+    if cells.role == "any" and 2 * max(counts.values()) <= len(sample):
+        return None
+    mark = conventions.mark or max(counts, key=counts.__getitem__)
+    wrong = next(cell for cell in cells.distinct if not NUMBER[mark].fullmatch(cell))
+    problem = "is not a number" + " or a date" * (cells.role == "axis" and not counts[mark])
+    if any(spelling.fullmatch(wrong) for spelling in NUMBER.values()):
+        problem = f"is not a number with {mark!r} as the decimal mark"
+    raise InputError(f"{cells.place(wrong.__eq__)} {problem}. {MEND}")
+
+
+def _decimal_mark(cells: Cells, evidence: set[str], separator: str) -> str:
+    """Where 1.500 could be either, go by the other columns, or by commas between the cells."""
+    used = [mark for mark in ".," if any(mark in shape for shape in cells.shapes)]
+    if len(cells.marks) == 1 or not used:
+        return max(cells.marks)
+    (own,) = used
+    likely = evidence or ({"."} if separator == "," and own == "." else set())
+    # Whoever writes 500 with no decimals would write 1.5, and not 1.500.
+    bare = [shape for shape in cells.shapes if own not in shape]
+    padded = any(re.search(r"[.,]\d\d0", shape) for shape in cells.shapes)
+    if len(likely) == 1 and not (bare and padded and own in likely):
+        return max(likely)
+    raise InputError(
+        f"{cells.place(lambda cell: own in cell)} could hold a decimal mark or a thousands mark. "
+        "Give --decimal point or --decimal comma."
     )
 
 
-def _numbers(cells: Cells, mark: str, role: Role) -> Any:
-    if mark == "." and cells.plain is not None:
-        values = cells.plain
-    else:
-        digits = (re.sub(rf"[^\d{mark}eE+-]", "", c.replace("−", "-")) for c in cells.present)
-        distinct = np.array([float(cell.replace(",", ".")) for cell in digits])
-        values = np.asarray(cells.spread(distinct, cells.present))
-    if np.isinf(values).any():
-        cell = cells.text[int(np.argmax(np.isinf(values)))].strip()
-        raise cells.error(cell, "is infinite. Correct it, or empty the cell to leave the row out.")
+def _numbers(cells: Cells, mark: str, conventions: Conventions) -> Any:
+    def sign(cell: str) -> set[str]:
+        return set(cell).intersection(SIGNS)
+
+    if len({frozenset(sign(shape)) for shape in cells.shapes - {"0"}}) > 1:
+        first = next(cell for cell in cells.text if cell not in ("", "0"))
+        wrong = cells.place(lambda cell: cell != "0" and sign(cell) != sign(first))
+        raise InputError(f"{wrong} is not in the same unit as {first!r}. Use one throughout.")
+    spare = {c for c in set("".join(cells.shapes)) if not (c.isdigit() or c in "eE+-")}
+    text = cells.translated(str.maketrans(dict.fromkeys(spare) | {mark: ".", "−": "-"}))
+    values = np.array([float(cell or "nan") for cell in text])
+    values = without_marks(pd.Index(values), conventions).to_numpy()
     known = values[~np.isnan(values)]
-    if role == "number" or not len(known) or (known % 1).any():
-        return values
-    if known.min() > 18000100 and known.max() < 22000000:
-        with suppress(ValueError):  # 20240131 is a date, if every value is one
-            return pd.to_datetime(
-                pd.Series(values).astype("Int64").astype("string"), format="%Y%m%d"
-            ).array
-    decimals = any(mark in cell for cell in cells.text)
-    return values if decimals or np.abs(known).max() > 2**53 else pd.array(values, dtype="Int64")
-
-
-def _not_numbers(cells: Cells, role: Role, conventions: Conventions) -> Any:
-    sample = cells.present[:: len(cells.present) // 500 + 1]
-    if role != "number" and 2 * sum(bool(LOOKS_LIKE_DATE.match(c)) for c in sample) > len(sample):
-        try:
-            return cells.spread(read_dates(cells.present, conventions.dates), cells.present)
-        except UnreadableDate as error:
-            raise cells.error(*error.args) from None
-    counts = {mark: sum(_spelt(cell, mark) for cell in sample) for mark in ".,"}
-    mark = max(counts, key=lambda m: counts[m])
-    if role == "any" and 2 * counts[mark] <= len(sample):
-        return _labels(cells, conventions)
-    cell = next(cell for cell in cells.present if not _spelt(cell, mark))
-    problem = "is not a number" + ("" if role == "number" or counts[mark] else " or a date")
-    if _spelt(cell, ".,".replace(mark, "")):
-        problem = "has another decimal mark than the rest of the column"
-    raise cells.error(cell, f"{problem}. Correct it, or empty the cell to leave the row out.")
+    low, rest = known.min(initial=0), known[known > known.min(initial=0)]
+    if (
+        low in SENTINELS
+        and not conventions.missing
+        and len(rest)
+        and rest.min() - low > np.ptp(rest)
+    ):
+        lowest = cells.text[int(np.nanargmin(values))]
+        raise InputError(
+            f"{cells.place(lowest.__eq__)} lies far from the rest. Give "
+            f"--missing {low:g} if it marks a missing value, or --missing '' if it is a reading."
+        )
+    serial = len(known) and SERIAL[0] < known.min() and known.max() < SERIAL[1]
+    if serial and cells.role == "axis" and re.search("dat[eu]|day", folded(cells.name)):
+        warnings.warn(
+            f"{cells.place(bool)} looks like a spreadsheet's serial number for a date. It is read "
+            "as a number of days: format the column as dates to see dates in the results.",
+            stacklevel=1,
+        )
+    whole = not (known % 1).any() and not any(mark in shape for shape in cells.shapes)
+    exact = whole and cells.role in ("axis", "any") and np.abs(known).max(initial=0) <= 2**53
+    return pd.array(values, dtype="Int64") if exact else values
 
 
 def _labels(cells: Cells, conventions: Conventions) -> Any:
-    labels = [cell for cell in dict.fromkeys(cells._factorised[1]) if cell not in ABSENT]
-    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in labels):
-        return cells.spread(pd.array([int(label) for label in labels], dtype="Int64"), labels)
-    first: dict[str, str] = {}
-    for label in labels:
-        if first.setdefault(label.casefold(), label) != label and conventions.label_case is None:
-            raise cells.error(
-                label,
-                f"differs from {first[label.casefold()]!r} only in letter case. Give "
-                "--label-case ignore if they are one label, or --label-case keep if they are two.",
+    # NA is also North America and Namibia, and null is a genotype.
+    others = [cell for cell in cells.distinct if cell not in NO_LABEL]
+    styles = {"NA": "[A-Z]{2,5}", "null": "[a-z-]+"}
+    real = {w for w in styles if any(re.fullmatch(styles[w], label) for label in others)}
+    if not conventions.missing and real.intersection(cells.distinct):
+        word = next(cell for cell in cells.distinct if cell in real)
+        raise InputError(
+            f"{cells.place(word.__eq__)} could be a label or a missing value. Give --missing "
+            f"{word} if it is missing, or --missing '' if it is a label."
+        )
+    if (
+        not conventions.missing
+        and cells.text[0]
+        and 1 < len(others) == sum(map(bool, cells.text)) <= len(cells.text) / 2
+    ):
+        raise InputError(
+            f"{cells.place(bool)} may be meant for the empty cells below it too, since each label "
+            "stands once. Fill the labels down, or give --missing '' to leave those rows out."
+        )
+    cells = cells.without(NO_LABEL - real)
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", label) for label in cells.distinct):
+        return cells.spread(pd.array([int(label) for label in cells.distinct], dtype="Int64"))
+    first, labels = dict[str, str](), []
+    for cell in cells.distinct:
+        label = unicodedata.normalize("NFC", cell)
+        twin = first.setdefault(re.sub(r"^0+(?=\d)|\.0*$", "", folded(label)), label)
+        if twin != label and conventions.label_case is None:
+            raise InputError(
+                f"{cells.place(cell.__eq__)} differs from {twin!r} only in letter case or in how "
+                "it is typed. Give --label-case ignore if they are one, or keep if they are two."
             )
-    merge = conventions.label_case == "ignore"
-    return cells.spread([first[label.casefold()] if merge else label for label in labels], labels)
+        labels.append(twin if conventions.label_case == "ignore" else label)
+    return cells.spread(labels)

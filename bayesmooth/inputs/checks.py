@@ -10,7 +10,15 @@ import numpy as np
 from bayesmooth.inputs.errors import InputError, show, unknown
 
 MAX_K = 2_000  # basis functions in one curve
-MAX_COEFFICIENTS = 5_000  # coefficients whose cross-products are held as one matrix
+MAX_COEFFICIENTS = 5_000  # whose cross-products are held as one matrix
+MAX_DENSE = 3_000  # of those, the ones that are solved together, at a cubic cost
+MAX_CROSSED = 2_000  # effects of the crossed factors other than the largest
+MAX_PRODUCTS = 25_000_000  # of the groups' effects with all others; a fit holds several copies
+MAX_CROSSED_PRODUCTS = 20_000_000  # the same, beside a crossed factor's large blocks
+MAX_BAND_ROWS = 25_000_000  # in the bands of many series
+MAX_RANGE = 1e50  # of x, and its inverse the least: a penalty holds up to its fifth power
+MAX_GAP = 1e7  # between two crowds of x, over their own range
+MAX_WEIGHT = 1e10  # of a row, over the median weight
 MAX_SQUARE = 5_000  # rows of an n × n result
 MAX_CELLS = 100_000_000  # entries of one dense result: 800 MB
 
@@ -73,12 +81,11 @@ def generator(seed: Any) -> np.random.Generator:
         ) from None
 
 
-def cells(what: str, rows: int, columns: int, remedy: str) -> None:
+def cells(what: str, rows: int, columns: int, remedy: str, most: int = MAX_CELLS) -> None:
     """Refuse a dense result that is too large, before it is allocated."""
-    if rows * columns > MAX_CELLS:
+    if rows * columns > most:
         raise InputError(
-            f"{what} would have {rows:,} × {columns:,} entries, and the limit is "
-            f"{MAX_CELLS:,}. {remedy}"
+            f"{what} would have {rows:,} × {columns:,} entries, and the limit is {most:,}. {remedy}"
         )
 
 

@@ -1,7 +1,6 @@
 """Turn any array-like into one column type: a private ``pandas.Index``."""
 
 import datetime as dt
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -17,7 +16,10 @@ Column: TypeAlias = "pd.Index[Any]"
 def read_column(name: str, values: Any) -> Column:
     """Copy one column, so that later changes to the caller's array cannot reach the fit."""
     try:
-        return _narrowed(pd.Index(_one_dimensional(name, values), copy=True, tupleize_cols=False))
+        flat = _one_dimensional(name, values)
+        if isinstance(flat.dtype, np.dtype) and flat.dtype.kind == "f":  # an Index takes no float16
+            flat = np.asarray(flat, dtype=np.float64)
+        return _narrowed(pd.Index(flat, copy=True, tupleize_cols=False))
     except InputError:
         raise
     except (TypeError, ValueError, OverflowError) as error:
@@ -54,27 +56,27 @@ def _one_dimensional(name: str, values: Any) -> Any:
         array = np.asarray(values, dtype=object)  # NumPy would spell a NaN among text as "nan"
     if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1):
         raise InputError(f"{name} has shape {array.shape}: give one column.")
-    if array.dtype.kind == "f":
-        array = array.astype(np.float64, copy=False)
     flat = np.asarray(array).reshape(-1)
     if np.ma.is_masked(array):
         return pd.Series(flat).mask(np.ma.getmaskarray(array).reshape(-1))
     return flat
 
 
-def _from_polars(series: Any) -> Any:
-    polars, kind = sys.modules["polars"], type(series.dtype).__name__
-    if kind in ("String", "Categorical", "Enum"):
-        text = series.cast(str)
-        labels = series.dtype.categories if kind == "Enum" else text.drop_nulls().unique().sort()
-        codes = text.replace_strict(
-            labels, range(len(labels)), default=-1, return_dtype=polars.Int64
-        )
-        return pd.Categorical.from_codes(codes.to_numpy(), labels.to_list())
+def _from_polars(native: Any) -> Any:
+    """Convert without Arrow, which need not be installed."""
+    import narwhals as nw
+
+    series = nw.from_native(native, series_only=True)
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum):
+        text, listed = series.cast(nw.String), series.dtype == nw.Enum
+        labels = (
+            native.dtype.categories if listed else text.drop_nulls().unique().sort()
+        ).to_list()
+        codes = text.replace_strict([None, *labels], range(-1, len(labels)), return_dtype=nw.Int64)
+        return pd.Categorical.from_codes(codes.to_numpy(), labels)
     if series.dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
-    zone = getattr(series.dtype, "time_zone", None)
-    array = series.to_numpy()
+    zone, array = getattr(series.dtype, "time_zone", None), series.to_numpy()
     return pd.DatetimeIndex(array, tz="UTC").tz_convert(zone) if zone else array
 
 
@@ -102,6 +104,8 @@ def _narrowed(column: Column) -> Column:
             return pd.Index(pd.array(plain))
         if kind in ("date", "datetime", "datetime64"):
             zones = {str(getattr(value, "tzinfo", None)) for value in plain[~missing]}
+            if zones == {"None"}:  # pandas 2 would take nanoseconds, which end in the year 2262
+                return pd.Index(plain.astype("M8[us]"))
             return pd.Index(pd.to_datetime(plain, utc=len(zones) > 1 and "None" not in zones))
         if kind in ("timedelta", "timedelta64"):
             return pd.Index(pd.to_timedelta(plain))

@@ -1,201 +1,155 @@
-"""Find the wanted columns in a file, as people really save one."""
+"""Open a text file, a workbook or a Parquet file, and read the wanted columns."""
 
 from __future__ import annotations
 
+import bz2
 import csv
+import gzip
 import io
+import lzma
 import sys
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from bayesmooth.inputs.cells import Cells, Conventions, Role, convert
+from bayesmooth.inputs.cells import Cells, Conventions, Role, convert, folded, without_marks
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.layout import Header, Row, holds_value, read_rows
 
-SEPARATORS = ",;\t| "
+COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-HEADER_WITHIN = 200  # rows from the top
 
 
 @dataclass(frozen=True)
-class Header:
-    """Where the wanted columns are."""
+class File:
+    """A table on disk, or on standard input if the name is ``-``."""
 
-    row: int
-    places: dict[str, int]
-    width: int
+    name: str
+    conventions: Conventions
 
+    def read(self, roles: Mapping[str, Role], optional: Collection[str] = ()) -> dict[str, Any]:
+        """Read the columns named in ``roles``."""
+        suffix = Path(self.name).suffix.lower()
+        if suffix in WORKBOOKS:
+            return self._workbook(roles, optional, merges=suffix != ".ods")
+        if self.conventions.sheet is not None:
+            raise InputError(f"--sheet is for a workbook, and {self.name} is none.")
+        if suffix in (".parquet", ".pq"):
+            return self._parquet(roles, optional)
+        # The separator is whichever splits a row into the names; a space is the last resort.
+        found = {s: Header.find(self._records(s), roles, optional) for s in ",;\t| "}
+        if "\t" in self._lines[found[" "].end - 1]:
+            del found[" "]
+        separator = max(found, key=lambda s: found[s].rank(spaced=s == " "))
+        header = found[separator].checked(separator, self._lines)
+        return read_rows(self._records(separator, header), header, self.conventions)
 
-def read_table(
-    source: str, roles: Mapping[str, Role], conventions: Conventions, optional: Collection[str] = ()
-) -> dict[str, Any]:
-    """Read the columns named in ``roles`` from a file, or from standard input if it is ``-``.
-
-    The header is the first row that holds the names, which also settles the separator.
-    """
-    required = [name for name in roles if name not in optional]
-    suffix = Path(source).suffix.lower()
-    if suffix in WORKBOOKS:
-        return _workbook(source, roles, conventions, required)
-    if conventions.sheet is not None:
-        raise InputError(f"--sheet is for a workbook, and {source} is none.")
-    if suffix in (".parquet", ".pq"):
-        return _parquet(source, roles, conventions, required)
-    content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    split = partial(_split, content, conventions.encoding)
-    try:
-        tops = {s: list(islice(split(s), HEADER_WITHIN)) for s in SEPARATORS}
-        separator = max(tops, key=lambda s: _likeness(tops[s], roles, s))
-        cells = _gather(split(separator), _header(tops[separator], roles, required))
-    except UnicodeError:
-        raise InputError(
-            f"{source} is not text in the encoding {conventions.encoding.removesuffix('-sig')}. "
-            "Save it as UTF-8, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
-        ) from None
-    except csv.Error as error:
-        raise InputError(f"{source} cannot be read as a table: {error}.") from None
-    return convert(cells, roles, conventions, separator)
-
-
-def _workbook(
-    source: str, roles: Mapping[str, Role], conventions: Conventions, required: Sequence[str]
-) -> dict[str, Any]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with open(source, "rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
-        names = book.sheet_names
-        if conventions.sheet is not None:
-            names = [name for name in names if _key(name) == _key(conventions.sheet)]
-            if not names:
-                raise unknown("sheet", conventions.sheet, book.sheet_names)
-        sheets = {n: book.get_sheet_by_name(n).to_python(skip_empty_area=False) for n in names}
-    except CalamineError as error:
-        raise InputError(f"{source} cannot be read as a workbook: {error}.") from None
-    found = {name: _likeness(rows[:HEADER_WITHIN], roles, ",")[0] for name, rows in sheets.items()}
-    best = [name for name in found if found[name] == max(found.values())]
-    if len(best) > 1 and found[best[0]] >= len(required):
-        raise InputError(
-            f"The sheets {', '.join(map(repr, best))} all have these columns: give --sheet."
-        )
-    rows = [[_cell_text(cell) for cell in row] for row in sheets[best[0]]]
-    return convert(
-        _gather(rows, _header(rows[:HEADER_WITHIN], roles, required)), roles, conventions, ","
-    )
-
-
-def _cell_text(cell: Any) -> str:
-    """Spell a typed cell so that it can be read in only one way."""
-    if isinstance(cell, float):
-        text = str(int(cell)) if cell.is_integer() else repr(cell)
-        return text + "0" * (len(text.partition(".")[2]) == 3)
-    return str(cell)
-
-
-def _parquet(
-    source: str, roles: Mapping[str, Role], conventions: Conventions, required: Sequence[str]
-) -> dict[str, Any]:
-    try:
-        from pyarrow import ArrowException, parquet, types
-    except ImportError:
-        raise InputError(
-            "Reading Parquet needs pyarrow: install it, or the parquet extra."
-        ) from None
-    try:
-        with open(source, "rb") as file:
-            names = parquet.read_schema(file).names
-            places = _header([names], roles, required).places
-            table = parquet.read_table(file, columns=[names[i] for i in places.values()])
-    except ArrowException as error:
-        raise InputError(f"{source} cannot be read as Parquet: {error}") from None
-    typed = {name: table[names[i]] for name, i in places.items()}
-    texts = {
-        name: Cells(name, column.fill_null("").to_pylist(), range(1, len(column) + 1))
-        for name, column in typed.items()
-        if types.is_string(column.type) or types.is_large_string(column.type)
-    }
-    return {name: read_column(name, c).array for name, c in typed.items()} | convert(
-        texts, roles, conventions, ","
-    )
-
-
-def _split(content: bytes, encoding: str, separator: str) -> Iterator[list[str]]:
-    try:
-        text = io.TextIOWrapper(io.BytesIO(content), encoding)
-    except LookupError:
-        raise InputError(f"Unknown encoding {encoding!r}: try utf-8, cp1252 or utf-16.") from None
-    return csv.reader(text, delimiter=separator, skipinitialspace=True)
-
-
-def _key(name: object) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(name)).lstrip("#").split()).casefold()
-
-
-def _likeness(
-    rows: Sequence[Sequence[Any]], names: Iterable[str], separator: str
-) -> tuple[int, ...]:
-    """Rank a separator by the names that it finds in one row, then by the columns it makes."""
-    keys = {_key(name) for name in names}
-    found = max((len(keys & set(map(_key, row))) for row in rows), default=0)
-    widths = sorted(len(row) for row in rows if row) or [0]
-    return found, separator != " ", widths[len(widths) // 2]
-
-
-def _header(
-    rows: Sequence[Sequence[Any]], names: Collection[str], required: Sequence[str]
-) -> Header:
-    keys = {_key(name) for name in names}
-    filled = [[str(cell).strip() for cell in row] for row in rows]
-    if not any(map(any, filled)):
-        raise InputError("The file is empty.")
-    number = max(
-        range(len(rows)),
-        key=lambda i: (
-            found := len(keys & set(map(_key, filled[i]))),
-            0 if found else sum(map(bool, filled[i])),
-        ),
-    )
-    row, places = filled[number], {}
-    for name in names:
-        matches = [i for i, cell in enumerate(row) if cell == name]
-        matches = matches or [i for i, cell in enumerate(row) if _key(cell) == _key(name)]
-        if len(matches) > 1:
+    @cached_property
+    def _lines(self) -> list[str]:
+        opened, encoding = COMPRESSED.get(Path(self.name).suffix.lower()), self.conventions.encoding
+        try:
+            with sys.stdin.buffer if self.name == "-" else (opened or open)(self.name, "rb") as raw:
+                first, *rest = io.TextIOWrapper(raw, encoding).readlines() or [""]
+        except LookupError:
+            raise InputError(f"Unknown encoding {encoding!r}: try cp1252 or utf-16.") from None
+        except UnicodeError:
             raise InputError(
-                f"Row {number + 1} names several columns {name!r}: rename all but one."
-            )
-        if matches:
-            places[name] = matches[0]
-        elif name in required:
-            raise unknown("column", name, filter(None, row))
-    return Header(number, places, len(row))
+                f"{self.name} is not text in the encoding {encoding}. Save it as UTF-8, or name "
+                "its encoding, as in --encoding cp1252 or --encoding utf-16."
+            ) from None
+        except (EOFError, zlib.error, lzma.LZMAError, gzip.BadGzipFile) as error:
+            raise InputError(f"{self.name} cannot be unpacked: {error}.") from None
+        return [first.removeprefix("\ufeff"), *rest]
 
-
-def _gather(rows: Iterable[Sequence[Any]], header: Header) -> dict[str, Cells]:
-    numbers: list[int] = []
-    columns: list[tuple[int, list[Any]]] = [(place, []) for place in header.places.values()]
-    width = header.width
-    for number, row in enumerate(islice(rows, header.row + 1, None), header.row + 2):
-        if len(row) != width:
-            if len(row) == 1 and str(row[0]).startswith("#"):
-                continue
-            if any(str(cell).strip() for cell in row[width:]):
+    def _records(self, separator: str, header: Header | None = None) -> Iterator[Row]:
+        """Split the lines: strictly below a header, and leniently while one is being sought."""
+        start = number = header.end if header else 0
+        lines: Any = self._lines[start:]
+        if separator == " ":
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(header))
+        try:
+            for cells in reader:
+                first, number = number, start + reader.line_num
+                if number > first + 1 and header:
+                    # A cell may hold a line break, but not lines that are themselves rows of data.
+                    split = (line.split(separator) for line in self._lines[first:number])
+                    least = min(len(cells), len(header.cells))
+                    if sum(len(s) >= least and any(map(holds_value, s)) for s in split) > 1:
+                        number = first
+                        raise csv.Error("it runs on through the rows below")
+                yield number, cells
+        except csv.Error as error:
+            if header:
                 raise InputError(
-                    f"Row {number} has {len(row)} cells, but the header has {width}. Put quotes "
-                    "round any value that holds the separator, such as a decimal comma."
-                )
-            row = [*row, *[""] * (width - len(row))]
-        if not (row[0] and str(row[0]).strip()) and not "".join(map(str, row)).strip():
-            continue
-        numbers.append(number)
-        for place, column in columns:
-            column.append(row[place])
-    if not numbers:
-        raise InputError("The file has a header, but no rows below it.")
-    pairs = zip(header.places, columns, strict=True)
-    return {name: Cells(name, column, numbers) for name, (_, column) in pairs}
+                    f'Row {number + 1} has a quotation mark (") that does not enclose one cell: '
+                    f"{error}. Remove it, or double it and put the whole cell in quotes."
+                ) from None
+
+    def _workbook(
+        self, roles: Mapping[str, Role], optional: Collection[str], *, merges: bool
+    ) -> dict[str, Any]:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        found, wanted = {}, self.conventions.sheet
+        try:
+            book = CalamineWorkbook.from_filelike(io.BytesIO(Path(self.name).read_bytes()))
+            for name in book.sheet_names:
+                if wanted is None or folded(name) == folded(wanted):
+                    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+                    typed = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+                    rows = [list(map(self._spelt, row)) for row in typed]
+                    below = [
+                        (row, left)
+                        for (top, left), (bottom, _) in (sheet.merged_cell_ranges if merges else ())
+                        for row in range(top + 1, min(bottom + 1, len(rows)))
+                        if left < len(rows[row])
+                    ]
+                    for row, left in below:  # a merged cell holds for every row that it covers
+                        rows[row][left] = rows[row - 1][left]
+                    found[name] = Header.find(enumerate(rows, 1), roles, optional), rows, below
+        except CalamineError as error:
+            raise InputError(f"{self.name} cannot be read as a workbook: {error}.") from None
+        if not found:
+            raise unknown("sheet", wanted, book.sheet_names)
+        if len(names := [repr(name) for name in found if found[name][0].suffices]) > 1:
+            raise InputError(f"The sheets {', '.join(names)} all have these columns: give --sheet.")
+        header, rows, below = max(found.values(), key=lambda each: each[0].rank())
+        measured = [header.places[n] for n in header.places if roles[n] == "response"]
+        for row, left in below:  # but one reading must not count as several
+            if left in measured:
+                rows[row][left] = ""
+        return read_rows(enumerate(rows[header.end :], header.end + 1), header, self.conventions)
+
+    def _spelt(self, cell: Any) -> str:
+        """Spell a typed cell so that it can be read in only one way."""
+        if not isinstance(cell, float):
+            return str(getattr(cell, "value", cell))  # an error has a value, such as #DIV/0!
+        text = str(int(cell)) if cell.is_integer() else repr(cell)
+        text += "0" * (len(text.partition(".")[2]) == 3)
+        return text.replace(".", self.conventions.mark or ".")
+
+    def _parquet(self, roles: Mapping[str, Role], optional: Collection[str]) -> dict[str, Any]:
+        try:
+            from pyarrow import ArrowException, parquet
+        except ImportError:
+            raise InputError("Parquet needs pyarrow: install it, or the parquet extra.") from None
+        try:
+            with open(self.name, "rb") as file:
+                names = parquet.read_schema(file).names
+                places = Header.find([(1, names)], roles, optional).places
+                table = parquet.read_table(file, columns=[names[i] for i in places.values()])
+        except ArrowException as error:
+            raise InputError(f"{self.name} cannot be read as Parquet: {error}") from None
+        typed, texts, rows = {}, [], range(1, len(table) + 1)
+        for name, place in places.items():
+            column = table[names[place]]
+            if str(column.type).endswith("string"):
+                texts.append(Cells(name, roles[name], column.fill_null("").to_pylist(), rows))
+            else:
+                typed[name] = without_marks(read_column(name, column), self.conventions).array
+        return typed | convert(texts, self.conventions, "")

@@ -1,6 +1,8 @@
 """Named columns from frames and dicts, lined up row by row."""
 
+import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,17 +20,44 @@ def as_mapping(data: Any) -> dict[str, Any] | None:
         pairs = [(str(name), values) for name, values in data.items()]
     elif isinstance(data, np.ndarray) and data.dtype.names:
         pairs = [(name, data[name]) for name in data.dtype.names]
-    elif library(data) in ("polars", "pyarrow") and hasattr(type(data), "columns"):
-        import narwhals
-
-        frame = narwhals.from_native(data).lazy().collect()
-        pairs = [(name, frame.get_column(name).to_native()) for name in frame.columns]
+    elif (frame := _foreign(data)) is not None:
+        pairs = [(name, _Unread(frame, name)) for name in frame.collect_schema()]
     else:
         return None
     columns: dict[str, Any] = {}
     for name, values in pairs:
         columns[name] = _Repeated() if name in columns else values
     return columns
+
+
+def _foreign(data: Any) -> Any:
+    """Wrap a table from Polars, Arrow or any other library that Narwhals knows."""
+    if library(data) == "pyarrow" and hasattr(data, "schema"):  # a batch, or a stream of them
+        data = sys.modules["pyarrow"].table(data)
+    if not hasattr(type(data), "columns"):
+        return None
+    import narwhals
+
+    frame = narwhals.from_native(data, pass_through=True)
+    return frame.lazy() if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
+
+
+@dataclass(frozen=True)
+class _Unread:
+    """A column of a table that may be lazy, so that it is computed only if it is used."""
+
+    frame: Any
+    name: str
+
+
+def collected(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Compute a lazy table's columns in one query, since two might order the rows differently."""
+    unread = {key: value for key, value in values.items() if isinstance(value, _Unread)}
+    if not unread:
+        return dict(values)
+    frame, names = next(iter(unread.values())).frame, [value.name for value in unread.values()]
+    table = frame.select(list(dict.fromkeys(names))).collect()
+    return {**values, **{key: table[value.name].to_native() for key, value in unread.items()}}
 
 
 class _Repeated:
@@ -40,7 +69,7 @@ def read_columns(values: Mapping[str, Any], *, broadcast: bool = False) -> dict[
     for name, value in values.items():
         if isinstance(value, _Repeated):
             raise InputError(f"Several columns are named {name!r}: rename or drop all but one.")
-    _check_indexes(values)
+    _check_indexes(values := collected(values))
     columns = {name: read_column(name, value) for name, value in values.items()}
     lengths = {name: len(column) for name, column in columns.items()}
     sizes = set(lengths.values())
@@ -53,8 +82,8 @@ def read_columns(values: Mapping[str, Any], *, broadcast: bool = False) -> dict[
     return columns
 
 
-def read_weights(column: Column) -> Floats:
-    """Check relative precisions. A missing weight stays NaN."""
+def read_weights(column: Column, *, any_used: bool = True) -> Floats:
+    """Check relative precisions, of which some must be positive if ``any_used``. NaN stays NaN."""
     weights = Numbers().encode("weights", column)
     if (weights < 0).any():
         row = int(np.argmax(weights < 0))
@@ -62,7 +91,7 @@ def read_weights(column: Column) -> Floats:
             f"weights is negative ({weights[row]:g}) at position {row}. Weights are relative "
             "precisions: give numbers of at least 0."
         )
-    if len(weights) and not (weights > 0).any():
+    if any_used and len(weights) and not (weights > 0).any():
         raise InputError("weights are all zero or missing: give some rows a positive weight.")
     return weights
 

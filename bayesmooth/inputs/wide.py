@@ -12,7 +12,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import library, read_column
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.tables import as_mapping, read_columns
+from bayesmooth.inputs.tables import as_mapping, collected, read_columns
 from bayesmooth.numerics.arrays import Floats
 
 
@@ -31,7 +31,9 @@ class Wide:
         """Give values the shape, and for xarray the labels, of the input."""
         if self.source is None:
             return values
-        return self.source.copy(data=values.reshape(self.source.shape)).transpose(*self.dims)
+        labelled = self.source.copy(data=values.reshape(self.source.shape))
+        labelled.encoding = {}  # the input may have been stored as integers, which would round
+        return labelled.transpose(*self.dims)
 
 
 def read_wide(x: Any, table: Any, dim: Any) -> Wide:
@@ -56,6 +58,7 @@ def read_wide(x: Any, table: Any, dim: Any) -> Wide:
         read_columns({"x": x, "Y": pd.Series(0.0, table.index)})
         if all(dtype.kind in "fiu" for dtype in table.dtypes):
             return _checked(x, table.to_numpy(float, copy=True, na_value=np.nan), labels)
+    columns = collected(columns)
     values, unreadable = np.full((len(read_column("x", x)), len(labels)), np.nan), {}
     for j, (name, column) in enumerate(columns.items()):
         try:

@@ -18,6 +18,7 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping, read_columns
 from bayesmooth.many.series import PER_ROW, Job, Outcome, Recipe, equal, fit_series
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.curves import Curves
 
 
@@ -64,7 +65,8 @@ def smooth_by(
 
         if loose:
             raise InputError(f"With a Dask frame, {next(iter(loose))} must name a column.")
-        found = dask.compute(*map(dask.delayed(fit), data[names].shuffle(keys).to_delayed()))
+        with one_thread():
+            found = dask.compute(*map(dask.delayed(fit), data[names].shuffle(keys).to_delayed()))
     else:
         found = (fit(pd.DataFrame(read_columns({n: columns[n] for n in names} | loose))),)
     owners = [(groups, i) for groups, _ in found for i in range(len(groups.rows))]

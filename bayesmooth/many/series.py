@@ -92,7 +92,7 @@ class Outcome:
         return Curves(labels, self.parts, self.failures, job, arrange)
 
 
-@one_thread
+@one_thread()
 def fit_series(
     count: int, job: Callable[[int], Job], alike: Iterable[tuple[Ints, Floats]], *, spread: bool
 ) -> Outcome:

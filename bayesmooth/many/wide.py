@@ -15,6 +15,7 @@ from bayesmooth.inputs.columns import library, read_column
 from bayesmooth.inputs.wide import Wide, read_wide
 from bayesmooth.many.series import PER_ROW, Job, Outcome, Recipe, fit_series
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.curves import Curves
 
 
@@ -53,7 +54,8 @@ def smooth_many(
         blocks = wide.values.rechunk({0: -1, 1: "auto" if len(down) > 1 else across})
         work = dask.delayed(partial(_fit_block, recipe, wide.x, spread=False))
         places = np.split(np.arange(len(wide.labels)), np.cumsum(blocks.chunks[1])[:-1])
-        found = dask.compute(*map(work, blocks.to_delayed().ravel()))
+        with one_thread():
+            found = dask.compute(*map(work, blocks.to_delayed().ravel()))
         outcome = Outcome.joined(zip(found, places, strict=True))
     else:
         outcome = _fit_block(recipe, wide.x, wide.values, spread=True)

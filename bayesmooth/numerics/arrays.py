@@ -12,6 +12,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 # Small enough to stay in cache, and no power of two, whose strides would share cache lines.
 CHUNK = 20_200
+STRAY = 10.0  # the gap, in ranges of the other values, beyond which a value is a stray
 
 
 def chunks(n: int, size: int = CHUNK) -> Iterator[slice]:
@@ -30,3 +31,35 @@ def frozen(array: Floats) -> Floats:
 def quartile_range(values: Floats) -> float:
     """The distance between the quartiles."""
     return float(np.ptp(np.quantile(values, [0.25, 0.75])))
+
+
+def bulk(distinct: Floats, gap: float = STRAY) -> slice:
+    """Find sorted, distinct values less any strays.
+
+    Strays are up to a tenth of them, and at most ten, at either end, which lie more than ``gap``
+    times the range of the rest away from it.
+    """
+    last = len(distinct) - 1
+    low = min(max(len(distinct) // 10, 1), 10) if last >= 7 else 0
+    high = last - low
+    while True:
+        within = gap * (distinct[high] - distinct[low])
+        if distinct[last] - distinct[0] <= within:
+            return slice(0, last + 1)
+        if low > 0 and distinct[low] - distinct[low - 1] <= within:
+            low -= 1
+        elif high < last and distinct[high + 1] - distinct[high] <= within:
+            high += 1
+        else:
+            return slice(low, high + 1)
+
+
+def extent(values: Floats) -> tuple[float, float]:
+    """Give the least and the greatest of some values, less any strays."""
+    low, high = float(values.min()), float(values.max())
+    # Strays leave over two fifths of the range empty, which a few values can mostly rule out.
+    few = np.sort(np.append(values[:: len(values) // 100 + 1], [low, high]))
+    if np.diff(few).max() <= 0.4 * (high - low):
+        return low, high
+    kept = (distinct := np.unique(values))[bulk(distinct)]
+    return float(kept[0]), float(kept[-1])

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -19,8 +21,21 @@ def vectorised(loop: F) -> F:
     return _compile(loop, {"contract", "reassoc", "nsz", "arcp"})
 
 
+class _OptionalCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own cache raises if the disk is full or a file is damaged. This one does without."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        with suppress(OSError, EOFError, UnpicklingError):
+            return super().load_overload(*arguments)
+        return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(*arguments)
+
+
 def _compile(loop: F, licences: set[str]) -> F:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=licences)(loop)
     with suppress(RuntimeError):  # no writable folder: compile in each process
-        dispatcher.enable_caching()
+        dispatcher._cache = _OptionalCache(loop)
     return cast(F, dispatcher)

@@ -24,9 +24,8 @@ class _Bar:
 
         count = progress.MofNCompleteColumn() if self.total else "{task.completed:.0f} steps"
         columns = "{task.description}", progress.BarColumn(), count, progress.TimeElapsedColumn()
-        shown = progress.Progress(
-            *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
-        )
+        streams: Any = {"redirect_stdout": False, "redirect_stderr": False}
+        shown = progress.Progress(*columns, console=Console(stderr=True), transient=True, **streams)
         shown.add_task(self.description, total=self.total, completed=self.done)
         shown.start()
         self.shown = shown

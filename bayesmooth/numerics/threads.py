@@ -4,12 +4,11 @@ The matrices are small, and NumPy and SciPy each bring a pool of threads that sp
 works. Left alone, they make a fit up to twice as slow.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,38 +19,29 @@ from bayesmooth.numerics.arrays import Floats, chunks
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
-class _OneThread(ContextDecorator):
-    """The limit is process-wide, so the first to enter sets it and the last to leave lifts it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._depth = 0
-        self._before: list[int] = []
-
-    @cached_property
-    def _libraries(self) -> list[Any]:
-        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._depth:
-                self._before = [library.num_threads for library in self._libraries]
-                self._set([1] * len(self._before))
-            self._depth += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                self._set(self._before)
-
-    def _set(self, counts: list[int]) -> None:
-        for library, count in zip(self._libraries, counts, strict=True):
-            library.set_num_threads(count)
+_limiting = threading.Lock()
 
 
-one_thread = _OneThread()
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Hold BLAS to one thread, unless another call is already doing so.
+
+    OpenBLAS has one limit for the whole process. A second thread would take the first one's limit
+    for the original and put it back, so only the thread that set the limit may lift it.
+    """
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _limiting.release()
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -90,5 +80,9 @@ def in_order(values: Floats) -> Floats:
 
 
 def cores() -> int:
-    """The number of cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores to use: joblib's ``n_jobs``, or else all that the process is allowed."""
+    from joblib import cpu_count, effective_n_jobs
+    from joblib.parallel import get_active_backend
+
+    jobs = get_active_backend()[1]
+    return int(cpu_count() if jobs is None else effective_n_jobs(jobs))

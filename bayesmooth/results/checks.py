@@ -16,7 +16,9 @@ from bayesmooth.inference.solution import leverages, residuals
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.results.grids import strays
 from bayesmooth.results.penalised import Penalised
+from bayesmooth.terms.dataset import Dataset
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -64,8 +66,26 @@ def check(fit: Fit) -> pd.DataFrame:
         ok = ALARM / 2 < chdtrc(dof, total) < 1 - ALARM / 2
         advice = "" if ok else " The error bars do not match the scatter: give weights=1/sigma**2."
         found["chi2"] = ok, f"χ²/df is {total / dof:.3g}.{advice}"
+    if far := stray_rows(fit._data):
+        found["strays"] = False, " ".join(far[:3])
     rows = [(name, bool(ok), message) for name, (ok, message) in found.items()]
     return pd.DataFrame(rows, columns=["check", "ok", "message"])
+
+
+def stray_rows(data: Dataset) -> list[str]:
+    """Name, for each column that has any, the first row that lies far from the others."""
+    found, positions = [], np.flatnonzero(data.used)
+    for name, column in data.used_columns.items():
+        if name not in data.schema.factors and (far := strays(data, name)).any():
+            row, more = int(far.argmax()), int(far.sum()) - 1
+            where = f" at position {positions[row]}" if data.n == data.frame.n else ""
+            found.append(
+                f"The reading{where} has {name} = {brief(column[row])}, far from the others, which "
+                f"run from {brief(column[~far].min())} to {brief(column[~far].max())}."
+                + f" So do {more:,} more." * bool(more and where)
+                + " If it is a slip, or a code for a missing value, correct it or leave it out."
+            )
+    return found
 
 
 def _basis(model: Penalised) -> Finding:

@@ -86,7 +86,7 @@ class Curves:
         """
         return self._tested.copy()
 
-    @one_thread
+    @one_thread()
     def band(
         self,
         at: Any = None,
@@ -136,7 +136,7 @@ class Curves:
         return self._table(tested=False)
 
     @cached_property
-    @one_thread
+    @one_thread()
     def _tested(self) -> pd.DataFrame:
         from statsmodels.stats.multitest import fdrcorrection
 

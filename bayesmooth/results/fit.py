@@ -158,7 +158,7 @@ class Fit:
         ----------
         at
             None is 200 points along the first smooth's x for each ``by`` level, with other
-            columns at their median or mode.
+            columns at their median or mode. The grid follows the data: see the page on bands.
         level
             The probability that the band holds what it should.
         kind
@@ -167,8 +167,9 @@ class Fit:
         conditional
             Hold λ and σ at their estimates. By default their uncertainty is included.
         weights, sigma
-            The new readings' weights or error bars, for a prediction band. By default they have
-            the mean weight.
+            The new readings' weights or error bars, for a prediction band. If the fit took its
+            own from a named column, the default is that column of ``at``. Otherwise it is the
+            mean weight.
         seed
             For the simulation behind a simultaneous band.
 
@@ -183,9 +184,8 @@ class Fit:
             raise InputError(
                 "weights and sigma describe new readings: they need kind='prediction'."
             )
-        return self._band(
-            places, level, kind, conditional, seed, new_weights(self._data, places, weights, sigma)
-        )
+        precision = new_weights(self._data, places, weights, sigma) if kind == "prediction" else 1.0
+        return self._band(places, level, kind, conditional, seed, precision)
 
     def contrast(
         self,
@@ -215,7 +215,7 @@ class Fit:
             raise InputError(
                 f"a sets {list(a)} and b sets {list(b)}: set the same columns in both."
             )
-        first, second = (self._locate(at, held=side, **which) for side in (a, b))
+        first, second = (self._locate(at, side, (a, b), **which) for side in (a, b))
         if not np.array_equal(first.complete, second.complete):
             raise InputError("A curve of the contrast is named by a missing value.")
         places = replace(first, query=replace(first.query, minus=second.query.frame))
@@ -223,7 +223,7 @@ class Fit:
         table["differs"] = (table["lower"] > 0) | (table["upper"] < 0)
         return table
 
-    @one_thread
+    @one_thread()
     def draws(
         self,
         n: int,
@@ -254,7 +254,7 @@ class Fit:
         """Check the assumptions: ``check``, ``ok``, and a ``message`` that names the remedy."""
         return self._checks.copy()
 
-    @one_thread
+    @one_thread()
     def test(self, null: Literal["none", "linear"] = "none", *, term: str | None = None) -> Test:
         """Test "no relationship", or a straight line. The result has ``p_value``.
 
@@ -319,7 +319,7 @@ class Fit:
         weight = partial(new_weights, self._data, weights=weights, sigma=sigma)
         return questions.invert(self, y, at, level, weight, seed, which)
 
-    @one_thread
+    @one_thread()
     def profile(self, term: str | None = None) -> pd.DataFrame:
         """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
         return pd.DataFrame(self._smoother.profile(term))
@@ -372,7 +372,7 @@ class Fit:
         sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
         from bayesmooth.inference.sampling.run import sample
 
-        with one_thread:
+        with one_thread():
             drawn = sample(
                 penalised.solution,
                 penalised.errors,
@@ -380,6 +380,13 @@ class Fit:
                 checks.generator(seed),
                 priors or {},
                 options,
+            )
+        if (kept := len(drawn.sigma)) < draws * chains:
+            warnings.warn(
+                f"Sampling was interrupted, so the posterior has {kept:,} draws in {drawn.chains} "
+                f"chain(s), and not {draws * chains:,} in {chains}.",
+                UserWarning,
+                stacklevel=2,
             )
         if trouble := drawn.trouble():
             warnings.warn(trouble, UserWarning, stacklevel=2)
@@ -471,17 +478,17 @@ class Fit:
         saved.save(self, path)
 
     @cached_property
-    @one_thread
+    @one_thread()
     def _terms(self) -> pd.DataFrame:
         return tables.terms_table(self._smoother.penalised("terms"))
 
     @cached_property
-    @one_thread
+    @one_thread()
     def _variances(self) -> pd.DataFrame:
         return components_table(self._smoother.penalised("variance_components"))
 
     @cached_property
-    @one_thread
+    @one_thread()
     def _checks(self) -> pd.DataFrame:
         return check(self)
 
@@ -493,11 +500,13 @@ class Fit:
         """Refuse, if the fit does not hold all its rows."""
 
     def _locate(
-        self, at: Any, held: Mapping[str, Any] | None = None, **which: Unpack[Which]
+        self, at: Any, held: Any = None, compared: Any = (), **which: Unpack[Which]
     ) -> Places:
-        return locate(self._data, self._smoother, at, held=held, **_checked(which))
+        return locate(
+            self._data, self._smoother, at, held=held, compared=compared, **_checked(which)
+        )
 
-    @one_thread
+    @one_thread()
     def _band(
         self, places: Places, level: float, kind: str, conditional: bool, seed: Any, weights: Any
     ) -> pd.DataFrame:

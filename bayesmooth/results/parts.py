@@ -46,7 +46,8 @@ class Together:
         """Their pointwise or prediction bands, one after another, and each one's length."""
         places, count = self.template._locate(at), len(self.places)
         query: Query = places.query
-        checks.cells("The bands", count, len(places.complete), "Give at fewer points.")
+        remedy = "Give at fewer points."
+        checks.cells("The bands", count, len(places.complete), remedy, checks.MAX_BAND_ROWS)
         variance, noise, dof = self.batch.spread(query.frame, conditional=conditional)
         curve = bands.Curve(self.batch.predict(query.frame), lambda: variance, None, dof)  # type: ignore[arg-type]
         if kind == "prediction":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
@@ -14,15 +14,14 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import Column, read_column
 from bayesmooth.inputs.errors import InputError, nearest, show
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
-from bayesmooth.numerics.arrays import Bools, Floats, Ints, quartile_range
+from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.bands import Band
+from bayesmooth.results.grids import default_grid
 from bayesmooth.results.smoother import Needs, Query, Smoother
 from bayesmooth.terms.dataset import Dataset
 from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.term import Derivative
 
-GRID = 200
-BUNCHED = 30  # ranges of the middle half of x in its whole range
 DENSE_ENOUGH = 1_500  # points along one x whose largest error stands for that of all
 MAX_JOINT = 100_000  # points of a simultaneous band over several columns
 
@@ -92,14 +91,18 @@ def locate(
     term: str | None = None,
     new_groups: bool = False,
     held: Mapping[str, Any] | None = None,
+    compared: Sequence[Mapping[str, Any]] = (),
 ) -> Places:
-    """Read ``at``; None is the default grid. ``held`` sets columns to one value each."""
+    """Read ``at``; None is the default grid, which suits all of any ``compared`` curves.
+
+    ``held`` sets columns to one value each.
+    """
     needs = smoother.needs(term)
     change = _derivative(data, needs, derivative, wrt)
     if wrt is not None:
         needs = replace(needs, xs=(wrt,))
     held = dict(needs.held) | dict(held or {})
-    given = default_grid(data, needs, held) if at is None else as_mapping(at)
+    given = default_grid(data, needs, held, compared=compared) if at is None else as_mapping(at)
     if given is None:
         given = {_only_column(needs, held): at}
     elif len(needs.columns) == 1 and needs.columns[0] not in given and "x" in given and not held:
@@ -117,6 +120,7 @@ def locate(
     frame, complete = data.schema.encode(wanted, n, set(groups) - set(needs.columns))
     if not new_groups:
         _refuse_unseen(data, frame, wanted, complete)
+    frame, complete = _differentiable(data, frame, complete, change)
     query = Query(frame, change, term, new_groups=bool(new_groups))
     shown = {name: _shown(data, name, columns[name]) for name in given}
     return Places(shown, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
@@ -135,14 +139,27 @@ def locate_data(
     needs = smoother.needs(term)
     if needs.held:
         return locate(data, smoother, data.columns, derivative=derivative, wrt=wrt, term=term)
-    frame, complete = data.all_rows
-    return Places({}, None, complete, Query(frame, _derivative(data, needs, derivative, wrt), term))
+    change = _derivative(data, needs, derivative, wrt)
+    frame, complete = _differentiable(data, *data.all_rows, change)
+    return Places({}, None, complete, Query(frame, change, term))
 
 
 def new_weights(data: Dataset, places: Places, weights: Any, sigma: Any) -> Floats | float:
-    """Read the precision of new readings, given as weights or as error bars."""
+    """Read the precision of new readings, given as weights or as error bars.
+
+    By default it is in the column that the fit's own came from, and failing that it is their mean.
+    """
     if weights is None and sigma is None:
-        return 1.0 if data.weights is None else float(data.weights.mean())
+        usual = 1.0 if data.weights is None else float(data.weights.mean())
+        if (name := data.precision_name) not in places.shown:
+            return usual
+        column = read_column(str(name), places.shown[str(name)])
+        own = (
+            read_error_bars(column)
+            if data.spec.noise.known
+            else read_weights(column, any_used=False)
+        )
+        return np.where(own > 0, own, usual)[places.complete]
     name, given = ("sigma", sigma) if data.spec.noise.known else ("weights", weights)
     if given is None or not (weights is None or sigma is None):
         raise InputError(f"Describe this fit's new readings by {name}= alone, as its own rows are.")
@@ -153,60 +170,6 @@ def new_weights(data: Dataset, places: Places, weights: Any, sigma: Any) -> Floa
     if len(values) != len(places.complete) or not (values[places.complete] > 0).all():
         raise InputError(f"{name} must be positive, and one number or one for each row of at.")
     return values[places.complete]
-
-
-def default_grid(
-    data: Dataset, needs: Needs, held: Mapping[str, Any], count: int = GRID
-) -> dict[str, Any]:
-    """Run along the first x for each level of ``by``, with all else at its median or mode."""
-    crossed = {
-        name: data.used_columns[name].unique().sort_values()
-        for name in needs.by
-        if name not in held
-    }
-    for name in [x for x in needs.xs if x not in held][:1]:
-        crossed[name] = along(data, name, count)
-    picks = np.indices([len(column) for column in crossed.values()])
-    grid = {
-        name: column if len(crossed) == 1 else column[pick.ravel()]
-        for (name, column), pick in zip(crossed.items(), picks, strict=True)
-    }
-    return {
-        name: grid[name] if name in grid else typical(data, name)
-        for name in needs.columns
-        if name not in held
-    }
-
-
-def along(data: Dataset, name: str, count: int) -> Column:
-    """Spread points over the range of a column."""
-    axis = data.schema.axes[name]
-    assert axis is not None
-    return axis.decode(spread_over(data.frame.values[name], count))
-
-
-def spread_over(values: Floats, count: int) -> Floats:
-    """Spread points evenly; but where that would step over most values, let half follow them."""
-    even: Floats = np.linspace(values.min(), values.max(), count)
-    span = even[-1] - even[0]
-    squares = np.einsum("i,i", values, values)  # BLAS would leave a thread spinning on a core
-    if squares / len(values) - values.mean() ** 2 > (span / 8) ** 2:  # this needs no sort
-        return even
-    distinct = np.unique(values)
-    if quartile_range(distinct) >= span / BUNCHED:
-        return even
-    shares = (np.linspace(0, 1, len(distinct)) + (distinct - even[0]) / span) / 2
-    return np.asarray(np.interp(np.linspace(0, 1, count), shares, distinct))
-
-
-def typical(data: Dataset, name: str) -> Column:
-    """The median of a column of numbers, or the mode of one that holds labels."""
-    axis = data.schema.axes[name]
-    if axis is not None and all(
-        name not in f.expression.columns for f in data.schema.factors.values()
-    ):
-        return axis.decode(np.median(axis.encode(name, data.usual_rows(name)), keepdims=True))
-    return read_column(name, data.usual_rows(name).to_series().mode().iloc[:1])
 
 
 @lru_cache
@@ -259,6 +222,22 @@ def _derivative(data: Dataset, needs: Needs, order: int, wrt: str | None) -> Der
     if order and len(needs.xs) != 1:
         raise InputError(f"Say which column the derivative is along: wrt= one of {list(needs.xs)}.")
     return Derivative(order, needs.xs[0] if order else "")
+
+
+def _differentiable(
+    data: Dataset, frame: Frame, complete: Bools, change: Derivative
+) -> tuple[Frame, Bools]:
+    """Leave out the rows where a transformation has no finite derivative, as √x has none at 0."""
+    for transform in data.transforms if change.order else ():
+        if change.column in transform.columns and set(transform.columns) <= set(frame.values):
+            slope, finite = transform, np.ones(frame.n, dtype=bool)
+            for _ in range(change.order):
+                finite &= np.isfinite((slope := slope.derivative(change.column))(frame.values))
+            if not finite.all():
+                frame.numbers(transform)  # where it has no value either, that is an error
+                frame, complete = frame[np.flatnonzero(finite)], complete.copy()
+                complete[complete] = finite
+    return frame, complete
 
 
 def _shown(data: Dataset, name: str, column: Column) -> Any:

@@ -13,9 +13,9 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis, Numbers, positions
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, extent
 from bayesmooth.results.differences import runs
-from bayesmooth.results.places import along, spread_over
+from bayesmooth.results.grids import along
 from bayesmooth.results.slices import fine_grid, main_column, one_curve
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def features(fit: Fit, level: float, term: str | None, wrt: str | None) -> pd.Da
     by = [name for name in needs.by if name in at and name != x]
     # A baseline's band ignores that its smoothing was chosen from y, so its test must agree.
     believed = fit._smoother.interval == "credible" or fit.test().p_value < 1 - level
-    least = 1e-9 * np.abs(heights).max() / np.ptp(fit._data.frame.values[x])
+    least = 1e-9 * np.abs(heights).max() / np.ptp(extent(fit._data.frame.values[x]))
     signs = 1 * (band["lower"] > least).to_numpy() - (band["upper"] < -least).to_numpy()
     signs *= believed & ~band["extrapolated"].to_numpy()
     slopes, found = band["estimate"].to_numpy(), []
@@ -95,7 +95,7 @@ def area(fit: Fit, a: Any, b: Any, at: Any, level: float, seed: Any, which: Whic
     if not np.isfinite(ends).all():
         raise InputError("area needs two limits that are not missing.")
     count, (low, high) = int(np.clip(4 * fit.edf, 200, 1000)) + 1, np.sort(ends)
-    own = spread_over(fit._data.frame.values[x], count)
+    own = axis.encode(x, along(fit._data, x, count))
     edges = np.union1d(np.linspace(low, high, count // 2), own[(low < own) & (own < high)])
     sixths = np.sign(ends[1] - ends[0]) * np.diff(edges) / 6
     places = np.concatenate([edges, (edges[1:] + edges[:-1]) / 2])

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Ints
-from bayesmooth.results.places import GRID, default_grid, typical
+from bayesmooth.numerics.arrays import Ints, extent
+from bayesmooth.results.grids import GRID, default_grid, log_offset, strays, typical
 from bayesmooth.results.smoother import Query
 
 if TYPE_CHECKING:
@@ -36,8 +37,9 @@ def one_curve(fit: Fit, x: str, at: Any, term: str | None = None) -> dict[str, A
 
 
 def shown_rows(fit: Fit, x: str) -> Ints:
-    """Choose rows to draw, in order of x: all of them, or an even share of too many."""
+    """Choose rows to draw, in order of x: all but any strays, or an even share of too many."""
     order = np.argsort(np.asarray(fit._data.frame.values[x]), kind="stable")
+    order = order[~strays(fit._data, x)[order]]
     return order[np.linspace(0, len(order) - 1, min(len(order), MAX_POINTS)).astype(np.intp)]
 
 
@@ -63,7 +65,16 @@ def fine_grid(fit: Fit, term: str | None, x: str) -> dict[str, Any]:
         estimate = fit._smoother.reference().estimate
         turns = 8 * sum(map(estimate.smooth_df, range(len(estimate.model.smooths))))
     if needs.period and not needs.repeats and x == needs.xs[0]:
-        turns += 24 * np.ptp(fit._data.frame.values[x]) / needs.period
+        turns += 24 * np.ptp(extent(fit._data.frame.values[x])) / needs.period
     if fit._data.schema.axes[x] is not None and x not in needs.by:
         needs = replace(needs, xs=(x,))
-    return default_grid(fit._data, needs, dict(needs.held), int(np.clip(turns, GRID, 2000)))
+    count = int(np.clip(turns, GRID, 2000))
+    return default_grid(fit._data, needs, dict(needs.held), count, shared=1.0)
+
+
+def along_x(fit: Fit, axes: Any, x: str) -> Any:
+    """Put x on the scale that the model takes it on, for a logarithm, and return the axes."""
+    offset = log_offset(fit._data, x) if isinstance(fit._data.schema.axes[x], Numbers) else None
+    for ax in np.ravel(axes) if offset is not None else ():
+        ax.set_xscale(**{"value": "asinh", "linear_width": offset} if offset else {"value": "log"})
+    return axes

@@ -13,6 +13,7 @@ from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column, library, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.arguments import Which
+from bayesmooth.results.checks import stray_rows
 from bayesmooth.results.fit import Fit
 from bayesmooth.terms.dataset import Dataset
 
@@ -60,10 +61,12 @@ class SummedFit(Fit):
         return table.map_partitions(partial(_predict, self, which, lenient), meta=("fitted", float))
 
     def check(self) -> pd.DataFrame:
-        """Say whether the search converged. The other checks need the rows."""
+        """Say whether the search converged, and name a stray x. The other checks need the rows."""
         trouble = self._smoother.trouble()
         message = trouble or "The search converged. The residuals of a Dask fit are not checked."
-        return pd.DataFrame({"check": ["convergence"], "ok": [not trouble], "message": [message]})
+        rows = [("convergence", not trouble, message)]
+        rows += [("strays", False, words) for words in stray_rows(self._data)[:1]]
+        return pd.DataFrame(rows, columns=["check", "ok", "message"])
 
     def _need_rows(self, member: str) -> NoReturn:
         raise InputError(f"{member} needs every row in memory: fit data.compute(), or a sample.")

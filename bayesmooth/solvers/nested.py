@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import solve_triangular
 
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.jit import compiled
@@ -39,7 +40,9 @@ class Level:
         ancestors = self.above[up]
         sums = np.zeros((ancestors.max() + 1, left.shape[2], right.shape[2]))
         if len(sums) == 1:
-            pairs = ((_stacked(left[part]), _stacked(right[part])) for part in _pieces(right))
+            # A piece has no fewer rows than its product, which would else outweigh it.
+            pieces = chunks(len(right), max(PIECE // right[0].size, left.shape[2]))
+            pairs = ((_stacked(left[part]), _stacked(right[part])) for part in pieces)
             return sum(in_parallel(lambda pair: pair[0].T @ pair[1], pairs), sums)
         for part in _pieces(right):
             _add_at(sums, ancestors[part], left[part].transpose(0, 2, 1) @ right[part])
@@ -154,26 +157,24 @@ class Eliminated:
         scores, alone, information = zip(*in_parallel(of, _pieces(self.blocks[i])), strict=True)
         return Sensitivity(np.concatenate(scores), np.concatenate(alone), np.sum(information, 0))
 
-    def root(self, starts: Sequence[Ints], size: int) -> Any:
+    def root(self, starts: Sequence[Ints], size: int, sigma: float) -> Any:
         """The sparse part of the coefficients' covariance root: what each ξ moves.
 
         ``starts`` gives, for each level, the place of each group's effects among all coefficients.
         """
-        levels, entries = self.tree.levels[:-1], []
+        levels, parts = self.tree.levels[:-1], []
         for source, level in enumerate(levels):
             # One pass serves all of a level's groups, since no two have a descendant in common.
             moved = [np.zeros((1, upper.width, level.width)) for upper in self.tree.levels]
-            moved[source] = self.whitens[source].transpose(0, 2, 1)
+            moved[source] = sigma * self.whitens[source].transpose(0, 2, 1)
             for i in range(source, -1, -1):
                 columns = starts[source]
                 if i < source:
                     pull = -_product(self.gains[i], self.tree.lineage(i, moved))
                     moved[i] = self.whitens[i].transpose(0, 2, 1) @ pull
                     columns = columns[levels[i].above[source - i - 1]]
-                rows, across = np.broadcast_arrays(starts[i][:, :, None], columns[:, None, :])
-                entries.append((moved[i].ravel(), rows.ravel(), across.ravel()))
-        value, row, column = map(np.concatenate, zip(*entries, strict=True))
-        return sparse.csr_array((value, (row, column)), shape=(size, size))
+                parts.append(_placed(moved[i], starts[i], columns, size))
+        return sum(parts[1:], parts[0])
 
 
 @dataclass(frozen=True)
@@ -197,12 +198,24 @@ def _whiten(block: Floats, factor: Floats) -> tuple[Floats, Floats, float]:
 
     def fill(part: slice) -> float:
         lower = np.linalg.cholesky(factor.T @ block[part, :, :width] @ factor + unit)
-        whiten[part] = factor.T
-        _substitute(lower, whiten[part])
+        if groups == 1:  # the crossed level: one large block, which suits LAPACK
+            whiten[0] = solve_triangular(lower[0], factor.T, lower=True)
+        else:
+            whiten[part] = factor.T
+            _substitute(lower, whiten[part])
         np.matmul(whiten[part], block[part, :, width:], out=gain[part])
         return 2 * float(np.log(np.einsum("gii->gi", lower)).sum())
 
     return whiten, gain, sum(in_parallel(fill, _pieces(block)))
+
+
+def _placed(blocks: Floats, rows: Ints, columns: Ints, size: int) -> Any:
+    """Put each group's block at its rows and columns of a sparse matrix, with no spare copy."""
+    order, width = np.argsort(rows, axis=None), blocks.shape[2]
+    starts = np.searchsorted(rows.ravel()[order], np.arange(size + 1)) * width
+    index = columns.astype(np.int32)[order // rows.shape[1]].ravel()
+    entries = _stacked(blocks)[order].ravel(), index, starts.astype(np.int32)
+    return sparse.csr_array(entries, (size, size))
 
 
 def _pieces(blocks: Floats) -> Iterator[slice]:

@@ -99,6 +99,13 @@ def _zone_name(zone: dt.tzinfo) -> str | float:
     return offset.total_seconds()
 
 
+def _zone(name: str | float) -> Any:
+    """Let pandas choose the class of a named zone, as it did when the user named it."""
+    if isinstance(name, str):
+        return pd.DatetimeTZDtype(tz=ZoneInfo(name).key).tz
+    return dt.timezone(dt.timedelta(seconds=name))
+
+
 TAGS: dict[str, Callable[[Any], Any]] = {
     "scalar": lambda array: array[()],
     "float": float,
@@ -108,7 +115,7 @@ TAGS: dict[str, Callable[[Any], Any]] = {
     "dict": dict,
     "timestamp": lambda column: column[0],
     "timedelta": pd.Timedelta,
-    "zone": lambda z: ZoneInfo(z) if isinstance(z, str) else dt.timezone(dt.timedelta(seconds=z)),
+    "zone": _zone,
     "interval": lambda parts: pd.Interval(*parts),
     "categorical": lambda parts: pd.Categorical.from_codes(*parts),
     "index": lambda values: pd.Index(values, tupleize_cols=False),

@@ -13,7 +13,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis, Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, bulk
 from bayesmooth.terms.dataset import Dataset, is_factor
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.frame import Factor, Grouping, labels_of
@@ -21,7 +21,8 @@ from bayesmooth.terms.groups import Random, Total, random_terms
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.parametric import parametric_terms
 from bayesmooth.terms.spec import SmoothSpec, Spec, Variable
-from bayesmooth.terms.term import Smooth, reach
+from bayesmooth.terms.strays import require_one_scale, set_apart, stray_term
+from bayesmooth.terms.term import Parametric, Smooth, reach
 
 
 def build_model(
@@ -47,15 +48,26 @@ def build_model(
         and splits == [((), None)]
     )
 
-    smooths, covariates = [], []
+    smooths, covariates, strays = [], [], list[Parametric]()
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
         options = read_options(BASES, smooth.method, smooth.options)
-        x = smooth.x.frozen(data.frame.values)
-        values = covariate(x, data)
+        x, values, carriers = _seen_by(options, smooth.x, data)
+        for name, carrier in carriers.items():
+            if (
+                named(getattr(options, "knots", None), "all")
+                and len(values.distinct) > checks.MAX_K
+            ):
+                raise InputError(
+                    f"{name} lies too far from the other rows for a knot at every x. Correct it, "
+                    "or leave knots out."
+                )
+            own = carrier if multiplier is None else Expression.product([carrier, multiplier])
+            strays.append(stray_term(name, own, factors, data.frame))
+            lone = False
         ends = reach(factors, values.values if factors else values.distinct[[0, -1]], data.frame)
         if factors and (single := ends[:, 0] == ends[:, 1]).any():
             raise InputError(
-                f"{smooth.name} needs at least 2 distinct values of {x} in each level, but "
+                f"{smooth.name} needs at least 2 distinct values of {smooth.x} in each level, but "
                 f"{factors[0].levels[np.argmax(single)]} has 1. Leave that level out, or pool "
                 "the curves with group= in place of by=."
             )
@@ -84,16 +96,27 @@ def build_model(
     fixed = parametric_terms(parametric, data.schema.factors, data.frame)
     model = Model(
         data.schema,
-        tuple(fixed),
+        (*fixed, *strays),
         tuple(smooths),
         tuple(_random(spec, data, total or (lambda work: work(data.frame)))),
     )
-    if not lone and model.size > checks.MAX_COEFFICIENTS:
-        raise InputError(
-            f"The model has {model.size:,} coefficients outside its groups, and the limit is "
-            f"{checks.MAX_COEFFICIENTS:,}. Lower k, or use group= in place of by= for many curves."
-        )
+    if not lone:
+        _check_size(model, correlated=spec.noise.correlation is not None)
     return model, covariates
+
+
+def _check_size(model: Model, *, correlated: bool) -> None:
+    """The levels of ``by`` are solved one at a time, unless groups or the noise may join them."""
+    apart = 0 if model.random or correlated or model.cells is None else model.cells.size
+    for count, most, which in (
+        (model.size, checks.MAX_COEFFICIENTS, "outside its groups"),
+        (model.size - apart, checks.MAX_DENSE, "that must be solved together"),
+    ):
+        if count > most:
+            raise InputError(
+                f"The model has {count:,} coefficients {which}, and the limit is {most:,}. Lower "
+                "k, give many labels a random effect with re(g), or use group= in place of by=."
+            )
 
 
 def covariate(x: Expression, data: Dataset) -> Covariate:
@@ -104,19 +127,46 @@ def covariate(x: Expression, data: Dataset) -> Covariate:
     return values
 
 
+def _seen_by(
+    options: BasisOptions | None, x: Expression, data: Dataset
+) -> tuple[Expression, Covariate, dict[str, Expression]]:
+    """Give a term's x as its basis sees it, its values, and the carriers of any strays."""
+    values = covariate(x := x.frozen(data.frame.values), data)
+    # A straight line or a regression spline has no prior that could let go of a stray.
+    if options is None or options.lam in (0, np.inf) or options.widest_gap == np.inf:
+        return x, values, {}
+    seen, carriers = set_apart(x, values, options.widest_gap)
+    if carriers:
+        values = replace(values, values=data.frame.numbers(seen))
+    require_one_scale(values)
+    return seen, values, carriers
+
+
 def require_variation(name: str, ordered: Floats, axis: Axis) -> None:
-    """Refuse an x that is the same in every row."""
+    """Refuse an x that is the same in every row, or whose range a penalty cannot hold."""
     if ordered[0] == ordered[-1]:
         raise InputError(
             f"A curve needs at least 2 distinct values of {name}, but every row has "
             f"{axis.decode(ordered[:1])[0]}."
+        )
+    if (
+        not 1 / checks.MAX_RANGE
+        <= (span := np.ptp(ordered[bulk(ordered)][[0, -1]]))
+        <= checks.MAX_RANGE
+    ):
+        raise InputError(
+            f"{name} has a range of {span:.3g}, and a curve needs one from "
+            f"{1 / checks.MAX_RANGE:g} to {checks.MAX_RANGE:g}. Give it in another unit."
         )
 
 
 def _random(spec: Spec, data: Dataset, total: Total) -> list[Random]:
     terms: list[Random] = []
     for stated in spec.random:
-        x = stated.x and stated.x.frozen(data.frame.values)
+        x = None
+        if stated.x is not None:
+            options = read_options(BASES, stated.method, stated.options)
+            x = _seen_by(options if stated.is_curve else None, stated.x, data)[:2]
         groupings: list[Grouping] = []
         for column in stated.path:
             parent = groupings[-1].name if groupings else None
@@ -125,9 +175,7 @@ def _random(spec: Spec, data: Dataset, total: Total) -> list[Random]:
                 for g in data.schema.groupings.values()
                 if (g.parent, g.factor.name) == (parent, column)
             ]
-        terms += random_terms(
-            stated, groupings, (x, covariate(x, data)) if x else None, terms, data.n, total
-        )
+        terms += random_terms(stated, groupings, x, terms, data.n, total)
     return terms
 
 

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from bayesmooth.inputs.axes import Axis, learn_axis
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.axes import LARGEST, Axis, learn_axis
 from bayesmooth.inputs.columns import Column, is_labels
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Bools, Floats
@@ -26,6 +27,7 @@ from bayesmooth.terms.frame import (
 from bayesmooth.terms.spec import Spec, Variable
 
 FEWEST_ROWS = 3
+PRECISION = "weights from "  # followed by the name of the caller's column
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,12 @@ class Dataset:
         return np.ones(self.frame.n) if self.weights is None else self.weights
 
     @property
+    def precision_name(self) -> str | None:
+        """The column that the weights or error bars came from, if they were given by name."""
+        names = (name.removeprefix(PRECISION) for name in self.others if name.startswith(PRECISION))
+        return next(names, None)
+
+    @property
     def response_name(self) -> str:
         """The response, as it was written."""
         return str(self.spec.response)
@@ -93,6 +101,11 @@ class Dataset:
         return frame[np.flatnonzero(known)], complete
 
 
+def named_precision(stated: object, weights: Floats | None) -> dict[str, Column]:
+    """Keep weights that came from a named column among a fit's own, for ``precision_name``."""
+    return {PRECISION + stated: pd.Index(weights)} if isinstance(stated, str) else {}
+
+
 def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Dataset:
     """Leave out rows that have a missing value or no weight, and encode the rest."""
     numeric = {spec.response.column, spec.noise.time, *(x.column for x in spec.xs)}
@@ -122,6 +135,7 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         weights = None if weights is None else weights[used]
     outcome = spec.response.frozen(frame.values)
     y = frame.numbers(outcome)
+    _require_representable(spec, y, weights, used)
     factors = _factors(spec, kept, frame)
     groupings = _groupings(spec, factors, frame)
     predictors = spec.predictors
@@ -147,6 +161,24 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
             if not e.column and str(e) not in factors
         ),
     )
+
+
+def _require_representable(spec: Spec, y: Floats, weights: Floats | None, used: Bools) -> None:
+    """Refuse rows whose sums of squares would be lost to rounding or to underflow."""
+    heaviest = 1.0 if weights is None else weights.max()
+    if 0 < (size := max(y.max(), -y.min()) * heaviest**0.5) < 1 / LARGEST:
+        raise InputError(
+            f"{spec.response}{' times the root of its weight' * (weights is not None)} is at most "
+            f"{size:.3g}, which is too small to square. Give it in another unit."
+        )
+    if weights is None or heaviest <= checks.MAX_WEIGHT * weights.min():
+        return
+    if (ratio := heaviest / np.median(weights)) > checks.MAX_WEIGHT:
+        raise InputError(
+            f"The row at position {np.flatnonzero(used)[weights.argmax()]} has {ratio:.3g} times "
+            f"the median weight (1/σ², for error bars), and the limit is {checks.MAX_WEIGHT:g}. A "
+            "factor of 1e6 holds the curve to a reading; give negligible rows a weight of zero."
+        )
 
 
 def _subset(columns: Mapping[str, Column], rows: Bools) -> dict[str, Column]:

@@ -178,6 +178,9 @@ def _parts(node: ast.expr) -> list[str]:
             count = 2 if name in PAIRWISE else 1
             if keywords or len(children) != count:
                 raise InputError(f"{name} takes {count} argument(s), given by position.")
+        case ast.Attribute():
+            name = ast.unparse(node)
+            raise InputError(f'A column whose name has a dot must be quoted: Q("{name}").')
         case _:
             raise InputError(
                 f"{ast.unparse(node)} is not allowed in a formula: work it out first, and add "

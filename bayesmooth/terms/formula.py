@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 import tokenize
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -21,6 +22,10 @@ from bayesmooth.terms.spec import CODINGS, RandomSpec, SmoothSpec, Spec, Variabl
 
 MAX_LENGTH = 100_000
 TUNING = ("select", "lam", "df")
+SURFACE = (
+    "A surface in two columns, which mgcv writes te({0}, {1}), cannot be fitted in this version. "
+    "Add the two curves, s({0}) + s({1}), or let the effect of one be linear: s({0}, by={1})."
+)
 # What an option's value may call.
 BUILDERS: dict[str, Any] = {
     "linspace": np.linspace,
@@ -67,6 +72,12 @@ def parse(
         variables = []
         for factor in term.factors:
             with reader.reading(factor) as node:
+                if (
+                    isinstance(node, ast.Call)
+                    and function_name(node) in ("te", "ti")
+                    and node.args[1:]
+                ):
+                    raise InputError(SURFACE.format(*map(ast.unparse, node.args)))
                 if not isinstance(node, ast.Call) or function_name(node) not in ("s", "re"):
                     variables.append(reader.variable(node))
                     continue
@@ -121,6 +132,11 @@ class _Reader:
         expression = Expression.parse(node)
         for name in expression.columns:
             if self.columns is not None and name not in self.columns:
+                # A name such as body-mass is read as arithmetic.
+                written = "".join(self.formula.split())
+                for odd in (c for c in self.columns if name in c and not c.isidentifier()):
+                    if "".join(odd.split()) in written:
+                        raise InputError(f'The column {odd} must be quoted: Q("{odd}").')
                 raise unknown("column", name, self.columns)
         if not expression.columns:
             raise InputError(f"{expression} names no column.")
@@ -148,8 +164,10 @@ class _Reader:
 
     def smooth(self, node: ast.Call, earlier: list[SmoothSpec]) -> SmoothSpec:
         if len(node.args) > 1:
+            pair = SURFACE.format(*map(ast.unparse, node.args))
+            named = isinstance(node.args[1], ast.Constant)
             raise InputError(
-                "s() takes one x. Name its options, and add smooths: s(a) + s(b, k=9)."
+                f"s() takes one x. {'Name its options, as in k=9.' if named else pair}"
             )
         given = _arguments(node, ["x"])
         x = self.expression(given.pop("x"))
@@ -268,13 +286,20 @@ def _arguments(node: ast.Call, positional: list[str]) -> dict[str, ast.expr]:
 
 
 def _alone(node: ast.Call, factors: Any, factor: Any) -> None:
-    if len(factors) > 1:
-        other = next(each.code for each in factors if each is not factor)
-        x = ast.unparse(node.args[0]) if node.args else "x"
-        raise InputError(
-            f"{function_name(node)}() cannot be part of an interaction. For a curve that depends "
-            f"on {other}, write s({x}, by={other})."
-        )
+    if len(factors) == 1:
+        return
+    other = next(each.code for each in factors if each is not factor)
+    first = ast.unparse(node.args[0]) if node.args else "x"
+    if curve := re.match(r"s\((\w+|.+(?=\)$))", other):
+        advice = SURFACE.format(first, curve[1])
+    else:
+        advice = f"For a curve that depends on {other}, write s({first}, by={other})."
+    if function_name(node) == "re":
+        own = f"s({curve[1]}, group={first})" if curve else f"re({first}, slope={other})"
+        advice = f"For an effect that differs between the groups, write {own}."
+    elif group := re.match(r"re\((.+)\)$", other):
+        advice = f"For a curve that differs between the groups, write s({first}, group={group[1]})."
+    raise InputError(f"{function_name(node)}() cannot be part of an interaction. {advice}")
 
 
 def _pointed(formula: str, origin: Any, message: str) -> InputError:

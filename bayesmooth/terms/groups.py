@@ -162,8 +162,8 @@ def _components(
     """Give the null space and wiggles, smoothest first and orthogonal to it, with their sizes."""
     options = read_options(BASES, spec.method, spec.options)
     basis = options.build(x, max(min(USUAL_K, options.largest(x) or USUAL_K), options.smallest))
-    if basis.size > MAX_K + 3:
-        raise InputError(f"{spec.name} has {basis.size} functions a group; the limit is {MAX_K}.")
+    if (k := basis.settings.get("k", basis.settings.get("degree", basis.size))) > MAX_K:
+        raise InputError(f"{spec.name} has {k} functions a group, and the limit is {MAX_K}.")
     half = total(partial(_half_gram, basis.functions, line, expression))
     rows = 2 * basis.null[:, 0] @ half[:-1, :-1] @ basis.null[:, 0]
     reduced = Reduced.from_gram((half + half.T) / rows)

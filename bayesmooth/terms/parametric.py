@@ -54,10 +54,10 @@ def _names(factor: Factor) -> pd.Index:
 
 def _check_size(term: tuple[Variable, ...], factors: Mapping[str, Factor]) -> None:
     count = prod(len(factors[str(v.expression)].levels) for v in term if v.categorical)
-    if count > checks.MAX_COEFFICIENTS:
+    if count > checks.MAX_DENSE:
         raise InputError(
             f"{':'.join(v.name for v in term)} has {count:,} levels, and the limit is "
-            f"{checks.MAX_COEFFICIENTS:,}. Convert text that should be numbers, or give many "
+            f"{checks.MAX_DENSE:,}. Convert text that should be numbers, or give many "
             "groups a random effect: re(g)."
         )
 

@@ -67,3 +67,11 @@ def test_questions_follow_the_data_where_x_is_very_skewed():
     area = np.trapezoid(peaked.predict(fine), fine)
     assert peaked.area(0.01, 500).estimate == pytest.approx(area, abs=1e-4)
     assert peaked.area(500, 0.01).estimate == pytest.approx(-area, abs=1e-4)
+
+
+def test_new_readings_take_their_error_bars_from_the_same_column():
+    x, y = wave()
+    fit = bsm.fit("y ~ s(x)", {"x": x, "y": y, "sd": 0.2 + x / 5}, sigma="sd")
+    found = fit.band({"x": 0.5, "sd": [2.0, np.nan]}, kind="prediction")
+    assert found.se[0] == pytest.approx(np.hypot(2, fit.band(0.5).se[0]))
+    assert found.se[1] == fit.band(0.5, kind="prediction").se[0]

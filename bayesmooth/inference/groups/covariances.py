@@ -173,6 +173,6 @@ class State:
         plain = sum(np.tensordot(m, r, ((0, 1), (0, 1))) for m, r in zip(moves, loads, strict=True))
         first, second = system.scale.slopes(solved.deviance)
         hessian += first * (plain - self.eliminated.explained(loads, self.lifted(solved.root)))
-        hessian += second * np.outer(rise, rise)
+        hessian += second * np.outer(rise / solved.deviance, rise / solved.deviance)
         gradient[count:], hessian[count:, count:] = score_derivatives(solved, system.scale)
         return gradient, hessian

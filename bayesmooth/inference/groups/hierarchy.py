@@ -81,10 +81,10 @@ class Hierarchy:
             level, repeats = (chain.index(name), 1) if name in chain else (len(chain), term.groups)
             seats.append(Seat(level, widths[level], term.cell_size, repeats))
             widths[level] += term.cell_size * repeats
-        if widths[-1] > checks.MAX_COEFFICIENTS:
+        if widths[-1] > checks.MAX_CROSSED:
             raise InputError(
                 f"The crossed factors other than the largest have {widths[-1]:,} effects, and the "
-                f"limit is {checks.MAX_COEFFICIENTS:,}. Lower their k, or use re() for them."
+                f"limit is {checks.MAX_CROSSED:,}. Lower their k, or use re() for them."
             )
         names: list[str | None] = [*chain, None] if widths[-1] else [*chain]
         widths = [*widths[: len(names)], model.size + 1]
@@ -94,9 +94,9 @@ class Hierarchy:
             for i, own in enumerate(codes)
         ]
         remedy = "Lower k, in the groups' curves or in the others."
-        checks.cells(
-            "The groups' cross-products", levels[0].groups * widths[0], sum(widths), remedy
-        )
+        most = checks.MAX_CROSSED_PRODUCTS if None in names else checks.MAX_PRODUCTS
+        effects = levels[0].groups * widths[0]
+        checks.cells("The groups' cross-products", effects, sum(widths), remedy, most)
         return cls(tuple(levels), tuple(names), tuple(seats))
 
     def gather(self, model: Model, observations: Observations) -> Tree:

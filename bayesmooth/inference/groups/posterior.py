@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesmooth.inference.groups.covariances import Pattern, State
-from bayesmooth.inference.selection import newton_bounds
+from bayesmooth.inference.selection import MANY, newton_bounds
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.nested import Sensitivity
 
@@ -102,6 +102,14 @@ def parameter_draws(state: State, free: Bools) -> tuple[Floats, Floats]:
     t, log_deviance = np.tile(state.t, (SIMULATIONS, 1)), np.zeros(SIMULATIONS)
     for value, axis in zip(values, axes.T, strict=True):
         normal = rng.standard_normal(SIMULATIONS)
+        if len(lam) > MANY and np.linalg.norm(axis[:count]) < 0.1:
+            # One of many curves' λ matters little here, and the Hessian alone describes it.
+            step = min(np.sqrt(2 / max(value, 1e-6)), 3.0) * axis
+            t += np.outer(normal, step[:count])
+            log_deviance += (
+                normal * (state.solved.penalties[moving] @ step[count:]) / state.solved.deviance
+            )
+            continue
         for side in (-1.0, 1.0):
             reach = min(np.sqrt(8 / max(value, 1e-6)), 3.0)
             for _ in range(6):

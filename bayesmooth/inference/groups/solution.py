@@ -138,7 +138,8 @@ class NestedSolution:
         return self, NestedMarginal(replace(system, coordinates=coordinates))
 
     def _top(self, state: State) -> DenseSolution:
-        parts = state.reduced, self.layout, state.system.scale, state.solved, self.record
+        floored = replace(state.reduced, rss=state.solved.problem.rss)
+        parts = floored, self.layout, state.system.scale, state.solved, self.record
         return DenseSolution(self.model, self.observations, *parts)
 
     def _boundaries(self) -> tuple[str, ...]:
@@ -159,7 +160,7 @@ class NestedSolution:
     def _root(self, state: State, top: Floats, sigma: float) -> Root:
         hierarchy = state.system.hierarchy
         dense = hierarchy.flat(state.eliminated.descend(state.lifted(top)))
-        return Root(dense, sigma * state.eliminated.root(hierarchy.places, len(dense)))
+        return Root(dense, state.eliminated.root(hierarchy.places, len(dense), sigma))
 
     @cached_property
     def _expected(self) -> State:

@@ -11,7 +11,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.dense import DenseSolution, fit_dense
 from bayesmooth.inference.observations import Observations
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, bulk
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.frame import Frame, Schema
 from bayesmooth.terms.model import Model
@@ -37,6 +37,7 @@ class NoiseCurve:
     def flat(cls, x: Covariate, schema: Schema) -> NoiseCurve:
         """Begin with constant noise."""
         options, n = Spline(), len(x.values)
+        x = replace(x, values=x.values.clip(*x.distinct[bulk(x.distinct)][[0, -1]]))
         basis = options.build(x, min(len(x.distinct) + 2, int(np.clip(n**0.5 * 1.5, 8, 40))))
         reach = x.distinct[None, [0, -1]]
         smooth = Smooth(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import multiprocessing
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,7 @@ from bayesmooth.inference.sampling.collapsed import LogPosterior, collapsed_mode
 from bayesmooth.inference.sampling.explicit import explicit_model
 from bayesmooth.inference.sampling.parameters import Parameters
 from bayesmooth.inference.sampling.priors import Priors
-from bayesmooth.inference.sampling.versions import az, pm, uncompiled
+from bayesmooth.inference.sampling.versions import az, exclusive, pm, sampler_options, uncompiled
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
@@ -41,6 +42,8 @@ def sample(
     options: Mapping[str, Any],
 ) -> SampledSolution:
     """Sample the full posterior, starting from the REML fit. ``options`` go to ``pymc.sample``."""
+    for name in options:  # PyMC passes on what it does not know, and at last ignores it
+        checks.choice("option of sample", name, sampler_options())
     solution, marginal = solution.marginal()
     estimate = solution.estimate
     checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
@@ -51,7 +54,7 @@ def sample(
                 "λ and σ are both fixed, so the fit's bands are already the posterior's."
             )
         density = LogPosterior(marginal, solution.dense(exact=True).scale.dof, stated)
-        with uncompiled():
+        with exclusive, uncompiled():
             built, start = collapsed_model(density)
             init = "adapt_full" if len(stated.start) < 30 else "adapt_diag"
             own = {"tune": 500, "target_accept": 0.9, "init": init, "initvals": start or None}
@@ -59,9 +62,9 @@ def sample(
         rows = parameters.packed(stated.unbounded(arrays.pop("scaled") * density.scales))
     else:  # the coefficients cannot be integrated out once and for all
         own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
-        trace, arrays = _nuts(
-            explicit_model(solution, noise, priors), draws, chains, rng, own | dict(options)
-        )
+        with exclusive:
+            built = explicit_model(solution, noise, priors)
+            trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
         rows = parameters.packed(arrays.pop("unbounded"))
     with working("Drawing the curves", len(rows)):
         drawn = _completed(solution, marginal, parameters, rows, rng)
@@ -83,7 +86,7 @@ def prior_coefficients(
     model = dense.model
     coordinates = dense.solved.problem.coordinates.split(local_penalties(model))[0]
     parameters = Parameters.of(solution, noise, priors)
-    with pm.Model(), uncompiled():
+    with exclusive, pm.Model(), uncompiled():
         u = pm.draw(Priors(parameters, priors).declare()[0], n, random_seed=rng)
     sigma, lam, roots = parameters.unpack(parameters.packed(np.reshape(u, (n, u.shape[-1]))))
     wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
@@ -135,7 +138,10 @@ def _nuts(
         "progressbar": sys.stderr.isatty() or "ipykernel" in sys.modules,
         "nuts_sampler": "pymc",
         "compute_convergence_checks": False,
+        "blas_cores": None,  # BLAS is on one thread already
     }
+    if multiprocessing.current_process().daemon:  # a worker of a Pool may start no processes
+        options = {**options, "cores": 1}
     with model, _quiet():
         try:
             trace = pm.sample(draws, chains=chains, random_seed=rng, **defaults | dict(options))
@@ -144,6 +150,10 @@ def _nuts(
                 "Sampling cannot start. A prior must keep its parameter in range: above zero for "
                 f"lam and standard deviations, from −1 to 1 for corr.\n{error}"
             ) from None
+        except ValueError as error:  # PyMC catches an interruption, and then finds nothing to keep
+            if "Not enough samples" in str(error):
+                raise KeyboardInterrupt from None
+            raise
     return trace, {name: np.concatenate(trace.posterior[name].to_numpy()) for name in kept}
 
 

@@ -1,5 +1,7 @@
 """What differs between PyMC 5 with ArviZ 0.x, and PyMC 6 with ArviZ 1.x."""
 
+import inspect
+import threading
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -14,7 +16,26 @@ from pytensor.compile.mode import Mode
 from pytensor.graph.op import Op
 from pytensor.link.vm import VMLinker
 
-__all__ = ["DifferentiableOp", "az", "inference_data", "pm", "uncompiled"]
+__all__ = [
+    "DifferentiableOp",
+    "az",
+    "exclusive",
+    "inference_data",
+    "pm",
+    "sampler_options",
+    "uncompiled",
+]
+
+# PyTensor's configuration and PyMC's logger belong to the whole process. If two threads changed
+# them at once, the second would put back what the first had set, so they take turns.
+exclusive = threading.RLock()
+
+
+def sampler_options() -> list[str]:
+    """List what ``pymc.sample`` takes, itself or for its NUTS step, beside the model and seed."""
+    takers = (pm.sample, pm.NUTS.__init__, pm.step_methods.hmc.base_hmc.BaseHMC.__init__)
+    names = {name for taker in takers for name in inspect.signature(taker).parameters}
+    return sorted({*names, "nuts"} - {"self", "kwargs", "pytensor_kwargs", "model", "random_seed"})
 
 
 def uncompiled() -> Any:

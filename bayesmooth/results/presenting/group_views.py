@@ -14,7 +14,8 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Ints
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.differences import pairs
-from bayesmooth.results.slices import main_column, one_curve, partial_residuals
+from bayesmooth.results.grids import GRID, along, strays
+from bayesmooth.results.slices import along_x, main_column, one_curve, partial_residuals
 
 if TYPE_CHECKING:
     from bayesmooth.results.fit import Fit
@@ -32,14 +33,17 @@ def group_curves(fit: Fit, x: str, shown: list[str], most: int) -> tuple[pd.Data
     keys = pd.DataFrame({name: data.used_columns[name] for name in path})
     codes = keys.groupby(list(path), observed=True).ngroup().to_numpy()
     picked = np.unique(np.linspace(0, codes.max(), min(most, codes.max() + 1)).astype(np.intp))
-    ends = pd.Series(data.frame.values[x]).groupby(codes).agg(["min", "max"]).to_numpy()[picked]
-    first = np.unique(codes, return_index=True)[1][picked].repeat(POINTS)
     axis = data.schema.axes[x]
     assert axis is not None
-    grid = axis.decode(np.linspace(ends[:, 0], ends[:, 1], POINTS, axis=1).ravel())
+    whole, ranks = axis.encode(x, along(data, x, GRID)), np.arange(GRID)
+    places = pd.Series(np.interp(data.frame.values[x], whole, ranks)).mask(strays(data, x))
+    ends = places.groupby(codes).agg(["min", "max"]).fillna(0).to_numpy()[picked]
+    first = np.unique(codes, return_index=True)[1][picked].repeat(POINTS)
+    steps = np.linspace(ends[:, 0], ends[:, 1], POINTS, axis=1).ravel()
+    grid = axis.decode(np.interp(steps, ranks, whole))
     at = {c: v if c == x else v.repeat(len(grid)) for c, v in one_curve(fit, x, grid).items()}
     at |= {name: data.used_columns[name][first] for name in (*path, *shown) if name != x}
-    return pd.DataFrame(at), pd.Index(picked).get_indexer(codes)
+    return pd.DataFrame(at), np.where(places.isna(), -1, pd.Index(picked).get_indexer(codes))
 
 
 def groups(
@@ -51,7 +55,7 @@ def groups(
         raise InputError("The groups plot needs groups along an x: s(x, group=g), or x + re(g).")
     path = max(needs.paths, key=len)
     at, place = group_curves(fit, x, list(needs.by), checks.whole("most", most, 1, 120))
-    axes = canvas.panels(ax, len(at) // POINTS, shared=True)
+    axes = along_x(fit, canvas.panels(ax, len(at) // POINTS, shared=True), x)
     for i, panel in enumerate(axes):
         own = at.iloc[i * POINTS : (i + 1) * POINTS]
         points = partial_residuals(fit, [x, *needs.by, *path], None, np.flatnonzero(place == i))
@@ -83,7 +87,7 @@ def contrast(
     x = main_column(fit)
     by = [name for name in fit._smoother.needs(None).by if name not in a]
     names = (", ".join(map(str, side.values())) for side in (a, b))
-    (axes,) = canvas.panels(ax, 1)
+    (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     plots.curves(
         axes, table, x, by, None, f"{fit._data.response_name}: " + " − ".join(names), zero=True
     )

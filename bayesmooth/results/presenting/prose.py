@@ -12,7 +12,7 @@ from bayesmooth.bases import BASES
 from bayesmooth.display.summary import brief, number
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.differences import differences, stretch
-from bayesmooth.results.places import along
+from bayesmooth.results.grids import along
 from bayesmooth.results.slices import one_curve
 
 if TYPE_CHECKING:

@@ -11,15 +11,18 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.display import canvas, plots
+from bayesmooth.display.fonts import make_legible
 from bayesmooth.display.summary import brief
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import extent
 from bayesmooth.results import naming
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.checks import standardised
-from bayesmooth.results.places import GRID, along
+from bayesmooth.results.grids import GRID, along, strays
 from bayesmooth.results.presenting import group_views
 from bayesmooth.results.slices import (
+    along_x,
     fine_grid,
     main_column,
     one_curve,
@@ -42,7 +45,9 @@ def plot(fit: Fit, kind: str, ax: Any, options: dict[str, Any]) -> Any:
         checks.choice(
             f"option of the {kind} plot", name, list(inspect.signature(view).parameters)[2:]
         )
-    return view(fit, ax, **options)
+    axes = view(fit, ax, **options)
+    make_legible(np.ravel(axes)[0].figure)
+    return axes
 
 
 def curve(
@@ -63,7 +68,11 @@ def curve(
     points = None if derivative else partial_residuals(fit, [x, *by], term)
     if at is None:
         at = fine_grid(fit, term, x)
-        if needs.repeats and x == needs.xs[0] and np.ptp(fit._data.frame.values[x]) > needs.period:
+        if (
+            needs.repeats
+            and x == needs.xs[0]
+            and np.ptp(extent(fit._data.frame.values[x])) > needs.period
+        ):
             at[x] = _folded(fit, x, at[x], needs.period, squeeze=True)
             if points is not None:
                 points[x] = _folded(fit, x, pd.Index(points[x]), needs.period)
@@ -76,14 +85,18 @@ def curve(
         label = f"{label} per {per}" + ("", "²", "³")[derivative - 1]
     elif term is None and len(needs.columns) > 1 + len(by):
         label += " (adjusted for the other terms)"
-    (axes,) = canvas.panels(ax, 1)
+    (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     members = None
     if needs.paths and x in needs.xs and term is None:
         places = group_views.group_curves(fit, x, by, MAX_CURVES)[0]
         values = fit.predict(places, derivative=derivative, wrt=x)
         members = fit._locate(places).table({"estimate": values})
         members["curve"] = np.arange(len(places)) // group_views.POINTS
-    plots.curves(axes, table, x, by, points, label, zero=bool(derivative or term), members=members)
+    hidden, zero = (
+        0 if points is None else int(strays(fit._data, x).sum()),
+        bool(derivative or term),
+    )
+    plots.curves(axes, table, x, by, points, label, zero=zero, members=members, hidden=hidden)
     return axes
 
 
@@ -106,7 +119,7 @@ def basis(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
     name = penalised.model.penalties[naming.curve_index(penalised.model, term)].name
     x = main_column(fit, name)
     at = one_curve(fit, x, along(fit._data, x, 600), name)
-    (axes,) = canvas.panels(ax, 1)
+    (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     plots.lines(axes, at[x], fit.basis(at, term=name), x, f"basis functions of {name}")
     return axes
 
@@ -120,7 +133,7 @@ def kernels(fit: Fit, ax: Any, *, at: Any = None) -> Any:
     at = one_curve(fit, x, at)
     rows = shown_rows(fit, x)
     weights = fit.linear.weights(at)[:, rows].T
-    (axes,) = canvas.panels(ax, 1)
+    (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     names = [f"at {brief(place)}" for place in fit._locate(at).table({})[x]]
     plots.lines(axes, fit._data.used_columns[x][rows], weights, x, "weight", names)
     return axes
@@ -132,7 +145,9 @@ def spectrum(fit: Fit, ax: Any) -> Any:
     axes, rows = canvas.panels(ax, 2), shown_rows(fit, x)
     plots.transfer(axes[0], values[: int(4 * fit.edf) + 10])
     names = [f"{j + 1}: keeps {value:.0%}" for j, value in enumerate(values[:5])]
-    plots.lines(axes[1], fit._data.used_columns[x][rows], vectors[rows], x, "vector", names)
+    plots.lines(
+        along_x(fit, axes[1], x), fit._data.used_columns[x][rows], vectors[rows], x, "vector", names
+    )
     return axes
 
 
@@ -147,7 +162,7 @@ def profile(fit: Fit, ax: Any, *, term: str | None = None) -> Any:
     fits = [fit, *(replace(fit, _smoother=other) for other in others)]
     names = [f"edf {each.edf:.3g}" + (" (chosen)" if each is fit else "") for each in fits]
     plots.criterion(axes[0], table, [each.edf for each in fits])
-    plots.scatter(axes[1], partial_residuals(fit, [x], term), x)
+    plots.scatter(along_x(fit, axes[1], x), partial_residuals(fit, [x], term), x)
     curves = np.column_stack([each.predict(at, term=term) for each in fits])
     plots.lines(axes[1], at[x], curves, x, term or fit._data.response_name, names)
     return axes
@@ -159,7 +174,13 @@ def prior(fit: Fit, ax: Any, *, n: int = 30, seed: Any = 0, priors: Any = None) 
     at, (axes,) = one_curve(fit, x, along(fit._data, x, GRID)), canvas.panels(ax, 1)
     curves = fit.prior_draws(n, at, seed=seed, priors=priors)
     points = partial_residuals(fit, [x], None)
-    plots.lines(axes, at[x], curves.T, x, f"{fit._data.response_name} (curves from the prior)")
+    plots.lines(
+        along_x(fit, axes, x),
+        at[x],
+        curves.T,
+        x,
+        f"{fit._data.response_name} (curves from the prior)",
+    )
     plots.scatter(axes, points, x)
     low, high = points["estimate"].min(), points["estimate"].max()
     axes.set_ylim(2 * low - high, 2 * high - low)  # heavy tails would otherwise flatten the rest
@@ -176,6 +197,7 @@ def transform(fit: Fit, ax: Any) -> Any:
 def residuals(fit: Fit, ax: Any) -> Any:
     """The standardised residuals: along x, their size along x, against normal, and lag one."""
     x, axes = main_column(fit), canvas.panels(ax, 4)
+    along_x(fit, axes[:2], x)
     rows, standard = shown_rows(fit, x), standardised(fit)
     if fit._smoother.interval == "credible" and (noise := fit._smoother.reference().errors).tails:
         standard = fit.residuals[fit._data.used] * np.sqrt(noise.precision) / fit.sigma
@@ -197,7 +219,7 @@ def noise(fit: Fit, ax: Any, *, level: float = 0.95) -> Any:
         {"estimate": sizes}
     )
     table = fit.noise(one_curve(fit, x, along(fit._data, x, GRID)), level)
-    plots.curves(axes, table, x, [], points, "sigma, over the absolute residuals")
+    plots.curves(along_x(fit, axes, x), table, x, [], points, "sigma, over the absolute residuals")
     return axes
 
 
@@ -208,19 +230,20 @@ def side_by_side(
     axes, captions = canvas.panels(ax, len(fits), shared=shared), []
     for panel, (name, fit) in zip(axes, fits.items(), strict=True):
         fit.plot(ax=panel, **options)
-        captions.append(panel.get_title("right"))
+        captions.append(canvas.caption(panel, "").partition(";")[0])
         canvas.title(panel, f"{name} (edf {fit.edf:.3g})")
     if ax is None or hasattr(ax, "subplots"):
         canvas.headline(axes, " or ".join(dict.fromkeys(captions)))
+    make_legible(axes[0].figure)
     return axes
 
 
 def _folded(fit: Fit, x: str, column: Any, period: Any, *, squeeze: bool = False) -> Any:
     """Bring values into the first cycle: wrap them or, for a grid, squeeze them."""
-    axis, values = fit._data.schema.axes[x], fit._data.frame.values[x]
+    axis, start = fit._data.schema.axes[x], extent(fit._data.frame.values[x])[0]
     assert axis is not None
-    past = axis.encode(x, column) - values.min()
-    return axis.decode(values.min() + (past * period / past.max() if squeeze else past % period))
+    past = axis.encode(x, column) - start
+    return axis.decode(start + (past * period / past.max() if squeeze else past % period))
 
 
 VIEWS: dict[str, Callable[..., Any]] = {
