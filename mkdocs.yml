@@ -32,6 +32,7 @@ nav:
   - many.md
   - reports.md
   - files.md
+  - format.md
   - mgcv.md
   - mathematics.md
   - performance.md

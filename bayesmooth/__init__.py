@@ -1,13 +1,12 @@
 """Fit curves with honest uncertainty."""
 
 from bayesmooth import datasets
-from bayesmooth.api import fit, smooth
+from bayesmooth.api import fit, load, smooth
 from bayesmooth.comparison import compare, plot, report
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.many import smooth_by, smooth_many
 from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.saved import load
 
 __version__ = "0.1.0"
 __all__ = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
 import sys
 from collections import ChainMap
 from collections.abc import Mapping
@@ -23,8 +24,11 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
+from bayesmooth.results.baseline import Baseline
 from bayesmooth.results.fit import Fit
-from bayesmooth.terms.dataset import named_precision
+from bayesmooth.results.penalised import Penalised
+from bayesmooth.results.summed import SummedFit
+from bayesmooth.terms.dataset import SummedData, named_precision
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.formula import parse
 from bayesmooth.terms.spec import SmoothSpec, Spec
@@ -154,6 +158,25 @@ def fit(
     )
     result._remember(columns)
     return result
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Read a fit that ``Fit.save`` wrote, in this release or an earlier one.
+
+    No code in the file is ever run, and nothing is estimated again.
+    """
+    from bayesmooth.storage.loading import opened
+
+    with opened(path) as (data, parts):
+        if isinstance(parts, tuple):
+            found = (SummedFit if isinstance(data, SummedData) else Fit)(data, Penalised(*parts))
+        else:
+            (term,) = data.spec.smooths
+            found = Fit(data, Baseline(term.method, str(term.x), parts, data))
+        # It is used once here, so that a fault in the file shows now and not later.
+        found.predict({name: column[:1] for name, column in data.used_columns.items()})
+        repr((found.sigma, found.smoothing))
+    return found
 
 
 def known_options() -> list[str]:

@@ -20,10 +20,10 @@ from bayesmooth.inference.fitting import allowing_for_rho, fit_model
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.heavy import Tails, tied_spread
 from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.series import Series
+from bayesmooth.inference.noise.series import series_of
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
-from bayesmooth.inputs.axes import Numbers, learn_axis
+from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import option_names, read_options
@@ -34,10 +34,9 @@ from bayesmooth.results.baseline import Baseline
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.terms.build import build_model, covariate, require_variation
-from bayesmooth.terms.dataset import Dataset, read_dataset
+from bayesmooth.terms.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.groups import Random
-from bayesmooth.terms.model import Model
 from bayesmooth.terms.spec import SmoothSpec, Spec
 
 METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
@@ -47,7 +46,7 @@ MOST_GROUP_K = 40  # unless the user asks for more
 @one_thread()
 def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | None) -> Fit:
     """Fit columns that have been read and lined up."""
-    data = read_dataset(spec, columns, weights)
+    require_representable(data := read_dataset(spec, columns, weights))
     with working("Fitting"):
         if spec.smooths and spec.smooths[0].method in BASELINES:
             return Fit(data, _baseline(spec, data))
@@ -91,12 +90,12 @@ def _group_size(term: Random, spec: Spec, solution: Solution) -> int:
 
 def _as_stated(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
     (model, xs), options = build_model(spec, data), spec.noise
-    series = _series(data, model) if options.correlation else None
+    series = series_of(data, model) if options.correlation else None
     noise = Noise(Observations(data.frame, data.y, data.weights, options.known, series))
     if options.family != "gaussian":
         noise = replace(noise, tails=Tails(options.family, float(data.y.std()) or 1.0))
     if options.noise == "varying":
-        along = _x_columns(data)
+        along = data.along
         if not along:
             raise InputError(
                 "noise='varying' is a smooth of x, and the model has no numeric column."
@@ -105,27 +104,6 @@ def _as_stated(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
             noise, curve=NoiseCurve.flat(covariate(Expression.of(along[0]), data), data.schema)
         )
     return fit_model(model, noise, xs)
-
-
-def _x_columns(data: Dataset) -> list[str]:
-    """The columns that the curves run along or, with no curves, every numeric one."""
-    names = [name for x in data.spec.xs for name in x.columns] or data.spec.predictors
-    return [name for name in dict.fromkeys(names) if data.schema.axes[name] is not None]
-
-
-def _series(data: Dataset, model: Model) -> Series:
-    name, along = data.spec.noise.time, _x_columns(data)
-    if name is None and len(along) != 1:
-        raise InputError(f"Say which column orders the noise: time=. The curves run along {along}.")
-    name = name or along[0]
-    column = (data.columns | data.others)[name]
-    series = Series.of(learn_axis(column).encode(name, column)[data.used], model, data.frame)
-    if series is None:
-        raise InputError(
-            f"correlation='ar1' needs distinct times within each series, but {name} has ties. Give "
-            "time= another column, or put the series in the model as groups: re(series)."
-        )
-    return series
 
 
 def _variant(data: Dataset, parts: Collection[str]) -> tuple[Solution, Noise]:
@@ -152,10 +130,10 @@ def _candidates(data: Dataset) -> list[str]:
     names = [] if tied_spread(data.y) else ["t errors"]  # many equal y would pass for a sharp peak
     if any(map(_can_adapt, data.spec.smooths)):
         names.append("adaptive")
-    if _x_columns(data) and not data.spec.noise.known:
+    if data.along and not data.spec.noise.known:
         names.append("varying noise")
     with suppress(InputError):
-        _series(data, build_model(data.spec, data)[0])
+        series_of(data, build_model(data.spec, data)[0])
         names.append("AR(1) noise")
     return names
 

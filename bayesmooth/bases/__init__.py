@@ -1,13 +1,16 @@
 """One file a basis: its functions at any x, its null space and its penalised directions."""
 
 from bayesmooth.bases.basis import BasisOptions
-from bayesmooth.bases.cyclic import Cyclic
-from bayesmooth.bases.fourier import Fourier
-from bayesmooth.bases.gp import GaussianProcess
-from bayesmooth.bases.polynomial import Polynomial
+from bayesmooth.bases.cyclic import Cyclic, Wrapped
+from bayesmooth.bases.fourier import Fourier, Harmonics
+from bayesmooth.bases.gp import Continued, GaussianProcess, Process
+from bayesmooth.bases.natural import States
+from bayesmooth.bases.piecewise import Intervals, Piecewise
+from bayesmooth.bases.polynomial import Legendre, Polynomial
 from bayesmooth.bases.pspline import PSpline
 from bayesmooth.bases.spline import Spline
 from bayesmooth.bases.truncated import Truncated
+from bayesmooth.bases.wiener import WienerDrift
 
 BASES: dict[str, type[BasisOptions]] = {
     "spline": Spline,
@@ -17,4 +20,17 @@ BASES: dict[str, type[BasisOptions]] = {
     "fourier": Fourier,
     "polynomial": Polynomial,
     "gp": GaussianProcess,
+}
+
+# What bases are made of. These names, and each class's fields, are part of the saved format.
+FUNCTIONS: dict[str, type] = {
+    "intervals": Intervals,
+    "piecewise": Piecewise,
+    "natural": States,
+    "wrapped": Wrapped,
+    "harmonics": Harmonics,
+    "legendre": Legendre,
+    "continued": Continued,
+    "process": Process,
+    "wiener": WienerDrift,
 }

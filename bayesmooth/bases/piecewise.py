@@ -22,6 +22,17 @@ class Intervals:
 
     breaks: Floats
 
+    def __post_init__(self) -> None:  # the compiled loops trust these, which may come from a file
+        breaks = self.breaks
+        if not (
+            breaks.ndim == 1
+            and np.isfinite(breaks[-1] - breaks[0])
+            and len(breaks) > 1
+            and (breaks[1:] >= breaks[:-1]).all()
+            and breaks[-1] > breaks[0]
+        ):
+            raise ValueError("the breakpoints do not rise")
+
     @cached_property
     def _table(self) -> Ints:
         cells = 64 * len(self.breaks) if len(self.breaks) < 4_200 else len(self.breaks)
@@ -46,6 +57,12 @@ class Piecewise:
     origin: Floats  # (pieces,) where each piece's local coordinate is 0
     span: Floats  # (pieces,) the distance at which it is 1
     taylor: Floats  # (pieces, functions alive on a piece, powers of the local coordinate)
+
+    def __post_init__(self) -> None:
+        pieces, width = len(self.intervals.breaks) + 1, self.taylor.shape[-1]
+        shapes = self.origin.shape, self.span.shape, self.taylor.shape
+        if shapes != ((pieces,), (pieces,), (pieces, width, width)):
+            raise ValueError("the pieces of a spline do not match its breakpoints")
 
     @classmethod
     def bsplines(cls, knots: Floats, degree: int, beyond: int) -> Piecewise:

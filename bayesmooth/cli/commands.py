@@ -11,6 +11,7 @@ import pandas as pd
 import typer
 
 from bayesmooth import comparison
+from bayesmooth.api import load
 from bayesmooth.cli.outputs import check_outputs, write_band, write_plot
 from bayesmooth.cli.request import Request, roles_for
 from bayesmooth.display.summary import Summary
@@ -21,7 +22,6 @@ from bayesmooth.inputs.files import File
 from bayesmooth.inputs.layout import MissingColumn
 from bayesmooth.numerics.progress import working
 from bayesmooth.results.curves import Curves
-from bayesmooth.results.saved import load
 
 app = typer.Typer(
     help="Fit curves with honest uncertainty.",

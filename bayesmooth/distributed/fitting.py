@@ -24,9 +24,15 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.penalised import Penalised
-from bayesmooth.results.summed import SummedData, SummedFit
+from bayesmooth.results.summed import SummedFit
 from bayesmooth.terms.build import build_model
-from bayesmooth.terms.dataset import FEWEST_ROWS, Dataset, named_precision, read_dataset
+from bayesmooth.terms.dataset import (
+    FEWEST_ROWS,
+    SummedData,
+    named_precision,
+    read_dataset,
+    require_representable,
+)
 from bayesmooth.terms.expressions import STATEFUL
 from bayesmooth.terms.frame import Frame, Schema
 from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec
@@ -50,11 +56,8 @@ def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
         columns = {name: read_column(name, rows[name]) for name in source.names}
         few = read_dataset(spec, columns | named_precision(precision, weights), weights)
         passes = _Passes(table, source, few.schema, total / n)
-        data = SummedData(
-            **_fields(replace(few, n_dropped=int(dropped)), Dataset),
-            rows=int(n),
-            sampled=len(survey.sample),
-        )
+        require_representable(few)
+        data = SummedData.of(replace(few, n_dropped=int(dropped)), int(n), len(survey.sample))
         model, xs = build_model(spec, data, lambda work: passes(lambda part: [work(part.frame)])[0])
         # The sizes of the bases are settled on the sample, so that the passes stay few.
         sample = Observations(few.frame, few.y, few.weights, spec.noise.known)

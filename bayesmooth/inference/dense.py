@@ -35,11 +35,26 @@ from bayesmooth.terms.model import Model
 
 def fit_dense(model: Model, observations: Observations, reduced: Reduced) -> DenseSolution:
     """Choose each λ by REML, unless the options fix it."""
-    layout = Layout.of(model, reduced)
-    scale = Scale(observations.n, len(layout.labels), observations.known)
-    problem = Problem.of(reduced, layout.fixed, layout.wiggles)
+    layout, scale, problem = _posed(model, observations, reduced)
     solved, record = by_reml(problem, scale, model.penalties)
     return DenseSolution(model, observations, reduced, layout, scale, solved, record)
+
+
+def dense_at(
+    model: Model, observations: Observations, reduced: Reduced, lam: Floats, record: Record
+) -> DenseSolution:
+    """Factor the model at these λ."""
+    layout, scale, problem = _posed(model, observations, reduced)
+    solved = problem.solve(np.minimum(lam, problem.coordinates.infinite))
+    return DenseSolution(model, observations, reduced, layout, scale, solved, record)
+
+
+def _posed(
+    model: Model, observations: Observations, reduced: Reduced
+) -> tuple[Layout, Scale, Problem]:
+    layout = Layout.of(model, reduced)
+    scale = Scale(observations.n, len(layout.labels), observations.known)
+    return layout, scale, Problem.of(reduced, layout.fixed, layout.wiggles)
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def fit_exact(
     path = Path(chain, Scale(observations.n, 2, observations.known), step=1.5)
     solution = ExactSolution(model, observations, x, chain, path, knot, rest, level, line, lam)
     if lam:
-        return solution
+        return replace(solution, lam=min(lam, chain.infinite))
     select = criterion_of(model)
     if select in ("gcv", "cv"):
         return replace(solution, lam=path.best(getattr(solution, select)))

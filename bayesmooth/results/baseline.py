@@ -63,6 +63,11 @@ class Baseline:
         """What was chosen, by option."""
         return dict(self.engine.smoothing)
 
+    @property
+    def parts(self) -> Engine:
+        """What was fitted, for saving."""
+        return self.engine
+
     def describe(self) -> dict[str, str]:
         """Lines for the summary."""
         lines = {"Bands": "confidence bands, which leave out bias and the choice of smoothing"}

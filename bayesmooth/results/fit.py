@@ -18,7 +18,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats, chunks, frozen
 from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results import bands, questions, saved, tables
+from bayesmooth.results import bands, questions, tables
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.checks import check
@@ -475,7 +475,10 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""
-        saved.save(self, path)
+        from bayesmooth.storage.saving import save
+
+        about = {"formula": self.formula, "method": self.method, "n": self.n}
+        save(path, self._data, self._smoother.parts, about)
 
     @cached_property
     @one_thread()

@@ -86,6 +86,11 @@ class Penalised:
             name: [chosen.get(name) for chosen in each] for name in names
         } | self._noise_options()
 
+    @property
+    def parts(self) -> tuple[Solution, Noise]:
+        """What was fitted, for saving."""
+        return self.solution, self.errors
+
     def _noise_options(self) -> dict[str, str]:
         noise, options = self.errors, {}
         if noise.tails is not None:

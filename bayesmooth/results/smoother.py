@@ -5,7 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
+from bayesmooth.baselines.engine import Engine
+from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.noise.readings import Readings
+from bayesmooth.inference.solution import Solution
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.results.bands import Curve
 from bayesmooth.terms.frame import Frame
@@ -67,6 +70,10 @@ class Smoother(Protocol):
     @property
     def smoothing(self) -> dict[str, Any]:
         """What was chosen, by option."""
+
+    @property
+    def parts(self) -> tuple[Solution, Noise] | Engine:
+        """What was fitted, for saving."""
 
     def describe(self) -> dict[str, str]:
         """Lines for the summary."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NoReturn, Unpack
 
@@ -10,34 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inputs.axes import Numbers
-from bayesmooth.inputs.columns import Column, library, read_column
+from bayesmooth.inputs.columns import library, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.checks import stray_rows
 from bayesmooth.results.fit import Fit
-from bayesmooth.terms.dataset import Dataset
-
-
-@dataclass(frozen=True)
-class SummedData(Dataset):
-    """Its first ``sampled`` rows are an even draw; the rest hold the other labels and extremes."""
-
-    rows: int
-    sampled: int
-
-    @property
-    def n(self) -> int:
-        """The number of rows used, in all the partitions."""
-        return self.rows
-
-    @property
-    def n_weightless(self) -> int:
-        """Rows of zero weight are not counted."""
-        return 0
-
-    def usual_rows(self, name: str) -> Column:
-        """The values from which a column's median or mode is taken."""
-        return self.used_columns[name][: self.sampled]
 
 
 class SummedFit(Fit):

@@ -173,8 +173,8 @@ class Eliminated:
                     pull = -_product(self.gains[i], self.tree.lineage(i, moved))
                     moved[i] = self.whitens[i].transpose(0, 2, 1) @ pull
                     columns = columns[levels[i].above[source - i - 1]]
-                parts.append(_placed(moved[i], starts[i], columns, size))
-        return sum(parts[1:], parts[0])
+                parts.append((moved[i], starts[i], columns))
+        return _assembled(parts, size)
 
 
 @dataclass(frozen=True)
@@ -209,13 +209,21 @@ def _whiten(block: Floats, factor: Floats) -> tuple[Floats, Floats, float]:
     return whiten, gain, sum(in_parallel(fill, _pieces(block)))
 
 
-def _placed(blocks: Floats, rows: Ints, columns: Ints, size: int) -> Any:
-    """Put each group's block at its rows and columns of a sparse matrix, with no spare copy."""
-    order, width = np.argsort(rows, axis=None), blocks.shape[2]
-    starts = np.searchsorted(rows.ravel()[order], np.arange(size + 1)) * width
-    index = columns.astype(np.int32)[order // rows.shape[1]].ravel()
-    entries = _stacked(blocks)[order].ravel(), index, starts.astype(np.int32)
-    return sparse.csr_array(entries, (size, size))
+def _assembled(parts: Sequence[tuple[Floats, Ints, Ints]], size: int) -> Any:
+    """Put each group's block at its rows and columns of a sparse matrix, with no spare copy.
+
+    Zeros are kept, so that a seed gives the same draws whether or not a variance is zero.
+    """
+    ends = np.zeros(size + 1, dtype=np.int32)
+    for blocks, rows, _ in parts:
+        ends[rows + 1] += blocks.shape[2]
+    free: Ints = np.cumsum(ends, out=ends).copy()
+    value, index = np.empty(ends[-1]), np.empty(ends[-1], dtype=np.int32)
+    for blocks, rows, columns in parts:
+        places = free[rows][:, :, None] + np.arange(blocks.shape[2], dtype=np.int32)
+        value[places], index[places] = blocks, columns[:, None, :]
+        free[rows] += blocks.shape[2]
+    return sparse.csr_array((value, index, ends), (size, size))
 
 
 def _pieces(blocks: Floats) -> Iterator[slice]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -36,6 +36,17 @@ class Reduced:
         root, z, solution = rows[:, :-1], rows[:, -1], np.zeros(len(gram) - 1)
         solution[kept] = _solve(root[:, kept], z)
         return cls(root, z, max(float(gram[-1, -1] - z @ z), 0.0), solution)
+
+    @classmethod
+    def from_root(cls, root: Floats, z: Floats, rss: float, cells: Ints | None) -> Reduced:
+        """Take up a dense root, and part it into cells again if that pays."""
+        both = np.column_stack([root, z])
+        found = cls.from_gram(both.T @ both, cells)
+        return (
+            replace(found, rss=rss)
+            if isinstance(found.root, Arrow)
+            else cls(root, z, rss, found.solution)
+        )
 
     @classmethod
     def _by_cells(cls, gram: Floats, cells: Ints) -> Reduced | None:

@@ -1,7 +1,7 @@
-"""Turn dataclasses, arrays and pandas columns into JSON and numbered arrays, and back.
+"""Turn records, arrays and pandas columns into JSON and numbered arrays, and back.
 
-A JSON object is always ``{tag: content}``. Lists, text, whole numbers, finite floats, booleans and
-null stand for themselves.
+Lists, text, whole numbers, finite floats, booleans, null and objects with named members stand for
+themselves. Anything else is an object with one member, ``{"$tag": content}``.
 """
 
 from __future__ import annotations
@@ -17,76 +17,80 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
+from bayesmooth.bases import BASES
+from bayesmooth.bases.basis import BasisOptions
 from bayesmooth.inputs.errors import InputError, show
+from bayesmooth.inputs.options import read_options
+from bayesmooth.storage.records import RECORDS
+from bayesmooth.terms.frame import Factor, Grouping
+
+KINDS = {built: kind for kind, (built, _) in RECORDS.items()}
 
 
 @dataclass
 class Encoder:
-    """Objects and arrays that are used twice are stored once."""
+    """Gathers the arrays, of which each is stored once, however often it is used."""
 
-    names: Mapping[type, str]
-    objects: list[Any] = field(default_factory=list)
     arrays: list[Any] = field(default_factory=list)
-    _seen: dict[int, tuple[Any, Any]] = field(default_factory=dict)
+    _places: dict[int, int] = field(default_factory=dict)
 
     def encode(self, value: Any) -> Any:
         """Give the JSON for a value."""
-        if id(value) in self._seen:
-            return self._seen[id(value)][1]
-        if type(value) in self.names:
-            content = {part.name: self.encode(getattr(value, part.name)) for part in fields(value)}
-            self.objects.append({"class": self.names[type(value)], "fields": content})
-            self._seen[id(value)] = value, {"object": len(self.objects) - 1}
-        elif isinstance(value, np.ndarray) and value.dtype != object:
-            self.arrays.append(value)
-            self._seen[id(value)] = value, {"array": len(self.arrays) - 1}
-        else:
-            return self._plain(value)
-        return self._seen[id(value)][1]
-
-    def _plain(self, value: Any) -> Any:
         match value:
+            case np.ndarray() if value.dtype != object:
+                if self._places.setdefault(id(value), len(self.arrays)) == len(self.arrays):
+                    self.arrays.append(value)
+                return {"$array": self._places[id(value)]}
             case np.datetime64() | np.timedelta64():
-                return {"scalar": self.encode(np.array(value))}
+                return {"$scalar": self.encode(np.array(value))}
             case np.generic():
-                return self._plain(value.item())
+                return self.encode(value.item())
             case None | bool() | int() | str():
                 return value
-            case float():
-                return value if math.isfinite(value) else {"float": str(value)}
-            case Decimal():
-                return {"decimal": str(value)}
-            case tuple():
-                return {"tuple": self._plain(list(value))}
-            case slice():
-                return {"slice": self._plain([value.start, value.stop])}
+            case float() if math.isfinite(value):
+                return value
             case dict():
-                return {"dict": self._plain([list(pair) for pair in value.items()])}
-            case dt.date():
-                return {"timestamp": self.encode(pd.DatetimeIndex([value]))}
-            case dt.timedelta():
-                return {"timedelta": self.encode(pd.Timedelta(value).to_timedelta64())}
-            case dt.tzinfo():
-                return {"zone": _zone_name(value)}
-            case pd.Interval():
-                return {"interval": self._plain([value.left, value.right, value.closed])}
-            case pd.Categorical():
-                return {"categorical": self._plain([value.codes, value.categories, value.ordered])}
-            case pd.Index():
-                return self._column(value)
-            case _ if hasattr(value, "__len__") and not isinstance(value, bytes):
-                return [self.encode(item) for item in value]
+                return {name: self.encode(item) for name, item in value.items()}
+        if (tagged := _tagged(value)) is not None:
+            return {f"${tagged[0]}": self.encode(tagged[1])}
+        if hasattr(value, "__len__") and not isinstance(value, bytes):
+            return [self.encode(item) for item in value]
         raise InputError(f"{show(value)} cannot be saved: use text or numbers for labels.")
 
-    def _column(self, column: Any) -> Any:
-        if isinstance(column, pd.CategoricalIndex):
-            return {"index": self.encode(column.array)}
-        if isinstance(column, pd.DatetimeIndex) and column.tz is not None:
-            return {"zoned": self._plain([column.tz_convert(None).to_numpy(), column.tz])}
-        if column.dtype.kind in "iufb" and not isinstance(column.dtype, np.dtype):
-            filled = column.to_numpy(column.dtype.numpy_dtype, na_value=0)
-            return {"nullable": self._plain([filled, column.isna()])}
-        return {"index": self.encode(column.to_numpy())}
+
+def _tagged(value: Any) -> tuple[str, Any] | None:
+    """Give the tag of a value that JSON has no form for, and its content."""
+    if kind := KINDS.get(type(value)):
+        return kind, {name: getattr(value, own) for name, own in RECORDS[kind][1].items()}
+    match value:
+        case Factor() | Grouping():  # they are learnt again from the data, and found by name
+            return "factor" if isinstance(value, Factor) else "grouping", value.name
+        case BasisOptions():
+            method = next(name for name in BASES if BASES[name] is type(value))
+            return "options", [method, {o.name: getattr(value, o.name) for o in fields(value)}]
+        case float() | Decimal():
+            return "float" if isinstance(value, float) else "decimal", str(value)
+        case tuple():
+            return "tuple", list(value)
+        case dt.date():
+            return "timestamp", pd.DatetimeIndex([value])
+        case dt.timedelta():
+            return "timedelta", pd.Timedelta(value).to_timedelta64()
+        case dt.tzinfo():
+            return "zone", _zone_name(value)
+        case pd.Interval():
+            return "interval", [value.left, value.right, value.closed]
+        case pd.Categorical():
+            return "categorical", [value.codes, value.categories, value.ordered]
+        case pd.CategoricalIndex():
+            return "index", value.array
+        case pd.DatetimeIndex() if value.tz is not None:
+            return "zoned", [value.tz_convert(None).to_numpy(), value.tz]
+        case pd.Index() if value.dtype.kind in "iufb" and not isinstance(value.dtype, np.dtype):
+            return "nullable", [value.to_numpy(value.dtype.numpy_dtype, na_value=0), value.isna()]
+        case pd.Index():
+            return "index", value.to_numpy()
+    return None
 
 
 def _zone_name(zone: dt.tzinfo) -> str | float:
@@ -111,8 +115,7 @@ TAGS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "decimal": Decimal,
     "tuple": tuple,
-    "slice": lambda ends: slice(*ends),
-    "dict": dict,
+    "options": lambda parts: read_options(BASES, *parts),
     "timestamp": lambda column: column[0],
     "timedelta": pd.Timedelta,
     "zone": _zone,
@@ -124,30 +127,16 @@ TAGS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-@dataclass
-class Decoder:
-    """Builds only the classes that it is given, from only their own fields."""
-
-    classes: Mapping[str, type]
-    objects: list[Any]
-    array: Callable[[int], Any]
-    _built: dict[tuple[str, int], Any] = field(default_factory=dict)
-
-    def decode(self, node: Any) -> Any:
-        """Give the value for some JSON."""
-        if isinstance(node, list):
-            return [self.decode(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        ((tag, content),) = node.items()
-        if tag not in ("object", "array"):
-            return TAGS[tag](self.decode(content))
-        key = (tag, int(content))
-        if key not in self._built:
-            self._built[key] = self.array(key[1]) if tag == "array" else self._object(key[1])
-        return self._built[key]
-
-    def _object(self, number: int) -> Any:
-        stored = self.objects[number]
-        values = {name: self.decode(value) for name, value in stored["fields"].items()}
-        return self.classes[stored["class"]](**values)
+def decode(node: Any, tags: Mapping[str, Callable[[Any], Any]]) -> Any:
+    """Give the value for some JSON. ``tags`` reads those that refer to something outside it."""
+    if isinstance(node, list):
+        return [decode(item, tags) for item in node]
+    if not isinstance(node, dict):
+        return node
+    content = {name: decode(item, tags) for name, item in node.items()}
+    if not (tag := next(iter(node), "")).startswith("$"):
+        return content
+    if tag[1:] not in RECORDS:
+        return (tags.get(tag[1:]) or TAGS[tag[1:]])(content[tag])
+    built, attributes = RECORDS[tag[1:]]
+    return built(**{attributes[name]: value for name, value in content[tag].items()})

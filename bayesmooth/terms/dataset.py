@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -85,6 +85,12 @@ class Dataset:
             return self.frame, self.used
         return self.speaks_for(self.columns, len(self.used))
 
+    @property
+    def along(self) -> list[str]:
+        """The columns that the curves run along or, with no curves, every numeric one."""
+        names = [name for x in self.spec.xs for name in x.columns] or self.spec.predictors
+        return [name for name in dict.fromkeys(names) if self.schema.axes[name] is not None]
+
     def usual_rows(self, name: str) -> Column:
         """The values from which a column's median or mode is taken."""
         return self.used_columns[name]
@@ -99,6 +105,34 @@ class Dataset:
             known &= np.isfinite(expression(frame.values))
         complete[complete] = known
         return frame[np.flatnonzero(known)], complete
+
+
+@dataclass(frozen=True)
+class SummedData(Dataset):
+    """A few of a Dask frame's rows: first an even draw, then the other labels and extremes."""
+
+    rows: int
+    sampled: int
+
+    @classmethod
+    def of(cls, few: Dataset, rows: int, sampled: int) -> SummedData:
+        """Let some rows stand for ``rows`` in all."""
+        own = {part.name: getattr(few, part.name) for part in fields(few)}
+        return cls(**own, rows=rows, sampled=sampled)
+
+    @property
+    def n(self) -> int:
+        """The number of rows used, in all the partitions."""
+        return self.rows
+
+    @property
+    def n_weightless(self) -> int:
+        """Rows of zero weight are not counted."""
+        return 0
+
+    def usual_rows(self, name: str) -> Column:
+        """The values from which a column's median or mode is taken."""
+        return self.used_columns[name][: self.sampled]
 
 
 def named_precision(stated: object, weights: Floats | None) -> dict[str, Column]:
@@ -135,7 +169,6 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         weights = None if weights is None else weights[used]
     outcome = spec.response.frozen(frame.values)
     y = frame.numbers(outcome)
-    _require_representable(spec, y, weights, used)
     factors = _factors(spec, kept, frame)
     groupings = _groupings(spec, factors, frame)
     predictors = spec.predictors
@@ -163,8 +196,9 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
     )
 
 
-def _require_representable(spec: Spec, y: Floats, weights: Floats | None, used: Bools) -> None:
+def require_representable(data: Dataset) -> None:
     """Refuse rows whose sums of squares would be lost to rounding or to underflow."""
+    spec, y, weights, used = data.spec, data.y, data.weights, data.used
     heaviest = 1.0 if weights is None else weights.max()
     if 0 < (size := max(y.max(), -y.min()) * heaviest**0.5) < 1 / LARGEST:
         raise InputError(

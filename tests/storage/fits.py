@@ -1,4 +1,4 @@
-"""Fits that between them hold every stored class.
+"""Fits that between them hold every kind of record.
 
 Run as a script, this writes the fixtures of the present format version. Those of a released
 version never change: every later release must open them.
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import bayesmooth as bsm
-from bayesmooth.storage.archive import VERSION
+from bayesmooth.storage.saving import VERSION
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": np.linspace(0.1, 1, 48), "z": RNG.random(48), "g": np.arange(48) % 6})
@@ -41,7 +41,7 @@ OPTIONS = {
     "wavelet": {"method": "wavelet", "spin": 2},
     "react": {"method": "react"},
 }
-NAMES = [*FORMULAS, *OPTIONS, "summed", "sampled"]
+NAMES = [*FORMULAS, *OPTIONS, "summed", "summed_groups", "sampled", "sampled_groups"]
 
 
 def make(name):
@@ -51,12 +51,29 @@ def make(name):
         return bsm.smooth(DATA.x, DATA.y, **OPTIONS[name])
     if name == "summed":
         return bsm.fit("y ~ s(x, k=6)", dd.from_pandas(DATA[["x", "y"]], 2))
+    if name == "summed_groups":
+        return bsm.fit(
+            "y ~ s(x, k=6) + re(site/g)", dd.from_pandas(DATA[["x", "y", "site", "g"]], 2)
+        )
     with warnings.catch_warnings(action="ignore"):
+        if name == "sampled_groups":
+            return bsm.fit("y ~ s(x, k=6) + re(g)", DATA).sample(30, 1, 0, tune=30)
         return bsm.smooth(DATA.day.dt.date + dt.timedelta(1), DATA.y, k=6).sample(50, 1, 0, tune=50)
 
 
 def numbers(fit):
     return fit.band(kind="simultaneous")[["estimate", "se", "upper"]].to_numpy()[::20]
+
+
+def essentials(fit):
+    """What a saved fit must keep in every later release, whatever becomes of the default band."""
+    at = (
+        DATA[1::5].assign(day=DATA.day.dt.date[1::5] + dt.timedelta(1))
+        if "Sampler" in fit.summary()
+        else DATA[1::5]
+    )
+    band, draws = fit.band(at, conditional=True), fit.draws(2, at, seed=0, conditional=True)
+    return np.concatenate([[fit.n, fit.edf, fit.sigma], band.estimate, band.upper, *draws])
 
 
 if __name__ == "__main__":

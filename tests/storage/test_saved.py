@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from dataclasses import fields
@@ -6,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fits import NAMES, make, numbers
+from fits import NAMES, essentials, make, numbers
 
 import bayesmooth as bsm
-from bayesmooth.results.saved import classes
-from bayesmooth.storage.archive import VERSION
+from bayesmooth.storage.records import RECORDS
+from bayesmooth.storage.saving import VERSION
 
 HERE = Path(__file__).parent
 
@@ -23,7 +24,7 @@ def test_every_kind_of_fit_comes_back_whole(name, tmp_path):
     pd.testing.assert_frame_equal(
         loaded.band(kind="prediction"), fit.band(kind="prediction"), rtol=1e-12
     )
-    if name != "summed":
+    if not name.startswith("summed"):
         np.testing.assert_allclose(loaded.residuals, fit.residuals, atol=1e-13)
     assert loaded.summary() == fit.summary()
 
@@ -39,43 +40,89 @@ def test_released_files_still_open(path):
     assert f"{fit.edf:.4g}" in fit.summary()
 
 
-def test_the_fixtures_pin_every_stored_class():
-    """If this fails, a stored class has changed: it needs a new VERSION and a migration."""
+@pytest.mark.parametrize("path", sorted(HERE.glob("version1/*.bsm")), ids=lambda p: p.stem)
+def test_format_one_gives_the_fit_that_its_release_gave(path, tmp_path):
+    bsm.load(path).save(tmp_path / "again")
+    expected = np.load(HERE / "as_released.npz")[path.stem]
+    for fit in map(bsm.load, (path, tmp_path / "again")):
+        np.testing.assert_allclose(essentials(fit), expected, rtol=1e-7, atol=1e-9)
+
+
+def test_opening_searches_for_nothing(monkeypatch):
+    from bayesmooth.inference import path, selection
+    from bayesmooth.inference.groups import search
+
+    for module, name in ((path, "scan_each"), (selection, "newton"), (search, "newton")):
+        monkeypatch.delattr(module, name)
+    for file in HERE.glob("version*/*.bsm"):
+        assert bsm.load(file).edf > 1
+
+
+def test_the_fixtures_and_the_manual_hold_every_kind_of_record():
+    """A field that the fixtures hold may never be dropped, and one that is new needs a default."""
     stored = {}
+
+    def note(node):
+        if (tag := next(iter(node), "")).startswith("$") and tag[1:] in RECORDS:
+            stored[tag[1:]] = set(node[tag])
+        return node
+
     for path in HERE.glob(f"version{VERSION}/*.bsm"):
-        manifest = json.loads(zipfile.Path(path, "manifest.json").read_text())
-        stored |= {each["class"]: list(each["fields"]) for each in manifest["objects"]}
-    current = {name: [f.name for f in fields(kind)] for name, kind in classes().items()}
-    assert stored == {name: current[name] for name in stored}
-    assert all(
-        classes()[name].__module__.startswith("bayesmooth.bases")
-        for name in current.keys() - stored
-    )
+        json.loads(zipfile.Path(path, "manifest.json").read_text(), object_hook=note)
+    manual = (HERE.parents[1] / "docs/format.md").read_text("utf-8")
+    for kind, (built, attributes) in RECORDS.items():
+        assert stored[kind] <= set(attributes)
+        assert set(attributes.values()) == {field.name for field in fields(built)}
+        assert f"`{kind}`" in manual
 
 
-def edited(tmp_path, old, new):
+def edited(tmp_path, fixture, member, change):
     with (
-        zipfile.ZipFile(HERE / "version1/formula.bsm") as source,
+        zipfile.ZipFile(HERE / fixture) as source,
         zipfile.ZipFile(tmp_path / "fit", "w") as target,
     ):
         for name in source.namelist():
             content = source.read(name)
-            target.writestr(name, content.replace(old, new) if name.endswith("json") else content)
+            target.writestr(name, change(content) if name == member else content)
     return tmp_path / "fit"
 
 
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("axis", [0, -1])
+def test_an_array_of_the_wrong_size_is_refused_or_harmless(name, axis, tmp_path):
+    def shortened(content):
+        array, out = np.atleast_1d(np.load(io.BytesIO(content))), io.BytesIO()
+        np.save(out, np.delete(array, slice(1), axis))
+        return out.getvalue()
+
+    fixture, refused = f"version{VERSION}/{name}.bsm", []
+    for member in zipfile.ZipFile(HERE / fixture).namelist()[1:]:
+        try:
+            fit = bsm.load(edited(tmp_path, fixture, member, shortened))
+        except bsm.InputError:
+            refused.append(True)
+            continue
+        refused.append(False)  # the number of a basis's wiggles, say, is free
+        assert np.isfinite(fit.band().se).all(), member
+    assert np.mean(refused) > 0.7
+
+
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (b'"version": 1', b'"version": 99', "upgrade"),
+        (b'"version": ', b'"version": 9', "upgrade"),
         (b"np.log(x)", b"np.save('made', x)", "Unknown function"),
-        (b'"class": "Line"', b'"class": "os.system"', "damaged"),
+        (b'ine"', b'ine.os.system"', "damaged"),
         (b'"Treatment"', b'"dmatrix"', "Unknown coding"),
     ],
 )
-def test_an_edited_file_runs_nothing(tmp_path, old, new, message):
+def test_an_edited_file_runs_nothing(tmp_path, version, old, new, message):
+    def change(content):
+        return content.replace(old, new)
+
     with pytest.raises(bsm.InputError, match=message):
-        bsm.load(edited(tmp_path, old, new))
+        bsm.load(edited(tmp_path, f"version{version}/formula.bsm", "manifest.json", change))
 
 
 @pytest.mark.parametrize(

@@ -51,10 +51,12 @@ class Pattern:
         """The parameters that give a covariance."""
         standard = covariance / np.outer(self.unit, self.unit)
         ridge = np.diag(1e-12 * standard.diagonal() + 1e-18)
-        lower = self.unit[:, None] * np.linalg.cholesky(standard + ridge)
-        return np.asarray(
-            np.arcsinh(np.tensordot(self.shapes, lower, 2) / (self.shapes**2).sum(axis=(1, 2)))
-        )
+        return self.place(self.unit[:, None] * np.linalg.cholesky(standard + ridge))
+
+    def place(self, factor: Floats) -> Floats:
+        """The parameters that give a lower triangular Λ."""
+        sizes = np.tensordot(self.shapes, factor, 2) / (self.shapes**2).sum(axis=(1, 2))
+        return np.asarray(np.arcsinh(sizes))
 
 
 @dataclass(frozen=True)

@@ -81,11 +81,6 @@ class Hierarchy:
             level, repeats = (chain.index(name), 1) if name in chain else (len(chain), term.groups)
             seats.append(Seat(level, widths[level], term.cell_size, repeats))
             widths[level] += term.cell_size * repeats
-        if widths[-1] > checks.MAX_CROSSED:
-            raise InputError(
-                f"The crossed factors other than the largest have {widths[-1]:,} effects, and the "
-                f"limit is {checks.MAX_CROSSED:,}. Lower their k, or use re() for them."
-            )
         names: list[str | None] = [*chain, None] if widths[-1] else [*chain]
         widths = [*widths[: len(names)], model.size + 1]
         codes = [_codes(frame, name) for name in [*names, None]]
@@ -93,11 +88,20 @@ class Hierarchy:
             Level(int(own.max()) + 1, widths[i], tuple(_parents(own, up) for up in codes[i + 1 :]))
             for i, own in enumerate(codes)
         ]
-        remedy = "Lower k, in the groups' curves or in the others."
-        most = checks.MAX_CROSSED_PRODUCTS if None in names else checks.MAX_PRODUCTS
-        effects = levels[0].groups * widths[0]
-        checks.cells("The groups' cross-products", effects, sum(widths), remedy, most)
         return cls(tuple(levels), tuple(names), tuple(seats))
+
+    def check_size(self) -> None:
+        """Refuse a model whose cross-products would take too much memory or time."""
+        widths, crossed = [level.width for level in self.levels], None in self.groupings
+        if crossed and widths[-2] > checks.MAX_CROSSED:
+            raise InputError(
+                f"The crossed factors other than the largest have {widths[-2]:,} effects, and the "
+                f"limit is {checks.MAX_CROSSED:,}. Lower their k, or use re() for them."
+            )
+        remedy = "Lower k, in the groups' curves or in the others."
+        most = checks.MAX_CROSSED_PRODUCTS if crossed else checks.MAX_PRODUCTS
+        effects = self.levels[0].groups * widths[0]
+        checks.cells("The groups' cross-products", effects, sum(widths), remedy, most)
 
     def gather(self, model: Model, observations: Observations) -> Tree:
         """Form the cross-products in one pass, with y less its offset."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -23,6 +24,7 @@ from bayesmooth.inference.solution import Estimate, Rival, Spread, Variances, pr
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.covariance import Root
+from bayesmooth.solvers.nested import Tree
 from bayesmooth.solvers.products import Reduced
 from bayesmooth.terms.model import Model
 
@@ -35,7 +37,37 @@ def fit_nested(
         hierarchy = start.state.system.hierarchy
     else:
         hierarchy = Hierarchy.of(model, observations.frame)
-    tree = hierarchy.gather(model, observations)
+        hierarchy.check_size()
+    system, layout = _system(model, observations, hierarchy, hierarchy.gather(model, observations))
+    state, record = search(system, model.penalties, start.state if start else None)
+    return NestedSolution(model, observations, layout, state, record)
+
+
+def nested_at(
+    model: Model,
+    observations: Observations,
+    sums: Sequence[Floats] | None,
+    lam: Floats,
+    factors: Sequence[Floats],
+    record: Record,
+) -> NestedSolution:
+    """Factor the model at these λ and Λ. ``sums`` are its cross-products, if the rows are away."""
+    hierarchy = Hierarchy.of(model, observations.frame)
+    tree = (
+        hierarchy.gather(model, observations)
+        if sums is None
+        else Tree(hierarchy.levels, tuple(sums))
+    )
+    system, layout = _system(model, observations, hierarchy, tree)
+    t = [pattern.place(factor) for pattern, factor in zip(system.patterns, factors, strict=True)]
+    lam = np.minimum(lam, system.coordinates.infinite)
+    state = system.with_factors(factors, lam, np.concatenate(t))
+    return NestedSolution(model, observations, layout, state, record)
+
+
+def _system(
+    model: Model, observations: Observations, hierarchy: Hierarchy, tree: Tree
+) -> tuple[System, Layout]:
     reduced = Reduced.from_gram(tree.blocks[-1][0], model.cells)
     floor = max(observations.floor, 1e-14 * tree.blocks[-1][0, -1, -1])
     layout = Layout.of(model, reduced)
@@ -48,9 +80,7 @@ def fit_nested(
         for own in [seat.matrices(tree.blocks[seat.level])]
     ]
     scale = Scale(observations.n, coordinates.nullity, observations.known)
-    system = System(hierarchy, tree, coordinates, tuple(patterns), scale, floor, model.cells)
-    state, record = search(system, model.penalties, start.state if start else None)
-    return NestedSolution(model, observations, layout, state, record)
+    return System(hierarchy, tree, coordinates, tuple(patterns), scale, floor, model.cells), layout
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from bayesmooth.inputs.axes import learn_axis
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.dataset import Dataset
 from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.model import Model
 
@@ -67,3 +70,19 @@ class Series:
         if rho < 0:
             size *= 1 - 2 * (np.where(np.isfinite(self.gaps), self.gaps, 0).round() % 2)
         return np.asarray(np.minimum(size, 1 - 1e-10))
+
+
+def series_of(data: Dataset, model: Model) -> Series:
+    """Order the rows by the stated time, or by the curves' one x."""
+    name, along = data.spec.noise.time, data.along
+    if name is None and len(along) != 1:
+        raise InputError(f"Say which column orders the noise: time=. The curves run along {along}.")
+    name = name or along[0]
+    column = (data.columns | data.others)[name]
+    series = Series.of(learn_axis(column).encode(name, column)[data.used], model, data.frame)
+    if series is None:
+        raise InputError(
+            f"correlation='ar1' needs distinct times within each series, but {name} has ties. Give "
+            "time= another column, or put the series in the model as groups: re(series)."
+        )
+    return series
