@@ -18,6 +18,7 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.results.bands import Kind
 from bayesmooth.results.fit import Fit
+from bayesmooth.results.grids import strays
 from bayesmooth.results.smoother import Query
 from bayesmooth.storage.files import destination
 
@@ -56,8 +57,14 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
             found = _by_folds(fit, folds)
             ways[-1] = f"{folds.max() + 1} folds" + ("" if groups is None else " of groups")
         scored.append(found)
-    errors, densities = (np.array(part) for part in zip(*scored, strict=True))
-    shares = 1.0 if data.weights is None else data.weights / data.weights.mean()
+    # No method can predict a row at a stray x, and its error would decide the scores alone.
+    far = [strays(fit._data, x) for fit in fits.values() for x in fit._smoother.needs(None).xs]
+    kept = ~np.any([np.zeros(data.n, dtype=bool), *far], axis=0)
+    errors, densities = (np.compress(kept, part, axis=1) for part in zip(*scored, strict=True))
+    shares, groups = (
+        data.precision[kept] / data.precision[kept].mean(),
+        None if groups is None else groups[kept],
+    )
     squares = errors**2 * shares
     rmse, score = np.sqrt(squares.mean(axis=1)), densities.mean(axis=1)
     closest, likeliest = int(rmse.argmin()), int(score.argmax())

@@ -155,7 +155,7 @@ def test_rows_that_are_left_out_are_always_counted(run):
     data = FAITHFUL.assign(side=["EU", "NA", "AS", ""] * 68).astype({"waiting": object})
     data.loc[0, "waiting"] = "***"
     data.to_csv("marked.csv", index=False)
-    words = ["marked.csv", *COLUMNS, "--missing", "***", "--missing", "-999"]
+    words = ["marked.csv", *COLUMNS, "--missing", "***", "--missing", "-999", "--missing", ""]
     assert "271 (1 dropped" in run("fit", *words)[1]
     assert "271 (1 dropped" in run("compare", *words, "--method", "spline")[1]
     assert "Of 272 rows, 1 dropped" in run("fit", *words, "--band", "-")[2]

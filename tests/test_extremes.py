@@ -63,6 +63,22 @@ def test_series_that_share_a_stray():
     )
 
 
+def test_a_stray_decides_no_test_and_no_comparison():
+    x, noise = [*X, 999], np.random.default_rng(0).normal(0, 0.1, 250)
+    assert bsm.smooth(x, [*noise, 5]).test().p_value > 0.1
+    assert bsm.smooth(x, [*(2 * X + noise), 1]).test("linear").p_value > 0.1
+    scores = bsm.compare({m: bsm.smooth(x, [*Y, 0], m) for m in ("spline", "loess")})
+    assert_allclose(scores.loo_rmse, 0.1, rtol=0.15)
+
+
+@pytest.mark.parametrize(("last", "stray"), [(48, False), (999, True)])
+def test_a_late_time_in_a_design_is_no_stray(last, stray):
+    x = np.repeat([0, 0.5, 1, 2, 3, 4, last], 12)
+    fit = bsm.smooth(x, np.exp(-x) + Y[:84] / 50)
+    assert fit.band().x.max() == (4 if stray else last)
+    assert ("strays" in set(fit.check().check)) == stray
+
+
 def test_a_long_tail_on_the_log_scale_is_no_stray():
     x = np.append(np.geomspace(1e-3, 1, 249), 500)
     assert "strays" not in set(bsm.fit("y ~ s(np.log(x))", {"x": x, "y": Y}).check().check)

@@ -155,6 +155,7 @@ def test_a_lazy_frame_computes_only_the_columns_that_are_used():
     table = table.with_columns(broken=pl.col("text").cast(pl.Int64))
     fit = bsm.fit("y ~ s(x, k=8)", table)
     assert_array_equal(fit.fitted, FIT.fitted)
+    assert_array_equal(fit.predict(table), FIT.fitted)
     assert len(bsm.smooth_by(table, "x", "y", "g")) == 4
     assert bsm.compare({"a": fit}, holdout="g").validation.item() == "4 folds of groups"
 

@@ -10,7 +10,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import positions
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import STRAY, Floats
+from bayesmooth.numerics.arrays import SPARSE, STRAY, Floats
 
 RULES = ("quantile", "uniform", "all", "curvature")
 Knots: TypeAlias = Literal["quantile", "uniform", "all", "curvature"] | ArrayLike
@@ -55,15 +55,15 @@ def place(knots: Any, x: Covariate, count: int) -> Floats:
     return x.distinct.copy()
 
 
-def widest_gap(knots: Any, order: int) -> float:
-    """The gap that a spline can bridge, in ranges of the other x. Listed knots stay as listed.
+def widest_gap(knots: Any) -> float:
+    """The gap that a spline bridges, in ranges of the other x. Listed knots stay as listed.
 
-    The prior's standard deviation across a gap grows as its power ``order`` − ½. Up to 10⁷ times
-    that within the data, rounding leaves the rest of the curve unharmed.
+    Knots that follow the data could bridge more, but a reading so far off would then decide the
+    tests of the curve. With a knot at every x, only rounding sets a limit.
     """
     if not isinstance(knots, str):
         return np.inf
-    return STRAY if knots == "uniform" else float(1e7 ** (1 / max(order - 0.5, 1)))
+    return {"uniform": STRAY, "all": 1e4}.get(knots, SPARSE)
 
 
 def by_curvature(

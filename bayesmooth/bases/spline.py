@@ -45,7 +45,7 @@ class Spline(BasisOptions):
     @property
     def widest_gap(self) -> float:
         """The gap that the basis can bridge to a stray x, in ranges of the other x."""
-        return placing.widest_gap(self.knots, checks.whole("order", self.order, 1, 3))
+        return placing.widest_gap(self.knots)
 
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""

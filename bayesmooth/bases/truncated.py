@@ -41,7 +41,7 @@ class Truncated(BasisOptions):
     @property
     def widest_gap(self) -> float:
         """The gap that the basis can bridge to a stray x, in ranges of the other x."""
-        return placing.widest_gap(self.knots, 2)
+        return placing.widest_gap(self.knots)
 
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""

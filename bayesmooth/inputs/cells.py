@@ -27,7 +27,7 @@ NO_NUMBER = {
     for case in (str, str.lower, str.upper, str.title)
 }
 ERRORS = {"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
-SENTINELS = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999)
+SENTINEL = re.compile(r"-99+(\.9+|\.0)")
 SERIAL = 18_264, 73_051  # the numbers that a spreadsheet gives to the years 1950 and 2100
 BLANKS = " \t\n\r\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 SIGNS = "%$€£¥₹₩₽"
@@ -127,10 +127,10 @@ def convert(columns: Sequence[Cells], conventions: Conventions, separator: str) 
     columns = [_tidied(cells, conventions) for cells in columns]
     values = {c.name: c.without(NO_NUMBER) for c in columns if c.role != "label"}
     evidence = {mark for cells in values.values() if len(cells.marks) == 1 for mark in cells.marks}
-    table = {}
+    table, labelled = {}, any(cells.role in ("label", "any") for cells in columns)
     for cells in columns:
         own = values.get(cells.name)
-        found = own and _values(own, conventions, evidence, separator)
+        found = own and _values(own, conventions, evidence, separator, labelled=labelled)
         table[cells.name] = _labels(cells, conventions) if found is None else found
     return table
 
@@ -161,17 +161,15 @@ def _tidied(cells: Cells, conventions: Conventions) -> Cells:
     return cells.without(ERRORS.union(conventions.missing))
 
 
-def _values(cells: Cells, conventions: Conventions, evidence: set[str], separator: str) -> Any:
+def _values(
+    cells: Cells, conventions: Conventions, evidence: set[str], separator: str, *, labelled: bool
+) -> Any:
     """Read numbers or dates, according to what most cells are. None means labels."""
+    if all(re.fullmatch(r"\d{6,}\.0", shape) for shape in cells.shapes):  # whole numbers, as floats
+        cells = replace(cells, text=[cell.removesuffix(".0") for cell in cells.text])
     sample = list(dict.fromkeys(filter(None, cells.text[:: len(cells.text) // 2000 + 1])))
     if cells.role in ("axis", "any") and dates.are_dates(sample, conventions.dates):
-        try:
-            return cells.spread(dates.read(cells.distinct, conventions.dates, conventions.century))
-        except dates.Unreadable as error:
-            cell, problem = error.args
-            raise InputError(
-                f"{cells.place(cell.__eq__)} {problem or f'is not a date. {MEND}'}"
-            ) from None
+        return _dates(cells, conventions, labelled=labelled)
     counts = {mark: sum(bool(NUMBER[mark].fullmatch(c)) for c in sample) for mark in ".,"}
     if cells.marks and conventions.mark in (None, *cells.marks):
         mark = conventions.mark or _decimal_mark(cells, evidence, separator)
@@ -186,6 +184,26 @@ def _values(cells: Cells, conventions: Conventions, evidence: set[str], separato
     raise InputError(f"{cells.place(wrong.__eq__)} {problem}. {MEND}")
 
 
+def _dates(cells: Cells, conventions: Conventions, *, labelled: bool) -> Any:
+    try:
+        found = dates.read(cells.distinct, conventions.dates, conventions.century)
+        spread = cells.spread(found)
+        if found.dtype.kind == "m" and conventions.dates != "none":
+            # Where labels tell series apart, the clock may go back as each one starts.
+            text, times = (
+                (cells.distinct, found)
+                if labelled
+                else (list(filter(None, cells.text)), spread.dropna())
+            )
+            dates.refuse_midnight(text, times)
+    except dates.Unreadable as error:
+        cell, problem = error.args
+        other = " If the column holds numbers, give --dates none." * cell.isdigit()
+        problem = problem or f"is not a date. {MEND}{other}"
+        raise InputError(f"{cells.place(cell.__eq__)} {problem}") from None
+    return spread
+
+
 def _decimal_mark(cells: Cells, evidence: set[str], separator: str) -> str:
     """Where 1.500 could be either, go by the other columns, or by commas between the cells."""
     used = [mark for mark in ".," if any(mark in shape for shape in cells.shapes)]
@@ -193,10 +211,12 @@ def _decimal_mark(cells: Cells, evidence: set[str], separator: str) -> str:
         return max(cells.marks)
     (own,) = used
     likely = evidence or ({"."} if separator == "," and own == "." else set())
-    # Whoever writes 500 with no decimals would write 1.5, and not 1.500.
-    bare = [shape for shape in cells.shapes if own not in shape]
-    padded = any(re.search(r"[.,]\d\d0", shape) for shape in cells.shapes)
-    if len(likely) == 1 and not (bare and padded and own in likely):
+    # Whoever writes 500 with no decimals would write 1.5 and not 1.500, nor put 1.125 beside it.
+    bare = [shape for shape in cells.shapes - {"0"} if own not in shape]
+    marked = [shape for shape in cells.shapes if own in shape]
+    small = all(len(shape) > 2 for shape in bare) and all(shape[1] == own for shape in marked)
+    odd = bare and (small or any(re.search(r"[.,]\d\d0", shape) for shape in marked))
+    if len(likely) == 1 and not (odd and own in likely):
         return max(likely)
     raise InputError(
         f"{cells.place(lambda cell: own in cell)} could hold a decimal mark or a thousands mark. "
@@ -218,12 +238,8 @@ def _numbers(cells: Cells, mark: str, conventions: Conventions) -> Any:
     values = without_marks(pd.Index(values), conventions).to_numpy()
     known = values[~np.isnan(values)]
     low, rest = known.min(initial=0), known[known > known.min(initial=0)]
-    if (
-        low in SENTINELS
-        and not conventions.missing
-        and len(rest)
-        and rest.min() - low > np.ptp(rest)
-    ):
+    apart = len(rest) and (rest.min() >= 0 or rest.min() - low > np.ptp(rest))
+    if apart and SENTINEL.fullmatch(str(low)) and "" not in conventions.missing:
         lowest = cells.text[int(np.nanargmin(values))]
         raise InputError(
             f"{cells.place(lowest.__eq__)} lies far from the rest. Give "
@@ -246,14 +262,14 @@ def _labels(cells: Cells, conventions: Conventions) -> Any:
     others = [cell for cell in cells.distinct if cell not in NO_LABEL]
     styles = {"NA": "[A-Z]{2,5}", "null": "[a-z-]+"}
     real = {w for w in styles if any(re.fullmatch(styles[w], label) for label in others)}
-    if not conventions.missing and real.intersection(cells.distinct):
-        word = next(cell for cell in cells.distinct if cell in real)
+    asking = "" not in conventions.missing
+    if asking and (word := next((cell for cell in cells.distinct if cell in real), None)):
         raise InputError(
             f"{cells.place(word.__eq__)} could be a label or a missing value. Give --missing "
             f"{word} if it is missing, or --missing '' if it is a label."
         )
     if (
-        not conventions.missing
+        asking
         and cells.text[0]
         and 1 < len(others) == sum(map(bool, cells.text)) <= len(cells.text) / 2
     ):

@@ -20,26 +20,32 @@ ORDERS = {
 NAMES = "january february march april may june july august september october november december"
 MONTHS = {name[:n]: name[:3] for name in NAMES.split() for n in (3, 4, 9)}
 MONTHS |= {"q1": "jan", "q2": "apr", "q3": "jul", "q4": "oct"}
-FILLER = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b|[\s,./-]")
-# Digits with nothing between them: 20240131, perhaps with a time; 202401, a week or a day of the
-# year; 2024.01; and 240131.
-WHOLE_DATE = re.compile(r"((?:1[89]|2[01])\d\d)(0[1-9]|1[0-2])([0-3]\d)(?:\d\d){0,3}")
-PART_DATE = re.compile(
-    r"(1[89]|2[01])\d\d((?!0+$)([0-4]\d|5[0-3]|[0-3]\d\d)|\.(0[1-9]|1[0-2]))"
-    r"|\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-)
+FILLER = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bat$|(?<=\d)(st|nd|rd|th)\b|[\s,./-]")
+YEAR, MONTH, DATE = r"((?:1[89]|2[01])\d\d)", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+# 20240131, perhaps with a time, is read unasked. Seconds since 1970 now begin with 18, though.
+WHOLE_DATE = re.compile(rf"(?!18\d{{8}}$){YEAR}{MONTH}([0-3]\d)(?:\d\d){{0,3}}")
+# Other runs of digits may be dates or numbers. The last are weeks and days of the year.
+PACKED = [rf"{YEAR}\.?{MONTH}", rf"{MONTH}\.{YEAR}", rf"(\d\d){MONTH}{DATE}"]
+PACKED += [rf"(0?[1-9]|[12]\d|3[01]){DATE}{YEAR}", rf"{YEAR}(?!0+$)([0-4]\d|5[0-3]|[0-3]\d\d)"]
+PART_DATE = re.compile("|".join(PACKED))
 BEFORE_CLOCK = re.compile(
-    r"(?:(?<=\d)T|[\s,]+|^)(?=\d+:\d\d|\d\d? ?[ap]m|(?<=T)\d)|(?<=^\d{8})(?=(\d\d){1,3}$)|$",
+    r"(?:(?<=\d)[T_]|[\s,]+|^|(?<=-\d\d)-)(?=\d+:\d|\d\d?\s*[ap]m|(?<=T)\d)"
+    r"|(?<=^\d{8})(?=(\d\d){1,3}$)|(?<=^\d{4}-\d\d-\d\d) (?=\d\d$)|$",
     re.IGNORECASE,
 )
 CLOCK = re.compile(
-    r"(\d+(?=:)|\d\d?)(?::?([0-5]\d)(?::?([0-5]\d(?:[.,]\d+)?))?)? ?(?:([ap])\.?m\.?)?"
-    r" ?(Z|UTC|GMT)? ?(?:([+-])(1[0-4]|0?\d):?([0-5]\d)?)?",
+    r"(\d+(?=:)|\d\d?)(?::?([0-5]\d|(?<=:)\d)(?::?((?:[0-5]\d|(?<=:)\d)(?:[.,]\d+)?))?)?"
+    r"\s*(?:([ap])\.?m\.?)?\s*(Z|UTC|GMT)?\s*(?:([+-])(1[0-4]|0?\d):?([0-5]\d)?)?",
     re.IGNORECASE,
 )
 # Whole days before a clock time. A spreadsheet counts those of a duration from the start of 1900.
 DAYS = re.compile(r"|(-?\d{1,5}) days?|1900-01-(\d\d)")
 DAY = 86_400  # seconds
+DATE_OR_NUMBER = (
+    "could be a date or a number. For months like 202401 or days like 240131, give --dates "
+    "year-first, day-first or month-first. For numbers, give --dates none. Write weeks, and days "
+    "of the year, as dates."
+)
 
 
 class Unreadable(ValueError):
@@ -61,14 +67,25 @@ def are_dates(cells: Sequence[str], order: str | None) -> bool:
     digits = [cell for cell in cells if re.fullmatch(r"\d+([.,]\d+)?", cell)]
     if 2 * len(digits) > len(cells):
         dated = sum(bool(WHOLE_DATE.fullmatch(c) or PART_DATE.fullmatch(c)) for c in digits)
+        if order in ORDERS:
+            dated = max(dated, sum(bool(_date(c, ORDERS[order])) for c in _spaced(digits, order)))
         return order != "none" and dated >= 0.75 * len(cells)
+    seasons = (re.fullmatch(r"\d\d(\d\d)[/-](\d\d)", cell) for cell in cells)
+    if len(cells) > 1 and all(m and (int(m[2]) - int(m[1])) % 100 == 1 for m in seasons):
+        return False  # 2001/02 and 2002/03 are seasons
     stated = ORDERS.get(order or "", {})
     return 2 * sum(could_be_date(c) or bool(_date(c, stated)) for c in cells) > len(cells)
 
 
 def read(cells: Sequence[str], order: str | None, century: int | None) -> Any:
     """Read distinct cells, in the order of the file, as dates or as lengths of time."""
-    parts = (pd.factorize(np.array(part, dtype=object)) for part in _split(_spaced(cells, order)))
+    if order in ORDERS:
+        spaced = _spaced(cells, order)
+    else:
+        packed = [bool(PART_DATE.fullmatch(c)) > bool(WHOLE_DATE.fullmatch(c)) for c in cells[:99]]
+        _refuse(cells, np.logical_and(packed, 2 * sum(packed) > len(packed)), DATE_OR_NUMBER)
+        spaced = cells
+    parts = (pd.factorize(np.array(part, dtype=object)) for part in _split(spaced))
     (day, days), (clock, clocks) = parts
     day_of = {text: cells[i] for text, i in zip(days, np.unique(day, True)[1], strict=True)}
     seconds, offsets = np.array([_clock(text) for text in clocks])[clock].T
@@ -89,17 +106,21 @@ def read(cells: Sequence[str], order: str | None, century: int | None) -> Any:
         return stamps.tz_localize("UTC").tz_convert(zone)
     whole = np.array([int(m[1] or m[2] or 0) for m in map(DAYS.fullmatch, days) if m])
     seconds += DAY * whole[day] - np.nan_to_num(offsets)
-    if order != "none" and not any(day_of) and seconds.max() <= DAY and not _in_order(seconds):
-        # Either the rows run on round the clock, or the times lie on both sides of midnight.
-        circular = _in_order(np.unwrap(seconds, period=DAY))
-        if circular or np.diff(np.sort(seconds)).max() > DAY / 2:
-            _refuse(
-                cells[1:],
-                np.abs(np.diff(seconds)) > DAY / 2,
-                "seems to cross midnight. Add each row's date, or write the later times as 24:30, "
-                "25:00 and so on. If they are times of day on any date, give --dates none.",
-            )
     return pd.TimedeltaIndex(_span(seconds))
+
+
+def refuse_midnight(cells: Sequence[str], times: Any) -> None:
+    """Refuse clock times that run on round the clock, or that lie on both sides of midnight."""
+    seconds = np.asarray(times / pd.Timedelta(seconds=1))
+    if _in_order(seconds) or seconds.max() > DAY or "day" in cells[0]:
+        return
+    if _in_order(np.unwrap(seconds, period=DAY)) or np.diff(np.sort(seconds)).max() > DAY / 2:
+        _refuse(
+            cells[1:],
+            np.abs(np.diff(seconds)) > DAY / 2,
+            "seems to cross midnight. Add each row's date, or write the later times as 24:30, "
+            "25:00 and so on. If they are times of day on any date, give --dates none.",
+        )
 
 
 def _refuse(cells: Sequence[str], wrong: Any, problem: str) -> None:
@@ -115,20 +136,25 @@ def _in_order(values: Any) -> bool:
     return bool((values[1:] >= values[:-1]).all() or (values[1:] <= values[:-1]).all())
 
 
-def _spaced(cells: Sequence[str], order: str | None) -> Sequence[str]:
-    """Put separators into dates like 202401 and 240131, once the user has said that they are."""
-    partial = [bool(PART_DATE.fullmatch(cell)) for cell in cells[:99]]
-    if 2 * sum(partial) <= len(partial):
+def _spaced(cells: Sequence[str], order: str) -> Sequence[str]:
+    """Put separators into runs of digits, in whichever way gives most dates in the stated order."""
+    if not re.fullmatch(r"[\d.]{5,8}", cells[0]):
         return cells
-    _refuse(
-        cells,
-        np.logical_and(partial, order != "year-first"),
-        "could be a date or a number. Give --dates year-first if it is a month like 202401 or a "
-        "day like 240131, or --dates none if it is a number.",
+
+    def cut(pattern: str, cell: str) -> str:
+        return "-".join(found.groups()) if (found := re.fullmatch(pattern, cell)) else cell
+
+    # Where the digits were taken for a number, the first zero has been lost.
+    patterns = [
+        rf"{YEAR}\.?{MONTH}",
+        rf"{MONTH}\.{YEAR}",
+        r"(\d\d?)(\d\d)(\d\d)",
+        rf"(\d\d?)(\d\d){YEAR}",
+    ]
+    ways = ([cut(pattern, cell) for cell in cells] for pattern in patterns)
+    return max(
+        [cells, *ways], key=lambda way: sum(bool(_date(c, ORDERS[order])) for c in way[:999])
     )
-    months = [re.sub(r"^((?:1[89]|2[01])\d\d)\.?(0[1-9]|1[0-2])$", r"\1-\2", c) for c in cells]
-    days = [re.sub(r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", cell) for cell in cells]
-    return max(months, days, key=lambda each: sum(map(could_be_date, each)))
 
 
 def _split(cells: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -213,7 +239,7 @@ def _require_one_reading(
         readings["year-first"],
         f"could be {best} or year-first, {unsettled} {best} or --dates year-first.",
     )
-    if shapes == {"bn"} and len(set(dates.astype("M8[Y]"))) > 1:
+    if shapes == {"bn"} and (" " in quoted[0] or len(set(dates.astype("M8[Y]"))) > 1):
         rare = np.array([_date(f"{day} 2000", PLAIN) for day in cells], "M8[D]")
         problem = f"could be a month, or a day with no year, {unsettled} month-first for months."
     # The rarer reading may fail on a mistyped date. It is set aside if it fails often, scrambles
@@ -233,7 +259,8 @@ def _one_run(dates: Any, century: int | None, cell: str) -> Any:
     first, last = years[gaps.argmax()], years[gaps.argmax() - 1]
     # As in POSIX, a run that ends in 69 or later lies in the 1900s; none is put in the future.
     end = last + (1900 if last >= 69 else 2000)
-    unclear = np.count_nonzero(2 * gaps > gaps.max()) > 1
+    as_posix = first >= 69 > last
+    unclear = np.count_nonzero(2 * gaps > gaps.max()) > 1 and not as_posix
     if unclear or (century is None and end > dt.date.today().year):
         remedy = "" if unclear else "Give --century 1900 or 2000 for the earliest date, or else"
         raise Unreadable(

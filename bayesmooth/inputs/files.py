@@ -11,14 +11,14 @@ import sys
 import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from bayesmooth.inputs.cells import Cells, Conventions, Role, convert, folded, without_marks
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
-from bayesmooth.inputs.layout import Header, Row, holds_value, read_rows
+from bayesmooth.inputs.layout import Header, Row, read_rows
 
 COMPRESSED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -68,27 +68,32 @@ class File:
     def _records(self, separator: str, header: Header | None = None) -> Iterator[Row]:
         """Split the lines: strictly below a header, and leniently while one is being sought."""
         start = number = header.end if header else 0
-        lines: Any = self._lines[start:]
+        lines = self._lines[start:]
         if separator == " ":
-            lines = (line.replace("\t", " ").strip() for line in lines)
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=bool(header))
-        try:
-            for cells in reader:
-                first, number = number, start + reader.line_num
-                if number > first + 1 and header:
-                    # A cell may hold a line break, but not lines that are themselves rows of data.
-                    split = (line.split(separator) for line in self._lines[first:number])
-                    least = min(len(cells), len(header.cells))
-                    if sum(len(s) >= least and any(map(holds_value, s)) for s in split) > 1:
-                        number = first
-                        raise csv.Error("it runs on through the rows below")
-                yield number, cells
-        except csv.Error as error:
-            if header:
-                raise InputError(
-                    f'Row {number + 1} has a quotation mark (") that does not enclose one cell: '
-                    f"{error}. Remove it, or double it and put the whole cell in quotes."
-                ) from None
+            lines = [line.replace("\t", " ").strip() for line in lines]
+        split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        reader = split(lines, strict=bool(header))
+        while number < len(self._lines):
+            first = number
+            try:
+                cells, problem = next(reader), ""
+            except csv.Error as error:
+                cells, problem = [], str(error)
+            number = start + reader.line_num
+            if header and (problem or number > first + 1):
+                own = lines[first - start : number - start]
+                if problem and len(own) == 1 and own[0].count('"') % 2 == 0:  # as in "Big" tree
+                    cells = next(split(own))
+                    problem *= len(cells) != len(header.cells)
+                opening, *later = (line.split(separator) for line in own)
+                whole = len(opening) >= min(len(cells), len(header.cells))
+                if problem or (whole and any(map(header.is_row, later))):
+                    raise InputError(
+                        f'Row {first + 1} has a quotation mark (") that does not enclose one cell: '
+                        f"{problem or 'it runs on through the rows below'}. Remove it, or double "
+                        "it and put the whole cell in quotes."
+                    )
+            yield number, cells
 
     def _workbook(
         self, roles: Mapping[str, Role], optional: Collection[str], *, merges: bool
@@ -104,13 +109,16 @@ class File:
                     typed = sheet.to_python(skip_empty_area=False, preserve_errors=True)
                     rows = [list(map(self._spelt, row)) for row in typed]
                     below = [
-                        (row, left)
-                        for (top, left), (bottom, _) in (sheet.merged_cell_ranges if merges else ())
-                        for row in range(top + 1, min(bottom + 1, len(rows)))
-                        if left < len(rows[row])
+                        (row, column, rows[top][left])
+                        for (top, left), (bottom, right) in (
+                            sheet.merged_cell_ranges if merges else ()
+                        )
+                        for row in range(top, min(bottom + 1, len(rows)) * (bottom > top))
+                        for column in range(left, min(right + 1, len(rows[row])))
+                        if (row, column) != (top, left)
                     ]
-                    for row, left in below:  # a merged cell holds for every row that it covers
-                        rows[row][left] = rows[row - 1][left]
+                    for row, column, cell in below:  # it holds for every row that it covers
+                        rows[row][column] = cell
                     found[name] = Header.find(enumerate(rows, 1), roles, optional), rows, below
         except CalamineError as error:
             raise InputError(f"{self.name} cannot be read as a workbook: {error}.") from None
@@ -120,9 +128,9 @@ class File:
             raise InputError(f"The sheets {', '.join(names)} all have these columns: give --sheet.")
         header, rows, below = max(found.values(), key=lambda each: each[0].rank())
         measured = [header.places[n] for n in header.places if roles[n] == "response"]
-        for row, left in below:  # but one reading must not count as several
-            if left in measured:
-                rows[row][left] = ""
+        for row, column, _ in below:  # but one merged reading must not count as several
+            if column in measured:
+                rows[row][column] = ""
         return read_rows(enumerate(rows[header.end :], header.end + 1), header, self.conventions)
 
     def _spelt(self, cell: Any) -> str:

@@ -1,32 +1,29 @@
-"""Tell a table's readings from what stands round them: titles, the header, units and totals."""
+"""Tell a table's readings from what stands round them: titles, the header, units and comments."""
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeAlias
 
-import numpy as np
 import pandas as pd
 
 from bayesmooth.inputs.cells import ERRORS, NO_NUMBER, Cells, Conventions, Role, convert, folded
 from bayesmooth.inputs.dates import could_be_date
 from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.totals import refuse_totals, summary_words
 
 Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEADER_WITHIN = 200  # rows from the top
 NUMBER_START = re.compile(r"\W*\d(?!/\D|0\^)")  # 1/min and 10^9/L are units
+COMMENTS = ("#", "##", "%", "//")
 BLOCK = 200  # rows whose columns are examined together
-WORDS = "totals?|sum|mean|average|avg|median|overall|summe|gesamt|moyenne|合計|合计"
-ANY_SUMMARY = re.compile(rf"(?<![a-z])(sub)?({WORDS})(?![a-z])")
-NO_DIGITS = str.maketrans("", "", "0123456789.,-:")
-SUMMARY = re.compile(rf"(grand |sub-? ?)?({WORDS}):?", re.IGNORECASE)
 
 
 class MissingColumn(InputError):
@@ -79,13 +76,28 @@ class Header:
         filled = sum(map(bool, self.cells))
         return self.suffices, filled > 1 and not spaced, len(self.named), filled
 
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The places of the wanted columns that must hold numbers or dates."""
+        return [p for name, p in self.places.items() if self.roles[name] not in ("label", "any")]
+
+    def is_row(self, cells: Sequence[str]) -> bool:
+        """Whether a line inside a quoted cell is itself a row of data, and no part of a note."""
+        values = [place for place, cell in enumerate(cells) if holds_value(cell)]
+        return len(values) > 1 or (len(cells) > 1 and not set(self.numeric).isdisjoint(values))
+
     def checked(self, separator: str, lines: Sequence[str]) -> Header:
         """Line the names of a text file up with its values."""
         cells, (number, below) = list(self.cells), self.below
-        if len(cells) == len(below) + 1 and cells[0].strip() in ("#", "##", "%", "//"):
-            del cells[0]  # the header is a comment, as numpy.savetxt writes it
-        elif len(cells) == len(below) - 1 and separator != "," and lines[number - 1][0] == '"':
-            cells.insert(0, "")  # R's write.table gives the row names no header
+        # A mark starts a comment, as numpy.savetxt writes one, unless it heads row numbers.
+        marked = separator in " \t" and below and cells[0] in COMMENTS
+        if marked and (not below[0].isdigit() or (separator == " " and len(cells) > len(below))):
+            del cells[0]
+        # R's write.table gives its row names quotes and no header, and its numbers no quotes.
+        line = lines[number - 1]
+        named = line.startswith('"') and line.count('"') < 2 * len(below)
+        if named and separator != "," and len(below) == len(self.cells) + 1 and below[-1]:
+            cells.insert(0, "")
         return replace(self, cells=cells, separator=separator)
 
     @cached_property
@@ -110,8 +122,7 @@ def read_rows(rows: Iterator[Row], header: Header, conventions: Conventions) -> 
     """Gather the wanted columns from the rows below the header, and convert them."""
     width, numbers, asides = len(header.cells), list[int](), list[int]()
     columns = [(place, list[str]()) for place in header.places.values()]
-    numeric = [p for n, p in header.places.items() if header.roles[n] not in ("label", "any")]
-    probe, marked = (numeric or [0])[-1], defaultdict[int, dict[int, str]](dict)
+    probe, marked = (header.numeric or [0])[-1], defaultdict[int, dict[int, str]](dict)
     for block in iter(lambda: list(islice(rows, BLOCK)), []):
         kept = []
         for number, cells in block:
@@ -119,7 +130,7 @@ def read_rows(rows: Iterator[Row], header: Header, conventions: Conventions) -> 
                 kept.append(cells)
             elif not "".join(cells).strip():
                 continue
-            elif _is_aside(cells, header, numeric, conventions, top=not numbers):
+            elif _is_aside(cells, header, conventions, top=not numbers):
                 asides.append(number)
                 continue
             else:
@@ -129,10 +140,7 @@ def read_rows(rows: Iterator[Row], header: Header, conventions: Conventions) -> 
         for place, column in columns:
             column += across[place]
         for place, own in enumerate(across):
-            letters = "\n".join(own).translate(NO_DIGITS).lower()  # the search is slow over numbers
-            if ANY_SUMMARY.search(letters):
-                pairs = zip(numbers[-len(own) :], own, strict=True)
-                marked[place] |= {n: c.strip() for n, c in pairs if ANY_SUMMARY.search(c.lower())}
+            marked[place] |= summary_words(own, numbers[len(numbers) - len(own) :])
     if not numbers:
         raise InputError("The file has a header, but no rows below it.")
     if asides:
@@ -144,7 +152,8 @@ def read_rows(rows: Iterator[Row], header: Header, conventions: Conventions) -> 
     named = zip(header.places, columns, strict=True)
     texts = [Cells(name, header.roles[name], column, numbers) for name, (_, column) in named]
     table = convert(texts, conventions, header.separator)
-    _refuse_totals(pd.DataFrame(table, numbers).dropna(), marked, header)
+    for y in (name for name in table if header.roles[name] == "response"):
+        refuse_totals(pd.DataFrame(table, numbers).dropna(), y, marked, header.places.values())
     return table
 
 
@@ -152,11 +161,9 @@ def _key(name: str) -> str:
     return folded(name.strip().lstrip("#")) or name.strip()
 
 
-def _is_aside(
-    cells: list[str], header: Header, numeric: list[int], conventions: Conventions, *, top: bool
-) -> bool:
+def _is_aside(cells: list[str], header: Header, conventions: Conventions, *, top: bool) -> bool:
     """Whether a row is a comment, the header again or, at the top, the columns' units."""
-    own = [cells[place].strip() for place in numeric if place < len(cells)]
+    own = [cells[place].strip() for place in header.numeric if place < len(cells)]
     wordy = not any(map(holds_value, own))
     if cells[0].startswith("#") and cells[0] not in ERRORS | NO_NUMBER:
         return wordy or (len(cells) != len(header.cells) and not cells[0][1:2].strip())
@@ -173,38 +180,8 @@ def _fitted(number: int, cells: list[str], header: Header) -> list[str]:
         raise InputError(
             f"{counts} Put quotes round any value that holds the separator, such as 1,5."
         )
-    aligned = header.separator == " " or (header.separator == "\t" and "" in header.cells[1:-1])
+    padded = "" in header.cells[1:-1] or header.cells[0] in COMMENTS
+    aligned = header.separator == " " or (header.separator == "\t" and padded)
     if aligned and len(cells) < width:
         raise InputError(f"{counts} Write NA in each blank, or separate the columns by commas.")
     return cells + [""] * (width - len(cells))
-
-
-def _refuse_totals(table: pd.DataFrame, marked: dict[int, dict[int, str]], header: Header) -> None:
-    """Refuse a complete row that sums up others.
-
-    ``marked`` holds the cells like "Total", by column and row. Such a word may also be a real
-    label, so it must stand only once, or beside the sum of the readings above it.
-    """
-    y = table[[name for name in table if header.roles[name] == "response"]]
-
-    def adds_up(number: int) -> bool:
-        above = y[y.index < number]
-        return len(above) > 1 and np.isclose(y.loc[number], above.sum(), 1e-3, 0).any()
-
-    for place, words in marked.items():
-        counts, first = Counter(words.values()), next((n for n in words if n in y.index), None)
-        for number, word in words.items():
-            once = counts[word] == 1 and number in y.index
-            outer = once and ("total" in word.lower() or number in y.index[:1].append(y.index[-5:]))
-            unused = place not in header.places.values()
-            if (outer and SUMMARY.fullmatch(word)) or (
-                number == first and (once or unused) and adds_up(number)
-            ):
-                raise InputError(
-                    f"Row {number} holds {word[:60]!r}, and seems to sum up other rows. Delete it "
-                    "if it is no reading, or else change that word."
-                )
-    # With no word, only a sum of positive readings stands so far above them that it is no chance.
-    towers = (y[:-1] >= 0).all(axis=None) and (y[-1:] > 2.5 * y[:-1].max()).any(axis=None)
-    if towers and adds_up(y.index[-1]):
-        raise InputError(f"Row {y.index[-1]} is the total of the rows above it: delete it.")

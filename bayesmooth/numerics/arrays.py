@@ -13,6 +13,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 # Small enough to stay in cache, and no power of two, whose strides would share cache lines.
 CHUNK = 20_200
 STRAY = 10.0  # the gap, in ranges of the other values, beyond which a value is a stray
+FEW, SPARSE = 30, 100.0  # so few distinct values may well be a design, and need this wider gap
 
 
 def chunks(n: int, size: int = CHUNK) -> Iterator[slice]:
@@ -40,8 +41,10 @@ def bulk(distinct: Floats, gap: float = STRAY) -> slice:
     times the range of the rest away from it.
     """
     last = len(distinct) - 1
-    low = min(max(len(distinct) // 10, 1), 10) if last >= 7 else 0
-    high = last - low
+    low = min(max(len(distinct) // 10, 1), 10) if last >= 4 else 0
+    high, gap = last - low, max(gap, SPARSE * (len(distinct) < FEW))
+    if distinct[high] - distinct[low] < 1e-12 * abs(distinct[low]):  # one value, but for rounding
+        return slice(0, last + 1)
     while True:
         within = gap * (distinct[high] - distinct[low])
         if distinct[last] - distinct[0] <= within:

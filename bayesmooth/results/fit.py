@@ -137,7 +137,7 @@ class Fit:
         if at is None:
             places = locate_data(self._data, self._smoother, **_checked(which))
         else:
-            places = self._locate(at, **which)
+            places = locate(self._data, self._smoother, at, shown=False, **_checked(which))
         return places.filled(self._smoother.predict(places.query))
 
     def band(

@@ -92,15 +92,18 @@ def locate(
     new_groups: bool = False,
     held: Mapping[str, Any] | None = None,
     compared: Sequence[Mapping[str, Any]] = (),
+    shown: bool = True,
 ) -> Places:
     """Read ``at``; None is the default grid, which suits all of any ``compared`` curves.
 
-    ``held`` sets columns to one value each.
+    ``held`` sets columns to one value each. Unless they are to be ``shown``, the columns that the
+    model does not use are not read.
     """
     needs = smoother.needs(term)
     change = _derivative(data, needs, derivative, wrt)
     if wrt is not None:
         needs = replace(needs, xs=(wrt,))
+    is_table = hasattr(type(at), "columns")  # in a dict, an unused column may set the length
     held = dict(needs.held) | dict(held or {})
     given = default_grid(data, needs, held, compared=compared) if at is None else as_mapping(at)
     if given is None:
@@ -113,17 +116,19 @@ def locate(
             guess = nearest(name, [other for other in given if other not in needs.columns])
             hint = "" if guess is None else f" Is {show(guess)} meant to be it?"
             raise InputError(f"at has no column {name!r}, and needs {list(needs.columns)}.{hint}")
+    groups = _group_columns(needs, given | held, data.columns)
+    if not shown and not given.keys().isdisjoint(data.columns) and is_table:
+        given = {name: values for name, values in given.items() if name in data.columns}
     columns = read_columns(given | held, broadcast=True)
     n = len(next(iter(columns.values()), [0]))
-    groups = _group_columns(needs, columns, data.columns)
     wanted = {name: columns[name] for name in (*needs.columns, *groups)}
     frame, complete = data.schema.encode(wanted, n, set(groups) - set(needs.columns))
     if not new_groups:
         _refuse_unseen(data, frame, wanted, complete)
     frame, complete = _differentiable(data, frame, complete, change)
     query = Query(frame, change, term, new_groups=bool(new_groups))
-    shown = {name: _shown(data, name, columns[name]) for name in given}
-    return Places(shown, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
+    own = {name: _shown(data, name, columns[name]) for name in given}
+    return Places(own, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
 
 
 def locate_data(

@@ -217,10 +217,10 @@ def _assembled(parts: Sequence[tuple[Floats, Ints, Ints]], size: int) -> Any:
     ends = np.zeros(size + 1, dtype=np.int32)
     for blocks, rows, _ in parts:
         ends[rows + 1] += blocks.shape[2]
-    free: Ints = np.cumsum(ends, out=ends).copy()
+    free = np.cumsum(ends, out=ends).copy()
     value, index = np.empty(ends[-1]), np.empty(ends[-1], dtype=np.int32)
     for blocks, rows, columns in parts:
-        places = free[rows][:, :, None] + np.arange(blocks.shape[2], dtype=np.int32)
+        places: Any = free[rows][:, :, None] + np.arange(blocks.shape[2], dtype=np.int32)
         value[places], index[places] = blocks, columns[:, None, :]
         free[rows] += blocks.shape[2]
     return sparse.csr_array((value, index, ends), (size, size))

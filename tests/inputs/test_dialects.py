@@ -100,7 +100,7 @@ def written(table, rng):
         "decimal": "point" if mark == "." else "comma",
         "dates": DATES[spelling] if dated else "none",
         "century": int(table.x.min().year // 100 * 100) if dated else None,
-        "missing": ["***"],
+        "missing": ["***", ""],
     }
     return above + text, options, fault
 
@@ -126,7 +126,8 @@ def test_the_clean_fit_or_a_refusal(seed, tmp_path):
                 assert "row" in str(error).lower(), text  # noqa: PT017
                 assert fault or not given, text
                 continue
-            assert found.x.tolist() == table.x.tolist(), text
-            assert_allclose(fitted(found), fitted(table), atol=1e-9, err_msg=text)
+            found, clean = found.dropna(), table.dropna()
+            assert found.x.tolist() == clean.x.tolist(), text
+            assert_allclose(fitted(found), fitted(clean), atol=1e-9, err_msg=text)
             unaided += not given
     assert unaided >= 10  # so that refusing everything cannot pass

@@ -134,17 +134,34 @@ def test_a_header_from_savetxt(read, how):
     [
         "# x y\n1 10 7\n2 20 5\n",
         '"x" "y"\n"1" 10 7\n"2" 20 5\n',
+        "#,x,y,note\n1,10,7\n2,20,5\n",
+        "#;x;y;\n1;10;7\n2;20;5\n",
+        '"x";"y";"z"\n"10";"7";"1";\n"20";"5";"1";\n',
+        'x,y,at\n10,7,"12 High St\nFlat 2, Leeds, 90210"\n20,5,"a" \n',
+        'at,x,y\n"High St\nLeeds",10,7\n"Big" tree,20,5\n',
         "id,x,y,note\n#1,10,7\n#2,20,5\n",
         '"site name" x y\n"a b" 10 7\n"c d" 20 5\n',
     ],
 )
-def test_a_first_column_of_row_names(read, text):
+def test_row_names_and_notes_move_no_column(read, text):
     assert read(text, XY).to_numpy().tolist() == [[10, 7], [20, 5]]
 
 
 def test_serial_numbers_for_dates_are_pointed_out(read):
     with pytest.warns(UserWarning, match="row 2: '44201' looks like a spreadsheet's serial"):
         assert read("day,dose,arm\n44201,1,a\n44240,2,a\n").day.tolist() == [44201, 44240]
+
+
+def test_a_clock_may_go_back_only_where_labels_tell_series_apart(read):
+    text = "x,y,g\n" + "".join(f"{h}:00,{h % 5},{g}\n" for g in "ab" for h in range(0, 24, 4))
+    assert read(text, XY | {"g": "label"}).x.nunique() == 6
+    with pytest.raises(InputError, match="midnight"):
+        read(text, XY)
+
+
+def test_one_mark_for_missing_values_does_not_hide_another(column):
+    with pytest.raises(InputError, match=r"row 4.*--missing -999 "):
+        column("5|-9999|-999|6", missing=["-9999"])
 
 
 def test_twenty_thousand_columns(read):
@@ -171,6 +188,10 @@ def test_twenty_thousand_columns(read):
             "Row 4 holds 'a Total'",
         ),
         ("x,y,g\n1,2,m\n1,3,f\n1,5,total\n2,5,m\n2,1,f\n2,6,total\n", "Row 4 holds 'total'"),
+        ("# x y err\n.1 7 .5 9\n", "Row 2 has 4 cells"),
+        (NOTED.format(*"abcd") + "1,5,Min\n4,8,Max\n4,4,N\n", "Row 6 holds 'Min'"),
+        ("x,y,g\n9,20,All regions\n1,7,a\n2,5,b\n3,8,c\n", "Row 2 holds 'All regions'"),
+        ("x,y,g\n1,2,a\n2,5,b\n1.5,3.5,Average\n1,5,a\n2,1,b\n1.5,3,Average\n", "Row 4"),
         ("x,y\n1,2\n2,3\ny,x\n4,3\n", "row 4: 'y'"),
     ],
 )
@@ -187,6 +208,7 @@ def test_a_row_that_is_no_reading_is_refused(read, text, message):
         NOTED.format("", "", "", "total eclipse"),
         NOTED.format("", '5" pipe', "", '6" pipe'),
         "x,y\n1,1\n2,1\n3,2\n4,4\n",
+        "x,y\n1,1\n2,1\n3,1\n4,3\n",
     ],
 )
 def test_a_reading_may_look_like_something_else(read, text):
@@ -202,6 +224,8 @@ def test_a_reading_may_look_like_something_else(read, text):
         (CLEAN.replace("-1200.25", "-999.0"), "row 3.*--missing -999 "),
         ("day,dose,arm\n01/02/2021,1,a\n", "'day', row 2.*--dates day-first"),
         ("day,dose,arm\n13/02/2021,1,a\n02/14/2021,1,a\n", "row 3.*not day-first"),
+        ("day;dose;arm\n500;0.5;a\n1.125;1;a\n", "row 3.*--decimal"),
+        ("day,dose,arm\n1,0,a\n2,1900,a\n3,-999,a\n", "row 4.*--missing -999 "),
         ("day;dose;arm\n1;1.234;a\n", "row 2.*--decimal"),
         ("day,dose,arm\n500,0.5,a\n1.000,1,a\n", "row 3.*--decimal"),
         (CLEAN.replace("1.5", "1,5"), "Row 2 has 4 cells"),
@@ -230,6 +254,7 @@ def test_what_is_unclear_is_named(read, text, message):
         ("1|***|-999.00|3", {"missing": ["***", "-999"]}, [1, np.nan, np.nan, 3]),
         ("1|-999|3", {"missing": [""]}, [1, -999, 3]),
         ("202012|202101|202102", {"dates": "none"}, [202012, 202101, 202102]),
+        ("1801010000|1801010001|1801010002", {}, [1801010000, 1801010001, 1801010002]),
         ("200000|210000|190000", {}, [200000, 210000, 190000]),
     ],
 )
@@ -255,6 +280,13 @@ def test_numbers(column, cells, options, expected):
         ("202012|202101", {"dates": "year-first"}, "2020-12|2021-01"),
         ("2020.12|2021.01", {"dates": "year-first"}, "2020-12|2021-01"),
         ("240131|240201", {"dates": "year-first"}, "2024-01-31|2024-02-01"),
+        ("20240131.0|20240201.0", {}, "2024-01-31|2024-02-01"),
+        ("31012024|1022024", {"dates": "day-first"}, "2024-01-31|2024-02-01"),
+        ("013124|020124", {"dates": "month-first"}, "2024-01-31|2024-02-01"),
+        ("12.2019|01.2020", {"dates": "month-first"}, "2019-12|2020-01"),
+        ("13/03/70|13/03/75|13/03/15", {}, "1970-03-13|1975-03-13|2015-03-13"),
+        ("January 12, 2024 at 8:00\u202fPM|2024-01-12 21", {}, "2024-01-12 20:00|2024-01-12 21:00"),
+        ("2024-01-12-20:00:00|2024-01-01 Mon 9:5:3", {}, "2024-01-12 20:00|2024-01-01 09:05:03"),
         ("2024013123|2024020100", {}, "2024-01-31 23:00|2024-02-01"),
         ("20240131T120000Z", {}, "2024-01-31 12:00Z"),
         ("Friday, 1st March 2024 3pm|Sept. 2, 2024", {}, "2024-03-01 15:00|2024-09-02"),
@@ -277,7 +309,7 @@ def test_dates(column, cells, options, expected):
     [
         ("0:00|12:30|24:00", {}, [0, 12.5, 24]),
         ("22:00|24:00|25:30:00|120:00", {}, [22, 24, 25.5, 120]),
-        ("0:00|1:00|23:00|0:00|1:00|23:00", {}, [0, 1, 23] * 2),
+        ("0:00|1:00|8:00|0:00|1:00|8:00", {}, [0, 1, 8] * 2),
         ("0 days 06:00:00|1 days 06:00:00", {}, [6, 30]),
         ("22:00|23:00|01:00", {"dates": "none"}, [22, 23, 1]),
     ],
@@ -312,6 +344,8 @@ def test_clock_times(column, cells, options, hours):
         ("20240131|20241301|20240301|20240302", "row 3: '20241301' is not a date"),
         ("202011|202012|202101", "row 2.*--dates year-first"),
         ("202051|202052|202101", "row 2.*--dates none"),
+        ("31012024|01022024|02022024", "row 2.*--dates"),
+        ("Jan 15|Feb 15|Mar 15", "row 2.*no year"),
         ("22:00|23:00|00:00|01:00", "row 4.*midnight"),
         ("12:00|18:00|00:00|06:00|11:00", "row 4.*midnight"),
         ("01:00|23:00|02:00|22:00", "row 3.*midnight"),
@@ -326,6 +360,7 @@ def test_a_cell_with_two_readings_or_none_is_named(column, cells, message):
     ("cells", "options", "expected"),
     [
         ("1_1|1_2|2_1", {}, ["1_1", "1_2", "2_1"]),
+        ("2001/02|2002/03", {}, ["2001/02", "2002/03"]),
         ("0-10|10-20|Jan", {}, ["0-10", "10-20", "Jan"]),
         ("EU|NA|AS", {"missing": [""]}, ["EU", "NA", "AS"]),
         ("EU|NA|AS", {"missing": ["NA"]}, ["EU", "AS"]),
