@@ -53,13 +53,16 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
         if spec.noise.automatic:
             found = choose(partial(_variant, data), _candidates(data))
         else:
-            found = _penalised(spec, data)
+            found = fit_penalised(spec, data, _rows(data))
         return Fit(data, Penalised(*allowing_for_rho(*found)))
 
 
-def _penalised(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
-    """Fit, and give the groups' curves more functions for as long as the evidence rises."""
-    best = _as_stated(spec, data)
+def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
+    """Fit, and give the groups' curves more functions for as long as the evidence rises.
+
+    The terms are built on ``data``, and every sum is over ``rows``, wherever those are.
+    """
+    best = _as_stated(spec, data, rows)
     while True:
         terms = best[0].estimate.model.random
         sizes = {t.family: k for t in terms if t.is_curve and (k := _group_size(t, spec, best[0]))}
@@ -70,7 +73,7 @@ def _penalised(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
             for r in spec.random
         )
         try:
-            trial = _as_stated(replace(spec, random=tuple(random)), data)
+            trial = _as_stated(replace(spec, random=tuple(random)), data, rows)
         except InputError:  # past a limit of size
             return best
         if evidence(*trial) > evidence(*best) - sizing.WORTHWHILE:
@@ -88,10 +91,15 @@ def _group_size(term: Random, spec: Spec, solution: Solution) -> int:
     return k if needed and k > term.cell_size + 1 else 0
 
 
-def _as_stated(spec: Spec, data: Dataset) -> tuple[Solution, Noise]:
-    (model, xs), options = build_model(spec, data), spec.noise
+def _rows(data: Dataset) -> Observations:
+    return Observations(data.frame, data.y, data.weights, data.spec.noise.known)
+
+
+def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
+    model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
+    options = spec.noise
     series = series_of(data, model) if options.correlation else None
-    noise = Noise(Observations(data.frame, data.y, data.weights, options.known, series))
+    noise = Noise(rows if series is None else replace(rows, series=series))
     if options.family != "gaussian":
         noise = replace(noise, tails=Tails(options.family, float(data.y.std()) or 1.0))
     if options.noise == "varying":
@@ -116,9 +124,8 @@ def _variant(data: Dataset, parts: Collection[str]) -> tuple[Solution, Noise]:
             replace(s, options=s.options | {"adaptive": True}) if _can_adapt(s) else s
             for s in smooths
         )
-    return _penalised(
-        replace(data.spec, smooths=smooths, noise=replace(data.spec.noise, **changes)), data
-    )
+    spec = replace(data.spec, smooths=smooths, noise=replace(data.spec.noise, **changes))
+    return fit_penalised(spec, data, _rows(data))
 
 
 def _can_adapt(smooth: SmoothSpec) -> bool:

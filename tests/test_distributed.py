@@ -60,7 +60,7 @@ def test_passes_are_few_and_rows_stay_away():
         return DATA[start : start + 4000]
 
     lazy = dd.from_map(read, [0, 4000, 8000], meta=DATA[:0])
-    for refused in ({"family": "t"}, {"adaptive": True}, {"select": "cv"}, {"method": "auto"}):
+    for refused in ({"family": "t"}, {"select": "cv"}, {"method": "auto"}):
         with pytest.raises(bsm.InputError, match="cannot run on a Dask frame"):
             bsm.fit("y ~ s(x)", lazy, **refused)
     assert not reads
@@ -68,11 +68,77 @@ def test_passes_are_few_and_rows_stay_away():
     assert dask.is_dask_collection(fit.fitted)
     assert "rare" in fit.summary()
     assert len(fit.plot().lines) == 3
-    assert len(reads) == 2 * 3
-    assert len(pickle.loads(pickle.dumps(fit))._data.y) < 5100
+    assert len(reads) == 3 * 3  # the survey, the cross-products and the residuals' waves
     assert fit.edf == pytest.approx(bsm.fit("y ~ s(x, by=arm)", cut(5, 7000)).edf)
     with pytest.raises(bsm.InputError, match="every row in memory"):
         fit.mixed_model()
+
+
+def lazily(data, parts):
+    return dd.from_pandas(data.reset_index(drop=True), npartitions=parts)
+
+
+def agrees(formula, data, at, within=0.25):
+    """Fit on Dask in two partitionings, and require the fit in memory, to some standard errors."""
+    plain, (fit, other) = (
+        bsm.fit(formula, data),
+        (bsm.fit(formula, lazily(data, n)) for n in (3, 11)),
+    )
+    ours, theirs = fit.band(at), plain.band(at)
+    assert_allclose(other.band(at)[["estimate", "se"]], ours[["estimate", "se"]], atol=1e-6)
+    assert fit.edf == pytest.approx(plain.edf, rel=0.03)
+    assert np.sqrt(np.mean(((ours.estimate - theirs.estimate) / theirs.se) ** 2)) < within
+    return fit, ours
+
+
+def test_the_basis_grows_on_all_the_rows_though_few_come_back():
+    rng = np.random.default_rng(0)
+    x, at = 10 * rng.random(200_000), np.linspace(0, 10, 2000)
+    data = pd.DataFrame({"x": x, "y": rng.normal(0.15 * np.sin(50 * x))})
+    fit, band = agrees("y ~ s(x)", data, at)
+    assert np.sqrt(np.mean((band.estimate - 0.15 * np.sin(50 * at)) ** 2)) < 0.05
+    assert len(pickle.loads(pickle.dumps(fit))._data.y) < 15_100
+
+
+def test_many_equal_rows():
+    rng = np.random.default_rng(0)
+    x, z = rng.integers(24, size=200_000), rng.choice([1, 2, 3], 200_000, p=[0.7, 0.15, 0.15])
+    data = pd.DataFrame(
+        {"x": x, "z": z, "y": 1 * (rng.random(200_000) < 0.4 + 0.3 * np.sin(x / 2))}
+    )
+    fit, _ = agrees("y ~ s(x) + z", data, {"x": np.arange(24), "z": 1}, 1e-4)
+    assert fit.band().z[0] == 1  # the median of the rows, and not of the distinct ones
+
+
+def test_the_groups_curves_grow():
+    rng = np.random.default_rng(0)
+    x, g = rng.random(48_000), np.arange(48_000) % 120
+    data = pd.DataFrame(
+        {"x": x, "g": g, "truth": np.sin(8 * np.pi * x + rng.uniform(0, 7, 120)[g])}
+    )
+    data["y"] = rng.normal(data.truth, 0.2)
+    _, band = agrees("y ~ s(x) + s(x, group=g)", data, data[::97])
+    assert np.sqrt(np.mean((band.estimate - band.truth) ** 2)) < 0.06
+
+
+@pytest.mark.parametrize(
+    "options", ["adaptive=True", "basis='gp'", "knots='curvature'", "select='gcv'"]
+)
+def test_options_that_need_only_sums(options):
+    agrees(f"y ~ s(x, {options})", DATA, np.linspace(0, 1, 50))
+
+
+def test_sorted_integer_labels_stay_labels():
+    lazy = lazily(DATA[["x", "y", "outer"]], 7)
+    fit = bsm.fit(f"y ~ s(x, {KNOTS}) + outer", lazy.astype({"outer": "category"}))
+    plain = bsm.fit(f"y ~ s(x, {KNOTS}) + outer", DATA.astype({"outer": "category"}))
+    pd.testing.assert_frame_equal(fit.coefficients, plain.coefficients, rtol=1e-5)
+
+
+def test_each_series_keeps_the_callers_order():
+    curves = bsm.smooth_by(lazily(DATA[["x", "y", "item"]], 40), "x", "y", "item")
+    own = DATA[DATA["item"] == 3]
+    assert_allclose(curves[3].fitted, bsm.smooth(own.x, own.y).fitted)
 
 
 def test_a_cluster_gives_the_same_when_a_worker_dies(tmp_path):

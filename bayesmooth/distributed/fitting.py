@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +13,9 @@ import pandas as pd
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
 from bayesmooth.distributed.survey import WEIGHT, Source, Survey
-from bayesmooth.inference import fitting
+from bayesmooth.fitting import fit_penalised
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations, Summed
-from bayesmooth.inference.solution import criterion_of
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
@@ -25,7 +24,6 @@ from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.summed import SummedFit
-from bayesmooth.terms.build import build_model
 from bayesmooth.terms.dataset import (
     FEWEST_ROWS,
     SummedData,
@@ -51,30 +49,25 @@ def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
         n, dropped, total, weight, log_weight = survey.sums
         if n < FEWEST_ROWS:
             raise InputError(f"A fit needs at least {FEWEST_ROWS} complete rows, and has {n:.0f}.")
-        rows = survey.skeleton()
+        rows, sampled = survey.skeleton()
         weights = rows[WEIGHT].to_numpy() if WEIGHT in rows else None
         columns = {name: read_column(name, rows[name]) for name in source.names}
         few = read_dataset(spec, columns | named_precision(precision, weights), weights)
-        passes = _Passes(table, source, few.schema, total / n)
         require_representable(few)
-        data = SummedData.of(replace(few, n_dropped=int(dropped)), int(n), len(survey.sample))
-        model, xs = build_model(spec, data, lambda work: passes(lambda part: [work(part.frame)])[0])
-        # The sizes of the bases are settled on the sample, so that the passes stay few.
-        sample = Observations(few.frame, few.y, few.weights, spec.noise.known)
-        pilot = model if n == few.n else replace(model, random=())
-        pilot = fitting.settle(pilot, Noise(sample), xs)[0].estimate.model
-        totals = {
-            "rows": int(n),
-            "largest": survey.largest,
-            "weight": weight,
-            "log_weight": log_weight,
-        }
+        data = SummedData.of(replace(few, n_dropped=int(dropped)), int(n), sampled)
         summed = Summed(
-            **_fields(sample, Observations) | {"level": total / n}, **totals, passes=passes
+            few.frame,
+            few.y,
+            few.weights,
+            spec.noise.known,
+            level=total / n,
+            rows=int(n),
+            largest=survey.largest,
+            weight=weight,
+            log_weight=log_weight,
+            passes=_Passes(table, source, few.schema, total / n),
         )
-        solution: Any = fitting.fit_sized(replace(pilot, random=model.random), Noise(summed), xs)[0]
-    if criterion_of(model) == "gcv":
-        solution = solution.validated("gcv")
+        solution: Any = fit_penalised(spec, data, summed)[0]
     summed = replace(summed, passes=None)
     fit = SummedFit(data, Penalised(replace(solution, observations=summed), Noise(summed)))
     fit._remember(table)
@@ -126,18 +119,12 @@ def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) 
     return tasks[0].compute()
 
 
-def _fields(value: Any, kind: type) -> dict[str, Any]:
-    return {part.name: getattr(value, part.name) for part in fields(kind)}
-
-
 def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
     wanted = [f"{name}={value!r}" for name, value in spec.noise.given().items()]
     wanted += ["method='auto'"] * spec.noise.automatic
     terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
     for term in terms:
         read_options(BASES, term.method, term.options)
-        if term.options.get("adaptive"):
-            wanted.append("adaptive=True")
         if term.options.get("select") == "cv":
             wanted.append("select='cv'")
         if named(term.options.get("knots"), "all"):

@@ -17,14 +17,15 @@ from bayesmooth.inputs.axes import Numbers, learn_axis
 from bayesmooth.inputs.columns import Column, is_labels, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import read_error_bars
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.terms.dataset import is_factor
 from bayesmooth.terms.expressions import Expression
 from bayesmooth.terms.frame import Frame, complete_rows, encode_values, labels_of
 from bayesmooth.terms.spec import Spec, Variable
 
 SAMPLE = 5_000
-HASH, WEIGHT = "hash=", "weights="
+DISTINCT = 10_000  # values of each curve's x, among which its knots are placed
+HASH, COPIES, WEIGHT = "hash=", "copies=", "weights="
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,8 @@ class Survey:
 
     sums: Floats  # rows, rows with a missing value, Σy, Σw, Σ log w
     largest: float  # |y|
-    sample: pd.DataFrame  # an even draw of the rows
-    landmarks: pd.DataFrame  # every label and extreme, and any proof that two groupings cross
+    sample: pd.DataFrame  # an even draw of the distinct rows, each with its number of copies
+    landmarks: pd.DataFrame  # every label and extreme, many distinct x, and any proof of crossing
 
     @classmethod
     def of(cls, source: Source, table: pd.DataFrame) -> Survey:
@@ -96,6 +97,7 @@ class Survey:
         y = source.frame(columns).numbers(source.spec.response)
         totals = [n, 0.0] if weights is None else [weights.sum(), np.log(weights).sum()]
         rows[HASH] = pd.util.hash_pandas_object(rows, index=False, categorize=False)
+        rows[COPIES] = 1
         return cls(
             np.array([n, dropped, y.sum(), *totals]),
             float(np.abs(y).max()),
@@ -110,22 +112,41 @@ class Survey:
         filled = [p for p in parts if len(p.sample)]
         if not filled:
             return cls(sums, 0.0, parts[0].sample, parts[0].landmarks)
-        sample = pd.concat([part.sample for part in filled], ignore_index=True)
-        landmarks = pd.concat([part.landmarks for part in filled], ignore_index=True)
+        sample = _stacked([part.sample for part in filled])
+        landmarks = _stacked([part.landmarks for part in filled])
         return cls(
             sums, max(p.largest for p in filled), _sample(sample), _landmarks(source, landmarks)
         )
 
-    def skeleton(self) -> pd.DataFrame:
-        """The sample, then the landmarks that it lacks."""
-        rest = self.landmarks[~self.landmarks[HASH].isin(self.sample[HASH])]
-        return pd.concat([self.sample, rest], ignore_index=True)
+    def skeleton(self) -> tuple[pd.DataFrame, int]:
+        """Give an even draw of the rows, then the landmarks that it lacks; and the draw's size."""
+        ends = self.sample[COPIES].to_numpy().cumsum()
+        count = int(min(ends[-1], SAMPLE))
+        drawn = self.sample.take(np.searchsorted(ends, (np.arange(count) + 0.5) * ends[-1] / count))
+        return _stacked([drawn, self.landmarks[~self.landmarks[HASH].isin(drawn[HASH])]]), count
+
+
+def _stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables. Labels stay labels, though each table may know other categories."""
+    labels = {name for t in tables for name in t.select_dtypes("category")}
+    return pd.concat(tables, ignore_index=True).astype(dict.fromkeys(labels, "category"))
+
+
+def _with_least(hashes: Any, count: int) -> Ints:
+    """Find the rows whose hash is among the ``count`` least distinct ones."""
+    tried = count
+    while True:
+        least = np.unique(np.partition(hashes, tried)[:tried] if tried < len(hashes) else hashes)
+        if len(least) >= count or tried >= len(hashes):
+            return np.flatnonzero(hashes <= least[:count][-1])
+        tried *= 16
 
 
 def _sample(rows: pd.DataFrame) -> pd.DataFrame:
-    if len(rows) > SAMPLE:
-        rows = rows.take(np.argpartition(rows[HASH].to_numpy(), SAMPLE)[:SAMPLE])
-    return rows.sort_values(HASH)
+    """Equal rows have one hash, so they are counted, and would otherwise crowd the rest out."""
+    rows = rows.take(_with_least(rows[HASH].to_numpy(), SAMPLE))
+    copies = rows.groupby(HASH)[COPIES].transform("sum")
+    return rows.assign(**{COPIES: copies}).drop_duplicates(HASH).sort_values(HASH)
 
 
 def _landmarks(source: Source, rows: pd.DataFrame) -> pd.DataFrame:
@@ -170,6 +191,10 @@ def _landmarks(source: Source, rows: pd.DataFrame) -> pd.DataFrame:
                 else hashes
             )
             extremes(np.asarray(values), keys)
+    for names in {x.columns for x in spec.xs}:
+        keys = pd.util.hash_pandas_object(rows[list(names)], index=False).to_numpy()
+        own = _with_least(keys, DISTINCT)
+        picks.append(pd.Series(hashes[own], own).groupby(keys[own]).idxmin())
     paths = {term.path[: depth + 1] for term in spec.random for depth in range(len(term.path))}
     if paths:
         ordered = rows.reset_index(drop=True).sort_values(HASH)

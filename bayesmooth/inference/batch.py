@@ -103,9 +103,9 @@ class Batch:
             self.level[:, None] + np.hstack([self.fixed, kept]) @ self._design(frame).T
         )
 
-    def residuals(self, series: Floats) -> Floats:
+    def residuals(self, series: Floats, rows: Observations) -> Floats:
         """The series less their curves."""
-        return series - self.predict(self.template.observations.frame)
+        return series - self.predict(rows.frame)
 
     def spread(self, frame: Frame, *, conditional: bool) -> tuple[Floats, Floats, float]:
         """The curves' variances, the noise's, and the degrees of freedom of their errors."""

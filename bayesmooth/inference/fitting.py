@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
@@ -20,7 +19,7 @@ from bayesmooth.inference.noise.correlation import RhoSearch
 from bayesmooth.inference.noise.fitting import fit_noise
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.search import scan
-from bayesmooth.inference.solution import Solution, criterion_of, residuals
+from bayesmooth.inference.solution import Solution, criterion_of
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
@@ -33,7 +32,7 @@ def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solu
     select = criterion_of(model)
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_noise(model, noise, xs)
-    solution, noise = settle(model, noise, xs)
+    solution, noise = _settle(model, noise, xs)
     if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
         solution, noise = _adapted(solution, noise, xs)
     if select in ("gcv", "cv"):
@@ -50,7 +49,7 @@ def allowing_for_rho(solution: Solution, noise: Noise) -> tuple[Solution, Noise]
     return solution, replace(noise, rho_interval=interval)
 
 
-def settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+def _settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Fit by REML, choosing the size of each basis and any knots that depend on y."""
     bending = {
         term: smooth
@@ -61,15 +60,15 @@ def settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solutio
         options = type(smooth.options)()
         basis = options.build(xs[term], min(options.usual, options.largest(xs[term]) or 0))
         model = model.with_smooth(term, options=options, basis=basis)
-    solution, noise = _grown(*fit_sized(model, noise, xs), xs)
+    solution, noise = _grown(*_fit_sized(model, noise, xs), xs)
     for term, smooth in bending.items():
-        solution, noise = fit_sized(
+        solution, noise = _fit_sized(
             _with_curvature_knots(solution, term, smooth, xs[term]), noise, xs
         )
     return solution, noise
 
 
-def fit_sized(
+def _fit_sized(
     model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
 ) -> tuple[Solution, Noise]:
     """Fit with each basis at its present size."""
@@ -88,7 +87,7 @@ def fit_sized(
 
 def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
     """Enlarge each automatic basis that looks too small, for as long as the evidence rises."""
-    growing, errors = list(range(len(xs))), _residuals_once(solution)
+    growing, errors = list(range(len(xs))), sizing.errors_of(solution.estimate)
     while growing:
         term, estimate = growing.pop(0), solution.estimate
         model, rows, x = estimate.model, estimate.observations, xs[term]
@@ -98,21 +97,17 @@ def _grown(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[S
             continue
         larger = model.resized(term, x, int(wanted))
         try:
-            trial = fit_sized(larger, noise, xs, solution)
+            trial = _fit_sized(larger, noise, xs, solution)
         except InputError:  # past a limit of size; check() then says that the basis is too small
             continue
         gain = estimate.score - trial[0].estimate.score
         if not noise.is_plain:
             gain = evidence(solution, noise) - evidence(*trial)
         if gain > sizing.NOTICEABLE:
-            (solution, noise), errors = trial, _residuals_once(trial[0])
+            (solution, noise), errors = trial, sizing.errors_of(trial[0].estimate)
         if gain > sizing.WORTHWHILE:
             growing.append(term)
     return solution, noise
-
-
-def _residuals_once(solution: Solution) -> Callable[[], Floats]:
-    return cache(lambda: residuals(solution.estimate)[None])
 
 
 def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:

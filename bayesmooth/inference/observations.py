@@ -44,6 +44,11 @@ class Observations:
         return self.frame.n
 
     @property
+    def is_whole(self) -> bool:
+        """Whether every row is here, and not in partitions elsewhere."""
+        return True
+
+    @property
     def precision(self) -> Floats:
         """The weights, which are 1 where none were given."""
         return np.ones(self.frame.n) if self.weights is None else self.weights
@@ -161,6 +166,11 @@ class Summed(Observations):
     def n(self) -> int:
         """The number of rows in all the partitions."""
         return self.rows
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every row is here."""
+        return False
 
     @cached_property
     def floor(self) -> float:

@@ -1,20 +1,19 @@
 """Decide whether a basis is too small for what the data hold."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
-import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import named
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Estimate, residuals
-from bayesmooth.inference.waves import Residuals
+from bayesmooth.inference.waves import BINS, Bins, Errors, breaks_for, rows_by_code
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.axes import Numbers
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.frame import Frame
 from bayesmooth.terms.groups import Random
 from bayesmooth.terms.model import Model
 from bayesmooth.terms.term import Smooth, cells
@@ -49,65 +48,74 @@ def wanted_sizes(
     x: Covariate,
     observations: Observations,
     edf: Floats,
-    errors: Callable[[], Floats],
+    errors: Errors,
     sigma: Floats,
     floor: Floats | float,
 ) -> Ints:
-    """For each series, the size to try next, or 0. ``errors`` gives a row of residuals for each."""
+    """For each series, the size to try next, or 0."""
     smooth = model.smooths[term]
     k, most = functions_of(smooth), largest(model, term, x)
     noisy = sigma**2 * observations.n >= NOISELESS * floor
     if k >= most or not noisy.any():
         return np.zeros(len(edf), dtype=np.intp)
-    crowded, left = edf > CROWDED * k, errors()
+    crowded = edf > CROWDED * k
     if observations.known and k >= TRUSTED_K:
         dof = np.maximum(observations.n - edf, 1)
-        squares = np.array([np.sum(observations.standardised(row) ** 2) for row in left])
+        (squares,) = observations.total(partial(_squares, errors))
         sigma = np.sqrt(np.maximum(squares / dof, 1.0))
         crowded &= chdtrc(dof, squares) > 0.001
-    needed = missed(smooth, x, observations, left, sigma)[1]
+    needed = missed(smooth, x, observations, errors, sigma)[1]
     # Doublings, so that series share their sizes.
     doublings = np.where(crowded, 1, np.ceil(np.log2(np.clip(needed / k, 2, 32))))
     sizes = np.minimum(k * 2**doublings, most).astype(np.intp)
     return np.where(noisy & (crowded | (needed > 0)), sizes, 0)
 
 
+def errors_of(estimate: Estimate) -> Errors:
+    """Give a fit's residuals at any of its rows. Those in memory are worked out only once."""
+    if not estimate.observations.is_whole:
+        return partial(_errors, estimate.model, estimate.coefficients)
+    once = cache(lambda: residuals(estimate)[None])
+    return lambda _: once()
+
+
 def missed(
-    smooth: Smooth, x: Covariate, observations: Observations, errors: Floats, sigma: Floats
+    smooth: Smooth, x: Covariate, observations: Observations, errors: Errors, sigma: Floats
 ) -> tuple[Ints, Floats]:
-    """For each row of residuals, give the half-cycles of any wave left, and the k that it needs."""
-    frame, k, period = observations.frame, functions_of(smooth), smooth.basis.period
-    multiplier = None if smooth.multiplier is None else frame.numbers(smooth.multiplier)
-    left = Residuals.of(observations, errors, sigma, multiplier)
-    curves = [(x, left)]
-    if smooth.factors:
-        curves = [(_among(x, rows), left[rows]) for rows in _rows_of(cells(smooth.factors, frame))]
-    turns, needed = np.zeros(len(errors), dtype=np.intp), np.zeros(len(errors))
-    for own, part in curves:
-        reached = k * _resolution(smooth, x, own)
-        found = part.half_cycles(own, period, int(reached / 3), len(curves))
-        turns, needed = np.maximum(turns, found), np.maximum(needed, PER_TURN * found * k / reached)
-    return turns, needed
+    """For each series, give the half-cycles of any wave left, and the k that it needs."""
+    assert smooth.x is not None
+    k, curves = functions_of(smooth), {0: x}
+    curve_of = partial(cells, smooth.factors) if smooth.factors else None
+    if curve_of is not None:
+        members = rows_by_code(curve_of(observations.frame))
+        curves = {code: replace(x, values=x.values[rows]) for code, rows in members.items()}
+    breaks = {code: breaks_for(own.distinct) for code, own in curves.items()}
+    reached = np.array([k * _resolution(smooth, x, own) for own in curves.values()])
+    bins = Bins(smooth.x, breaks, curve_of, smooth.multiplier, smooth.basis.period)
+    turns = bins.half_cycles(observations, errors, sigma, [int(each / 3) for each in reached])
+    return turns.max(axis=0), (PER_TURN * turns * k / reached[:, None]).max(axis=0)
 
 
 def missed_by_groups(term: Random, estimate: Estimate) -> int:
     """Give the k that the waves left in the largest groups' residuals need, or 0."""
-    rows, codes = estimate.observations, estimate.observations.frame.codes[term.grouping.name]
-    counts = np.bincount(codes)
+    rows, group_of = estimate.observations, partial(_codes, term.grouping.name)
+    if not term.is_curve or term.x is None or estimate.sigma**2 * rows.n < NOISELESS * rows.floor:
+        return 0
+    (counts,) = rows.total(partial(_counts, term.grouping.name, term.groups))
     largest = np.argsort(-counts, kind="stable")[:20]
-    largest = largest[counts[largest] >= 3 * term.cell_size]
-    if not term.is_curve or term.x is None or not len(largest):
+    largest = largest[counts[largest] >= 3 * term.cell_size].tolist()
+    if not largest:
         return 0
-    if estimate.sigma**2 * rows.n < NOISELESS * rows.floor:
-        return 0
-    x = Covariate(str(term.x), rows.frame.numbers(term.x), Numbers())
-    errors = Residuals.of(rows, residuals(estimate)[None], np.array([estimate.sigma]), None)
-    members = [np.flatnonzero(codes == group) for group in largest]
-    turns = [
-        errors[own].half_cycles(_among(x, own), None, term.cell_size // 3, len(members))[0]
-        for own in members
-    ]
-    return int(PER_TURN * np.median([each for each in turns if each] or [0]))
+    x, codes, breaks = rows.frame.numbers(term.x), group_of(rows.frame), {}
+    for group in largest:
+        own = x[codes == group]
+        if len(own) < counts[group]:  # its rows are elsewhere, so the x of all the groups stand in
+            breaks[group] = breaks_for(np.unique(x), min(counts[group] // 2, BINS))
+        else:
+            breaks[group] = breaks_for(np.unique(own))
+    slowest, sigma = [term.cell_size // 3] * len(largest), np.array([estimate.sigma])
+    turns = Bins(term.x, breaks, group_of).half_cycles(rows, errors_of(estimate), sigma, slowest)
+    return int(PER_TURN * np.median(turns[turns > 0])) if turns.any() else 0
 
 
 def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
@@ -124,9 +132,17 @@ def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
     )
 
 
-def _rows_of(codes: Ints) -> list[Ints]:
-    return list(pd.Series(codes).groupby(codes).indices.values())
+def _errors(model: Model, coefficients: Floats, rows: Observations) -> Floats:
+    return (rows.y - model.evaluate(rows.frame, coefficients))[None]
 
 
-def _among(x: Covariate, rows: Ints) -> Covariate:
-    return replace(x, values=x.values[rows])
+def _squares(errors: Errors, rows: Observations) -> list[Floats]:
+    return [np.array([np.sum(rows.standardised(row) ** 2) for row in errors(rows)])]
+
+
+def _codes(grouping: str, frame: Frame) -> Ints:
+    return frame.codes[grouping]
+
+
+def _counts(grouping: str, groups: int, rows: Observations) -> list[Floats]:
+    return [np.bincount(rows.frame.codes[grouping], minlength=groups)]

@@ -6,74 +6,115 @@ residuals' means over many bins of x.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.fft import dct
 
-from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
 from bayesmooth.inference.observations import Observations
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.terms.expressions import Expression
+from bayesmooth.terms.frame import Frame
 
 BINS = 2048
 SURPRISE = 7.0  # −log of the chance of a false alarm
 
+# Gives the residuals at some of the rows, with one row of the result for each series.
+Errors: TypeAlias = Callable[[Observations], Floats]
+
 
 @dataclass(frozen=True)
-class Residuals:
-    """Independent residuals, one row a series."""
+class Bins:
+    """Bins for each of some curves, which hold equal shares of its distinct x or of a cycle."""
 
-    values: Floats
-    sigma: Floats  # of each series, at weight 1
-    pull: Floats  # of each one on the curve
-    weights: Floats
+    x: Expression
+    breaks: dict[int, Floats]  # by the number of the curve
+    curve_of: Callable[[Frame], Ints] | None = (
+        None  # numbers each row's curve, if there are several
+    )
+    multiplier: Expression | None = None
+    period: float | None = None
 
-    @classmethod
-    def of(
-        cls, observations: Observations, errors: Floats, sigma: Floats, multiplier: Floats | None
-    ) -> Residuals:
-        """Whiten them. A ``multiplier`` is what the curve is multiplied by."""
-        weights = observations.precision
-        if observations.series is not None:
-            weights = np.ones(len(weights))
-            errors = np.array([observations.standardised(row) for row in errors])
-        pull = weights if multiplier is None else weights * multiplier
-        return cls(errors, sigma, pull, pull if multiplier is None else pull * multiplier)
+    def half_cycles(
+        self, observations: Observations, errors: Errors, sigma: Floats, slowest: list[int]
+    ) -> Ints:
+        """Count, for each curve and series, the half-cycles of any wave above ``slowest``, or 0."""
+        sums = observations.total(partial(self._sums, errors))
+        parts = zip(sums[::2], sums[1::2], slowest, strict=True)
+        return np.array(
+            [
+                _strongest(
+                    own / np.sqrt(np.maximum(weights, 1e-300)) / sigma[:, None], least, len(slowest)
+                )
+                for own, weights, least in parts
+            ]
+        )
 
-    def __getitem__(self, rows: Ints) -> Residuals:
-        return Residuals(self.values[:, rows], self.sigma, self.pull[rows], self.weights[rows])
+    def _sums(self, errors: Errors, rows: Observations) -> list[Floats]:
+        """Give each curve's weighted sums of whitened residuals, and its sums of weights."""
+        values, pull, x = errors(rows), rows.precision, rows.frame.numbers(self.x)
+        if rows.series is not None:
+            values, pull = np.array([rows.standardised(row) for row in values]), np.ones(len(x))
+        weights = pull
+        if self.multiplier is not None:
+            pull = pull * (multiplier := rows.frame.numbers(self.multiplier))
+            weights = pull * multiplier
+        members = self.curve_of and rows_by_code(self.curve_of(rows.frame))
+        found = []
+        for curve, breaks in self.breaks.items():
+            own = slice(None) if members is None else members.get(curve, np.zeros(0, dtype=np.intp))
+            place, count = x[own], len(breaks) - 1
+            if self.period is not None:
+                place, breaks = (
+                    (place - breaks[0]) / self.period % 1.0,
+                    np.linspace(0, 1, count + 1),
+                )
+            bins = Intervals(breaks).locate(place)
+            np.clip(np.subtract(bins, 1, out=bins), 0, count - 1, out=bins)
+            starts = np.arange(len(bins) + 1, dtype=bins.dtype)
+            adding = sparse.csc_array((pull[own], bins, starts), (count, len(bins)))
+            found += [(adding @ values[:, own].T).T, np.bincount(bins, weights[own], count)]
+        return found
 
-    def half_cycles(self, x: Covariate, period: float | None, slowest: int, looks: int = 1) -> Ints:
-        """Count, for each series, the half-cycles of any wave above ``slowest``; else give 0.
 
-        The bins hold equal shares of the distinct x, or of a cycle. The caller makes ``looks``
-        such searches in all.
-        """
-        count, place = min(BINS, len(x.distinct)), x.values
-        frequency = np.zeros(len(self.values), dtype=np.intp)
-        if count < 4:
-            return frequency
-        breaks = quantiles(x.distinct, count + 1)
-        if period is not None:
-            place, breaks = (place - breaks[0]) / period % 1.0, np.linspace(0, 1, count + 1)
-        count, bins = len(breaks) - 1, Intervals(breaks).locate(place) - 1
-        starts = np.arange(len(bins) + 1, dtype=bins.dtype)
-        sums = (sparse.csc_array((self.pull, bins, starts), (count, len(bins))) @ self.values.T).T
-        sizes = np.sqrt(np.maximum(np.bincount(bins, self.weights, count), 1e-300))
-        power = dct(sums / sizes / self.sigma[:, None], norm="ortho") ** 2
-        # Wrong weights lift the whole spectrum, which is no pattern.
-        level = np.median(power, axis=1, keepdims=True) / 0.455 / (1 + 4 / count**0.5)
-        cumulative = np.cumsum(power / np.maximum(level, 1.0), axis=1)
-        best, width = np.full(len(power), SURPRISE + np.log(looks)), 1
-        while slowest + width < count:
-            windows = cumulative[:, slowest + width :] - cumulative[:, slowest:-width]
-            # Chernoff's bound on −log P(χ²/width > mean), less the log of the windows tried.
-            mean = np.maximum(windows.max(axis=1) / width, 1.0)
-            surprise = width * (mean - 1 - np.log(mean)) / 2 - np.log(count / width)
-            found = slowest + width + windows.argmax(axis=1)
-            frequency = np.where(surprise > best, found, frequency)
-            best, width = np.maximum(best, surprise), 4 * width
+def breaks_for(distinct: Floats, most: int = BINS) -> Floats:
+    """Share sorted, distinct x among the bins."""
+    if len(distinct) < 2:
+        return np.array([0.0, 1.0])
+    return quantiles(distinct, min(most, len(distinct)) + 1)
+
+
+def rows_by_code(codes: Ints) -> dict[int, Ints]:
+    """List the rows that have each code."""
+    return dict(pd.Series(codes).groupby(codes).indices)
+
+
+def _strongest(means: Floats, slowest: int, looks: int) -> Ints:
+    """Find the most surprising band of frequencies in each row of standardised means.
+
+    The caller makes ``looks`` such searches in all.
+    """
+    count, frequency = means.shape[1], np.zeros(len(means), dtype=np.intp)
+    if count < 4:
         return frequency
+    power = dct(means, norm="ortho") ** 2
+    # Wrong weights lift the whole spectrum, which is no pattern.
+    level = np.median(power, axis=1, keepdims=True) / 0.455 / (1 + 4 / count**0.5)
+    cumulative = np.cumsum(power / np.maximum(level, 1.0), axis=1)
+    best, width = np.full(len(power), SURPRISE + np.log(looks)), 1
+    while slowest + width < count:
+        windows = cumulative[:, slowest + width :] - cumulative[:, slowest:-width]
+        # Chernoff's bound on −log P(χ²/width > mean), less the log of the windows tried.
+        mean = np.maximum(windows.max(axis=1) / width, 1.0)
+        surprise = width * (mean - 1 - np.log(mean)) / 2 - np.log(count / width)
+        found = slowest + width + windows.argmax(axis=1)
+        frequency = np.where(surprise > best, found, frequency)
+        best, width = np.maximum(best, surprise), 4 * width
+    return frequency

@@ -21,6 +21,8 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.curves import Curves
 
+PLACE = "place="  # a name that no real column is likely to have
+
 
 def smooth_by(
     data: Any,
@@ -66,7 +68,8 @@ def smooth_by(
         if loose:
             raise InputError(f"With a Dask frame, {next(iter(loose))} must name a column.")
         with one_thread():
-            found = dask.compute(*map(dask.delayed(fit), data[names].shuffle(keys).to_delayed()))
+            pieces = data[names].map_partitions(_numbered).shuffle(keys).to_delayed()
+            found = dask.compute(*(dask.delayed(fit)(dask.delayed(_in_order)(p)) for p in pieces))
     else:
         found = (fit(pd.DataFrame(read_columns({n: columns[n] for n in names} | loose))),)
     owners = [(groups, i) for groups, _ in found for i in range(len(groups.rows))]
@@ -122,6 +125,16 @@ def _fit_table(
     groups = _Groups(recipe, columns, list(rows), list(rows.values()))
     alike = groups.alike() if recipe.shareable and columns["y"].dtype.kind in "fiub" else ()
     return groups, fit_series(len(rows), groups.job, alike, spread=spread)
+
+
+def _numbered(table: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
+    """Note each row's place in a Dask frame, which a shuffle loses."""
+    start = (partition_info or {}).get("number", 0) << 40
+    return table.assign(**{PLACE: start + np.arange(len(table))})
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values(PLACE)
 
 
 def _job(owners: Sequence[tuple[_Groups, int]], place: int) -> Job:

@@ -90,18 +90,18 @@ def stray_rows(data: Dataset) -> list[str]:
 
 def _basis(model: Penalised) -> Finding:
     estimate = model.estimate
-    errors = residuals(estimate)
+    errors = sizing.errors_of(estimate)
     for term, smooth in enumerate(estimate.model.smooths):
         assert smooth.x is not None
         x = Covariate(str(smooth.x), estimate.observations.frame.numbers(smooth.x), Numbers())
         k = sizing.functions_of(smooth)
         if (
             k >= len(x.distinct)
-            or estimate.sigma**2 * len(errors) < 1e6 * estimate.observations.floor
+            or estimate.sigma**2 * estimate.observations.n < 1e6 * estimate.observations.floor
         ):
             continue
         fixed, sigma = smooth.options.largest(x) is None, np.array([estimate.sigma])
-        (turns,), (needed,) = sizing.missed(smooth, x, estimate.observations, errors[None], sigma)
+        (turns,), (needed,) = sizing.missed(smooth, x, estimate.observations, errors, sigma)
         full = smooth.options.lam is None and estimate.smooth_df(term) > 0.95 * k
         name, size = smooth.name, smooth.options.size_option
         if fixed and (full or turns):
