@@ -16,7 +16,7 @@ test: $(VENV)/.installed-test
 
 # The tests that lean most on other libraries, with each dependency at its lower bound.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/python -m pytest -q -n 2 tests/inputs tests/storage tests/results tests/terms \
+	$(LOWEST)/bin/python -m pytest -q -n 2 tests/reader tests/storage tests/results tests/model \
 		tests/test_cli.py tests/test_process.py tests/test_reference.py tests/test_many.py \
 		tests/test_distributed.py tests/test_sklearn.py
 

@@ -24,14 +24,15 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
-from bayesmooth.results.baseline import Baseline
+from bayesmooth.model.dataset import SummedData, named_precision
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.formula import parse
+from bayesmooth.model.spec import SmoothSpec, Spec
+from bayesmooth.posterior.baseline import Baseline
+from bayesmooth.posterior.fitted import Core
+from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.penalised import Penalised
 from bayesmooth.results.summed import SummedFit
-from bayesmooth.terms.dataset import SummedData, named_precision
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.formula import parse
-from bayesmooth.terms.spec import SmoothSpec, Spec
 
 WEIGHTS, SIGMA, TIME = "weights=", "sigma=", "time="  # names that no real column is likely to have
 
@@ -140,7 +141,7 @@ def fit(
     columns = {name: name for name in data.columns} if lazy else as_mapping(data)
     if columns is None:
         raise InputError(f"data is a {type(data).__name__}: give a frame or a dict of columns.")
-    caller = sys._getframe(1)
+    caller = sys._getframe(1)  # noqa: SLF001
     rest, noise, extra = _noise(options, method, weights, columns)
     if method not in (None, "auto"):
         if method in BASELINES:
@@ -156,8 +157,7 @@ def fit(
     result = _fit(
         replace(spec, noise=noise), values, options.get("sigma") if noise.known else weights
     )
-    result._remember(columns)
-    return result
+    return Fit(replace(result.core, table=columns))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:
@@ -169,10 +169,12 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
     with opened(path) as (data, parts):
         if isinstance(parts, tuple):
-            found = (SummedFit if isinstance(data, SummedData) else Fit)(data, Penalised(*parts))
+            found = (SummedFit if isinstance(data, SummedData) else Fit)(
+                Core(data, Penalised(*parts))
+            )
         else:
             (term,) = data.spec.smooths
-            found = Fit(data, Baseline(term.method, str(term.x), parts, data))
+            found = Fit(Core(data, Baseline(term.method, str(term.x), parts, data)))
         # It is used once here, so that a fault in the file shows now and not later.
         found.predict({name: column[:1] for name, column in data.used_columns.items()})
         repr((found.sigma, found.smoothing))

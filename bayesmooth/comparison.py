@@ -13,14 +13,14 @@ import pandas as pd
 from bayesmooth.fitting import refit
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.paths import destination
 from bayesmooth.inputs.tables import read_columns
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance, working
-from bayesmooth.results.bands import Kind
+from bayesmooth.posterior.bands import Kind
+from bayesmooth.posterior.grids import strays
+from bayesmooth.posterior.query import Query
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.grids import strays
-from bayesmooth.results.smoother import Query
-from bayesmooth.storage.files import destination
 
 FOLDS = 20
 FEWER_FOLDS = 5  # for more than LARGE rows, where four fifths of them are as good as all
@@ -46,11 +46,11 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
         its standard error, and the ``validation`` used.
     """
     first = same_rows(fits)
-    data = first._data
+    data = first.core.data
     groups = None if holdout is None else _groups(fits, holdout)
     scored, ways = [], []
     for fit in fits.values():
-        found = None if groups is not None else fit._smoother.left_out()
+        found = None if groups is not None else fit.core.smoother.left_out()
         ways.append("leave-one-out")
         if found is None:
             folds = _folds(fit, groups)
@@ -58,7 +58,7 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
             ways[-1] = f"{folds.max() + 1} folds" + ("" if groups is None else " of groups")
         scored.append(found)
     # No method can predict a row at a stray x, and its error would decide the scores alone.
-    far = [strays(fit._data, x) for fit in fits.values() for x in fit._smoother.needs(None).xs]
+    far = [strays(fit.core.data, x) for fit in fits.values() for x in fit.core.needs().xs]
     kept = ~np.any([np.zeros(data.n, dtype=bool), *far], axis=0)
     errors, densities = (np.compress(kept, part, axis=1) for part in zip(*scored, strict=True))
     shares, groups = (
@@ -90,7 +90,7 @@ def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
 
     ``ax`` and ``options`` are as for ``Fit.plot``.
     """
-    from bayesmooth.results.presenting.views import side_by_side
+    from bayesmooth.reporting.views import side_by_side
 
     return side_by_side(named_fits(fits), ax, **options)
 
@@ -106,8 +106,8 @@ def report(
     first, *rest = named_fits(fits).values()
     comparable = (
         rest
-        and first.n == len(first._data.y)
-        and all(np.array_equal(fit._data.y, first._data.y) for fit in rest)
+        and first.n == len(first.core.data.y)
+        and all(np.array_equal(fit.core.data.y, first.core.data.y) for fit in rest)
     )
     write_report(fits, compare(fits) if comparable else None, path, level, kind)
 
@@ -120,11 +120,11 @@ def write_report(
     kind: Kind = "pointwise",
 ) -> None:
     """Write the page, given any scores."""
-    from bayesmooth.display.page import Comparison, Picture
-    from bayesmooth.results.presenting import reporting
+    from bayesmooth.reporting import sections
+    from bayesmooth.reporting.page import Comparison, Picture
 
-    sections = [reporting.section(fit, str(name), kind, level) for name, fit in fits.items()]
-    overview = Comparison([f"{each.name}: {each.findings[0]}" for each in sections])
+    parts = [sections.section(fit, str(name), kind, level) for name, fit in fits.items()]
+    overview = Comparison([f"{each.name}: {each.findings[0]}" for each in parts])
     if scores is not None:
         table = ranked(scores)
         best, others = table.iloc[0], table.iloc[1:]
@@ -135,12 +135,12 @@ def write_report(
         ]
         for lead, names in (("Not clearly worse", others[tied]), ("Clearly worse", others[~tied])):
             words += [f"{lead}: {', '.join(map(str, names['fit']))}."] if len(names) else []
-        alike = len({fit._smoother.needs(None).xs[:1] for fit in fits.values()} - {()}) == 1
+        alike = len({fit.core.needs().xs[:1] for fit in fits.values()} - {()}) == 1
         drawn = partial(plot, fits, band=kind, level=level)
         pictures = [Picture.of(drawn, "The fits side by side")] if alike else []
         overview = Comparison(words, pictures, {"Cross-validation": table})
-    titles = dict.fromkeys(reporting.title(fit) for fit in fits.values())
-    reporting.write(path, "; ".join(titles), sections, overview)
+    titles = dict.fromkeys(sections.title(fit) for fit in fits.values())
+    sections.write(path, "; ".join(titles), parts, overview)
 
 
 def ranked(scores: pd.DataFrame) -> pd.DataFrame:
@@ -164,8 +164,8 @@ def same_rows(fits: Mapping[str, Fit]) -> Fit:
     """Require fits of one response, and return the first."""
     (name, first), *rest = named_fits(fits).items()
     for other, fit in [(name, first), *rest]:
-        fit._need_rows("compare")
-        if not np.array_equal(fit._data.y, first._data.y):
+        fit.core.require_rows("compare")
+        if not np.array_equal(fit.core.data.y, first.core.data.y):
             raise InputError(
                 f"{name!r} and {other!r} are not fits of the same y in the same rows ({first.n:,} "
                 f"and {fit.n:,} of them). Drop incomplete rows first, and keep one row order."
@@ -176,20 +176,20 @@ def same_rows(fits: Mapping[str, Fit]) -> Fit:
 def _groups(fits: Mapping[str, Fit], holdout: Any) -> Ints:
     if isinstance(holdout, str):
         for fit in fits.values():  # a nested label means a group only with those that enclose it
-            for path in (*fit._smoother.needs(None).paths, (holdout,)):
-                if path[-1] == holdout and holdout in fit._data.columns:
-                    keys = pd.DataFrame({name: fit._data.used_columns[name] for name in path})
+            for path in (*fit.core.needs().paths, (holdout,)):
+                if path[-1] == holdout and holdout in fit.core.data.columns:
+                    keys = pd.DataFrame({name: fit.core.data.used_columns[name] for name in path})
                     return np.asarray(keys.groupby(list(path), observed=True).ngroup())
-        known = {name: fit for fit in fits.values() for name in vars(fit).get("_table", {})}
+        known = {name: fit for fit in fits.values() for name in fit.core.table or ()}
         if holdout not in known:
             raise InputError(f"{unknown('holdout column', holdout, known)} Or pass its values.")
-        table, data = vars(known[holdout])["_table"], known[holdout]._data
+        table, data = known[holdout].core.table, known[holdout].core.data
         y = data.spec.response.columns[0]
         again = read_columns({name: table[name] for name in (y, holdout)})
         if not again[y].equals((data.columns | data.others)[y]):  # a lazy query may reorder them
             raise InputError("The table's rows have changed since the fit: pass holdout's values.")
         holdout = again[holdout]
-    used, labels = next(iter(fits.values()))._data.used, read_column("holdout", holdout)
+    used, labels = next(iter(fits.values())).core.data.used, read_column("holdout", holdout)
     if len(labels) != len(used) or labels[used].hasnans:
         raise InputError(f"holdout needs a label for each of the {len(used):,} rows.")
     return np.asarray(labels[used].factorize(sort=True)[0])
@@ -198,23 +198,23 @@ def _groups(fits: Mapping[str, Fit], holdout: Any) -> Ints:
 def _folds(fit: Fit, groups: Ints | None) -> Ints:
     """Deal groups, or rows in order of x, round the folds, so that each spans the range."""
     if groups is None:
-        xs = [fit._data.frame.values[name] for name in fit._smoother.needs(None).xs[:1]]
-        groups = np.argsort(np.lexsort([fit._data.y, *xs]))
+        xs = [fit.core.data.frame.values[name] for name in fit.core.needs().xs[:1]]
+        groups = np.argsort(np.lexsort([fit.core.data.y, *xs]))
     return groups % (FOLDS if fit.n <= LARGE else FEWER_FOLDS)
 
 
 def _by_folds(fit: Fit, folds: Ints) -> tuple[Floats, Floats]:
     """Refit without each fold, choosing the smoothing afresh."""
-    data, (errors, densities) = fit._data, np.empty((2, fit.n))
+    data, (errors, densities) = fit.core.data, np.empty((2, fit.n))
     with working("Cross-validating", int(folds.max()) + 1):
         for fold in range(folds.max() + 1):
             out = folds == fold
             rest = refit(fit, ~out)
             at = {name: column[out] for name, column in data.used_columns.items()}
-            query: Query = rest._locate(at, new_groups=True).query
-            curve = rest._smoother.curve(query, conditional=False)
+            query: Query = rest.core.locate(at, new_groups=True).query
+            curve = rest.core.smoother.curve(query, conditional=False)
             errors[out] = data.y[out] - curve.estimate
-            noise = rest._smoother.noise(query, conditional=False)
+            noise = rest.core.smoother.noise(query, conditional=False)
             noise = noise.weighted(1.0 if data.weights is None else data.weights[out])
             densities[out] = noise.log_density(errors[out], curve.se**2)
             advance()

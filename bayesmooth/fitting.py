@@ -20,24 +20,25 @@ from bayesmooth.inference.fitting import allowing_for_rho, fit_model
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.heavy import Tails, tied_spread
 from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.series import series_of
 from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.series import series_of
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import option_names, read_options
+from bayesmooth.model.build import build_model, covariate, require_variation
+from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.groups import Random
+from bayesmooth.model.spec import SmoothSpec, Spec
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results.baseline import Baseline
+from bayesmooth.posterior.baseline import Baseline
+from bayesmooth.posterior.fitted import Core
+from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.penalised import Penalised
-from bayesmooth.terms.build import build_model, covariate, require_variation
-from bayesmooth.terms.dataset import Dataset, read_dataset, require_representable
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.groups import Random
-from bayesmooth.terms.spec import SmoothSpec, Spec
 
 METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
 MOST_GROUP_K = 40  # unless the user asks for more
@@ -49,12 +50,12 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
     require_representable(data := read_dataset(spec, columns, weights))
     with working("Fitting"):
         if spec.smooths and spec.smooths[0].method in BASELINES:
-            return Fit(data, _baseline(spec, data))
+            return Fit(Core(data, _baseline(spec, data)))
         if spec.noise.automatic:
             found = choose(partial(_variant, data), _candidates(data))
         else:
             found = fit_penalised(spec, data, _rows(data))
-        return Fit(data, Penalised(*allowing_for_rho(*found)))
+        return Fit(Core(data, Penalised(*allowing_for_rho(*found))))
 
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
@@ -65,7 +66,7 @@ def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Soluti
     best = _as_stated(spec, data, rows)
     while True:
         terms = best[0].estimate.model.random
-        sizes = {t.family: k for t in terms if t.is_curve and (k := _group_size(t, spec, best[0]))}
+        sizes = {t.stated: k for t in terms if t.is_curve and (k := _group_size(t, spec, best[0]))}
         if not sizes:
             return best
         random = (
@@ -83,7 +84,7 @@ def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Soluti
 
 def _group_size(term: Random, spec: Spec, solution: Solution) -> int:
     """The k to try next for a group curve whose size is automatic, or 0."""
-    (stated,) = (r for r in spec.random if r.name == term.family)
+    (stated,) = (r for r in spec.random if r.name == term.stated)
     if stated.method not in ("spline", "pspline") or {"k", "knots"} & set(stated.options):
         return 0
     needed = sizing.missed_by_groups(term, solution.estimate)
@@ -147,7 +148,7 @@ def _candidates(data: Dataset) -> list[str]:
 
 def refit(fit: Fit, kept: Bools) -> Fit:
     """Fit the same model afresh to some of the rows that a fit used."""
-    data = fit._data
+    data = fit.core.data
     weights = np.zeros(len(data.used))
     weights[data.used] = kept if data.weights is None else kept * data.weights
     return fit_columns(data.spec, data.columns | data.others, weights)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import bayesmooth as bsm
 from bayesmooth.fitting import METHODS
-from bayesmooth.results.presenting.views import VIEWS
+from bayesmooth.reporting.views import VIEWS
 
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
@@ -104,7 +104,7 @@ def members(x):
         "band simultaneous": lambda f: f.band(kind="simultaneous"),
         "band prediction": lambda f: f.band(kind="prediction"),
         "band derivative": lambda f: f.band(derivative=1, wrt=x),
-        "band at every row": lambda f: f.band(f._data.columns),
+        "band at every row": lambda f: f.band(f.core.data.columns),
         "test linear": lambda f: f.test("linear"),
         "contrast": lambda f: f.contrast({x: DAYS[0]}, {x: DAYS[1]}),
         "draws": lambda f: f.draws(1000),

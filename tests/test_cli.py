@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import bayesmooth as bsm
 from bayesmooth.cli import main
-from bayesmooth.storage.files import replacing
+from bayesmooth.inputs.paths import replacing
 
 FAITHFUL = bsm.datasets.load("faithful")
 COLUMNS = ["--x", "eruptions", "--y", "waiting"]

@@ -97,7 +97,7 @@ def test_the_basis_grows_on_all_the_rows_though_few_come_back():
     data = pd.DataFrame({"x": x, "y": rng.normal(0.15 * np.sin(50 * x))})
     fit, band = agrees("y ~ s(x)", data, at)
     assert np.sqrt(np.mean((band.estimate - 0.15 * np.sin(50 * at)) ** 2)) < 0.05
-    assert len(pickle.loads(pickle.dumps(fit))._data.y) < 15_100
+    assert len(pickle.loads(pickle.dumps(fit)).core.data.y) < 15_100
 
 
 def test_many_equal_rows():

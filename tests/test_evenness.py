@@ -15,7 +15,7 @@ from oracle import wave
 
 import bayesmooth as bsm
 from bayesmooth.fitting import METHODS
-from bayesmooth.results.presenting.views import VIEWS
+from bayesmooth.reporting.views import VIEWS
 
 X, Y = wave(72)
 DATA = pd.DataFrame({"x": X, "y": Y, "g": np.arange(72) % 6, "arm": np.resize(["a", "b"], 72)})

@@ -13,14 +13,14 @@ import typer
 from bayesmooth import comparison
 from bayesmooth.api import load
 from bayesmooth.cli.outputs import check_outputs, write_band, write_plot
+from bayesmooth.cli.reader.cells import Conventions
+from bayesmooth.cli.reader.files import File
+from bayesmooth.cli.reader.rows import MissingColumn
 from bayesmooth.cli.request import Request, roles_for
-from bayesmooth.display.summary import Summary
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.cells import Conventions
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.files import File
-from bayesmooth.inputs.layout import MissingColumn
 from bayesmooth.numerics.progress import working
+from bayesmooth.reporting.summary import Summary
 from bayesmooth.results.curves import Curves
 
 app = typer.Typer(
@@ -194,8 +194,8 @@ def predict(
     result = load(model)
     conventions = Conventions(decimal, dates, century, label_case, missing or (), encoding, sheet)
     table = File(data, conventions).read(*roles_for(result, readings=kind is Kind.PREDICTION))
-    weighted = result._data.weights is not None and np.ptp(result._data.weights) > 0
-    if kind is Kind.PREDICTION and weighted and result._data.precision_name not in table:
+    weighted = result.core.data.weights is not None and np.ptp(result.core.data.weights) > 0
+    if kind is Kind.PREDICTION and weighted and result.core.data.precision_name not in table:
         warnings.warn(
             "The new rows bring no weights or error bars, so each has the fit's mean weight.",
             stacklevel=1,

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.storage.files import csv_text, destination, replacing
+from bayesmooth.inputs.paths import csv_text, destination, replacing
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 

@@ -13,14 +13,14 @@ import pandas as pd
 
 from bayesmooth import api, many
 from bayesmooth.baselines import BASELINES
+from bayesmooth.cli.reader.cells import Role
 from bayesmooth.fitting import METHODS
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Numbers
-from bayesmooth.inputs.cells import Role
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.formula import parse
 from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
-from bayesmooth.terms.formula import parse
 
 COLUMN_OPTIONS: dict[str, Role] = {"weights": "number", "sigma": "number", "time": "axis"}
 
@@ -111,12 +111,12 @@ def roles_for(fit: Fit, *, readings: bool) -> tuple[dict[str, Role], list[str]]:
 
     New ``readings`` may also bring their weights or error bars.
     """
-    axes, needed = fit._data.schema.axes, fit._smoother.needs(None).columns
+    axes, needed = fit.core.data.schema.axes, fit.core.needs().columns
     roles: dict[str, Role] = {
         name: "label" if axis is None else "number" if isinstance(axis, Numbers) else "axis"
         for name, axis in axes.items()
     }
-    if readings and (precision := fit._data.precision_name) is not None:
+    if readings and (precision := fit.core.data.precision_name) is not None:
         roles.setdefault(precision, "number")
     return roles, [name for name in roles if name not in needed]
 

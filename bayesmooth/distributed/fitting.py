@@ -19,21 +19,22 @@ from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
-from bayesmooth.numerics.arrays import Floats
-from bayesmooth.numerics.progress import advance, working
-from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results.penalised import Penalised
-from bayesmooth.results.summed import SummedFit
-from bayesmooth.terms.dataset import (
+from bayesmooth.model.dataset import (
     FEWEST_ROWS,
     SummedData,
     named_precision,
     read_dataset,
     require_representable,
 )
-from bayesmooth.terms.expressions import STATEFUL
-from bayesmooth.terms.frame import Frame, Schema
-from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec
+from bayesmooth.model.expressions import STATEFUL
+from bayesmooth.model.frame import Frame, Schema
+from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance, working
+from bayesmooth.numerics.threads import one_thread
+from bayesmooth.posterior.fitted import Core
+from bayesmooth.posterior.penalised import Penalised
+from bayesmooth.results.summed import SummedFit
 
 FAN_IN = 8
 
@@ -69,9 +70,8 @@ def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
         )
         solution: Any = fit_penalised(spec, data, summed)[0]
     summed = replace(summed, passes=None)
-    fit = SummedFit(data, Penalised(replace(solution, observations=summed), Noise(summed)))
-    fit._remember(table)
-    return fit
+    found = Penalised(replace(solution, observations=summed), Noise(summed))
+    return SummedFit(Core(data, found, table))
 
 
 @dataclass(frozen=True)

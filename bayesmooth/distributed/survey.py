@@ -17,11 +17,11 @@ from bayesmooth.inputs.axes import Numbers, learn_axis
 from bayesmooth.inputs.columns import Column, is_labels, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import read_error_bars
+from bayesmooth.model.dataset import is_factor
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.frame import Frame, complete_rows, encode_values, labels_of
+from bayesmooth.model.spec import Spec, Variable
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.terms.dataset import is_factor
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.frame import Frame, complete_rows, encode_values, labels_of
-from bayesmooth.terms.spec import Spec, Variable
 
 SAMPLE = 5_000
 DISTINCT = 10_000  # values of each curve's x, among which its knots are placed

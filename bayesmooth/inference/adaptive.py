@@ -14,25 +14,25 @@ from bayesmooth.inference.dense import DenseSolution
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import newton
 from bayesmooth.inference.selection import score, score_derivatives
+from bayesmooth.model.term import Roughness
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.dense import Problem
-from bayesmooth.terms.term import Relief
 
 NODES = 14
 PERSISTENCE = 0.2  # the share of the range over which the walk keeps its direction
 WANDER = (1.0, 2.0, 4.0, 8.0, 16.0)  # standard deviations of the walk, from end to end
 
 
-def estimate_relief(dense: DenseSolution, curve: int) -> Relief:
+def estimate_profile(dense: DenseSolution, curve: int) -> Roughness:
     """Find one curve's profile of log λ, with the rest of the model held."""
     penalty = dense.model.penalties[curve]
     spectrum = dense.solved.conditional(curve).spectrum
-    r, before = len(spectrum.s), penalty.relief
+    r, before = len(spectrum.s), penalty.profile
     count = min(NODES, r)
     hats = np.maximum(1 - np.abs(np.linspace(0, count - 1, r)[:, None] - np.arange(count)), 0.0)
     if spectrum.rank < 3:
-        return Relief(np.zeros(r), hats[:, :0], hats[:, :0], 0.0)
+        return Roughness(np.zeros(r), hats[:, :0], hats[:, :0], 0.0)
     rotation = dense.solved.problem.coordinates.rotations[curve] @ spectrum.vectors
     design = spectrum.s[:, None] * rotation.T * (1.0 if before is None else np.exp(before.log / 2))
     blocks = tuple(slice(i, i + 1) for i in range(r))
@@ -57,20 +57,20 @@ def estimate_relief(dense: DenseSolution, curve: int) -> Relief:
         # The data's own curvature, which is not negative where it matters, and the prior's.
         values, vectors = np.linalg.eigh(derivatives()[1] / 2 - precision)
         posterior = (vectors * np.maximum(values, 0.0)) @ vectors.T + precision
-        centred = np.linalg.pinv(steps)  # the level is charged to λ, as in a plain fit
-        charge = np.linalg.slogdet(centred.T @ posterior @ centred * wander**2)[1]
+        centred = np.linalg.pinv(steps)  # the mean of the profile is λ itself, as in a plain fit
+        cost = np.linalg.slogdet(centred.T @ posterior @ centred * wander**2)[1]
         fit = value - start @ precision @ start
-        found.append((value + charge, value + charge - fit, start, posterior, wander))
+        found.append((value + cost, value + cost - fit, start, posterior, wander))
         if found[-1][0] > found[0][0] + 1 and found[-1][0] > found[-2][0]:
             break
-    _, charge, nodes, posterior, wander = min(found, key=lambda each: each[0])
+    _, cost, nodes, posterior, wander = min(found, key=lambda each: each[0])
     logs, spread = hats @ nodes, np.linalg.inv(posterior + np.full((count, count), 0.1 / count**2))
     walk = hats @ np.linalg.pinv(steps) * wander
-    return Relief(
+    return Roughness(
         logs - logs.mean(),
         hats @ np.linalg.cholesky(spread),
         walk - walk.mean(axis=0),
-        float(charge),
+        float(cost),
     )
 
 

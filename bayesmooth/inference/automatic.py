@@ -8,8 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from bayesmooth.inference.estimate import residuals
 from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.solution import Solution, residuals
+from bayesmooth.inference.solution import Solution
 
 VARIANTS: dict[str, dict[str, object]] = {
     "adaptive": {"adaptive": True},
@@ -40,8 +41,8 @@ def evidence(solution: Solution, noise: Noise) -> float:
         extra += 1
     if noise.curve is not None and noise.curve.solution is not None:
         extra += noise.curve.solution.estimate.edf - 1
-    reliefs = [penalty.relief for penalty in estimate.model.penalties]
-    return float(total + extra * np.log(given.n) + sum(r.charge for r in reliefs if r is not None))
+    profiles = [penalty.profile for penalty in estimate.model.penalties]
+    return float(total + extra * np.log(given.n) + sum(r.cost for r in profiles if r is not None))
 
 
 def choose(
@@ -71,12 +72,11 @@ def choose(
     best = min(best, best[len(base) :], key=score)
     if len(scores) == 1:
         return fits[()][0], replace(fits[()][1], choice="plain, since no variant suits these data")
-    rival = min((parts for parts in scores if parts != best), key=lambda parts: scores[parts])
-    chosen, second = (" with ".join(parts) or "plain" for parts in (best, rival))
-    words = (
-        f"{chosen}, ahead of {second} by {(scores[rival] - scores[best]) / 2:.1f} in log evidence"
-    )
-    if best and rival:
+    runner_up = min((parts for parts in scores if parts != best), key=lambda parts: scores[parts])
+    chosen, second = (" with ".join(parts) or "plain" for parts in (best, runner_up))
+    lead = (scores[runner_up] - scores[best]) / 2
+    words = f"{chosen}, ahead of {second} by {lead:.1f} in log evidence"
+    if best and runner_up:
         words += f" and of plain by {(scores[()] - scores[best]) / 2:.1f}"
     solution, noise = fits[best]
     return solution, replace(noise, choice=words)

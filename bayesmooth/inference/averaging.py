@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesmooth.inference.estimate import prior_variance
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.selection import estimated
-from bayesmooth.inference.solution import prior_variance
+from bayesmooth.model.model import Penalty
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.arrow import Matrix
 from bayesmooth.solvers.cell_covariance import CellRoot, mixed
 from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Solved
 from bayesmooth.solvers.spectral import Spectrum
-from bayesmooth.terms.model import Penalty
 
 DRAWS = 32  # of an adaptive profile
 
@@ -34,14 +34,14 @@ def averaged(
     coordinates = solved.problem.coordinates
     for j in np.flatnonzero(estimated(penalties)).tolist():
         conditional = solved.conditional(j)
-        spectrum, lam, relief = conditional.spectrum, solved.lam[j], penalties[j].relief
+        spectrum, lam, profile = conditional.spectrum, solved.lam[j], penalties[j].profile
         if not spectrum.rank:
             continue
         (moments,), (own,), (prior[j],) = second_moments(spectrum, scale, np.array([lam]))
         noise, moments = noise + own - base, moments / own
-        if relief is not None and lam < spectrum.eigenvalues[0] and relief.root.size:
-            departures = relief.root, coordinates.rotations[j] @ spectrum.vectors
-            moments = _over_reliefs(spectrum, lam, *departures, base)
+        if profile is not None and lam < spectrum.eigenvalues[0] and profile.root.size:
+            departures = profile.root, coordinates.rotations[j] @ spectrum.vectors
+            moments = _over_profiles(spectrum, lam, *departures, base)
         sd = 1 / np.sqrt(spectrum.eigenvalues + lam)
         change = np.linalg.cholesky(moments) / sd - np.eye(len(sd))
         changes.append((conditional.cell, conditional.weights @ change, conditional.errors))
@@ -73,7 +73,7 @@ def second_moments(spectrum: Spectrum, scale: Scale, lam: Floats) -> tuple[Float
     return moments, variances.sum(axis=1), variances @ np.exp(-log_lam)
 
 
-def _over_reliefs(
+def _over_profiles(
     spectrum: Spectrum, lam: float, root: Floats, rotation: Floats, variance: float
 ) -> Floats:
     """Average an adaptive curve's second moments over draws of its profile of λ."""

@@ -11,16 +11,16 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import sizing
 from bayesmooth.inference.averaging import second_moments
 from bayesmooth.inference.dense import DenseSolution, fit_dense
+from bayesmooth.inference.estimate import criterion_of, prior_variance
 from bayesmooth.inference.observations import Observations, rounding_floor
 from bayesmooth.inference.path import Path
 from bayesmooth.inference.selection import choose
 from bayesmooth.inference.significance import likelihood_ratio
-from bayesmooth.inference.solution import criterion_of, prior_variance
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.spectral import Spectrum
-from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.model import Model
 
 
 @dataclass(frozen=True)

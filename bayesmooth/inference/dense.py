@@ -8,6 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from bayesmooth.inference.averaging import averaged
+from bayesmooth.inference.estimate import (
+    Alternative,
+    Estimate,
+    Spread,
+    Variances,
+    criterion_of,
+    prior_variance,
+)
 from bayesmooth.inference.layout import Layout
 from bayesmooth.inference.marginal import DenseMarginal, local_penalties
 from bayesmooth.inference.observations import Observations
@@ -15,22 +23,14 @@ from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import by_reml, score
 from bayesmooth.inference.significance import likelihood_ratio
-from bayesmooth.inference.solution import (
-    Estimate,
-    Rival,
-    Spread,
-    Variances,
-    criterion_of,
-    prior_variance,
-)
 from bayesmooth.inference.validation import Along, by_validation
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.arrow import Matrix
 from bayesmooth.solvers.cell_covariance import CellRoot, mixed
 from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.products import Reduced
-from bayesmooth.terms.model import Model
 
 
 def fit_dense(model: Model, observations: Observations, reduced: Reduced) -> DenseSolution:
@@ -68,7 +68,7 @@ class DenseSolution:
     scale: Scale
     solved: Solved
     record: Record
-    rivals: tuple[Rival, ...] = ()  # other length scales or correlations
+    alternatives: tuple[Alternative, ...] = ()  # other length scales or correlations
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -108,8 +108,8 @@ class DenseSolution:
         return self._conditional if held else self._averaged
 
     def variances(self) -> Variances:
-        """Plausible values of σ², from each rival model by its probability."""
-        pairs = self._rival_fits or [(1.0, self)]
+        """Plausible values of σ², from each alternative model by its probability."""
+        pairs = self._alternative_fits or [(1.0, self)]
         return Variances(
             np.concatenate([Variances.of_noise(fit.estimate, p).noise for p, fit in pairs])
         )
@@ -120,9 +120,9 @@ class DenseSolution:
         solved = Problem.within(self.solved.problem.coordinates, reduced).solve(self.solved.lam)
         return replace(self, observations=observations, reduced=reduced, solved=solved)
 
-    def among(self, rivals: tuple[Rival, ...]) -> DenseSolution:
-        """The same fit, with bands that allow for rival models."""
-        return replace(self, rivals=rivals)
+    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> DenseSolution:
+        """The same fit, with bands that allow for alternative models."""
+        return replace(self, alternatives=alternatives)
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along one λ."""
@@ -153,8 +153,8 @@ class DenseSolution:
     def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
         """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
         penalty = self.model.penalties[curve]
-        if penalty.relief is not None:  # it was fitted to these data, and would flatter the test
-            even = self.model.with_smooth(penalty.term, reliefs=())
+        if penalty.profile is not None:  # it was fitted to these data, and would flatter the test
+            even = self.model.with_smooth(penalty.term, profiles=())
             return fit_dense(even, self.observations, self.reduced).test(curve, whole=whole)
         solved, conditional = self.solved, self.solved.conditional(curve)
         coordinates = solved.problem.coordinates
@@ -176,22 +176,22 @@ class DenseSolution:
 
     @cached_property
     def _averaged(self) -> Spread:
-        covariance, noise, prior = self._moments()
-        if self.rivals:
+        covariance, noise, prior = self.moments()
+        if self.alternatives:
             parts = []
             noise = 0.0
-            for probability, rival in self._rival_fits:
-                moments = rival._moments()
+            for probability, alternative in self._alternative_fits:
+                moments = alternative.moments()
                 noise += probability * moments[1]
-                shift = rival.estimate.coefficients - self.estimate.coefficients
+                shift = alternative.estimate.coefficients - self.estimate.coefficients
                 parts.append(np.sqrt(probability) * np.column_stack([moments[0].dense, shift]))
             covariance = Root(np.transpose(np.linalg.qr(np.hstack(parts).T, mode="r")))
         return Spread(covariance, noise, prior, self.scale.student)
 
     @cached_property
-    def _rival_fits(self) -> list[tuple[float, DenseSolution]]:
+    def _alternative_fits(self) -> list[tuple[float, DenseSolution]]:
         fits = []
-        for probability, model, rho in self.rivals:
+        for probability, model, rho in self.alternatives:
             rows = replace(self.observations, rho=rho)
             reduced = self.reduced if rho == self.observations.rho else rows.reduce(model)
             fits.append((probability, fit_dense(model, rows, reduced)))
@@ -201,5 +201,6 @@ class DenseSolution:
     def _root(self) -> Matrix:
         return self.solved.problem.coordinates.transform @ self.solved.root
 
-    def _moments(self) -> tuple[Root | CellRoot, float, Floats]:
+    def moments(self) -> tuple[Root | CellRoot, float, Floats]:
+        """Average over each λ: the second moments about the estimate, σ², and each σ²/λ."""
         return averaged(self.solved, self._root, self.scale, self.model.penalties)

@@ -13,25 +13,25 @@ from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
 from bayesmooth.bases.spline import integral_spline
 from bayesmooth.inference.dense import DenseSolution, fit_dense
-from bayesmooth.inference.marginal import DenseMarginal
-from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.path import Path, Scale
-from bayesmooth.inference.search import Record
-from bayesmooth.inference.selection import choose
-from bayesmooth.inference.solution import (
+from bayesmooth.inference.estimate import (
+    Alternative,
     Estimate,
-    Rival,
     Spread,
     Variances,
     criterion_of,
     prior_variance,
 )
+from bayesmooth.inference.marginal import DenseMarginal
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.path import Path, Scale
+from bayesmooth.inference.search import Record
+from bayesmooth.inference.selection import choose
 from bayesmooth.inference.validation import left_out
 from bayesmooth.inputs.checks import MAX_K
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.solvers.chain import Chain
 from bayesmooth.solvers.chain_covariance import ChainCovariance, Component
-from bayesmooth.terms.model import Model
 
 COARSE = 100  # knots of the basis that stands in for tests
 SAMPLED = 500  # and for sampling
@@ -131,8 +131,8 @@ class ExactSolution:
         """The fit to other y or weights in the same rows, with the penalty held."""
         return fit_exact(self.model, observations, self.x, self.lam)
 
-    def among(self, rivals: tuple[Rival, ...]) -> ExactSolution:
-        """The same fit: a chain has no rivals."""
+    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> ExactSolution:
+        """The same fit: a chain has no alternatives."""
         return self
 
     def profile(self, curve: int) -> dict[str, Floats]:

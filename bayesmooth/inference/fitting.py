@@ -12,19 +12,20 @@ from bayesmooth.bases.gp import GaussianProcess
 from bayesmooth.bases.knots import by_curvature, named
 from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
-from bayesmooth.inference.adaptive import estimate_relief
+from bayesmooth.inference.adaptive import estimate_profile
 from bayesmooth.inference.automatic import evidence
 from bayesmooth.inference.dense import DenseSolution, fit_dense
+from bayesmooth.inference.estimate import criterion_of
 from bayesmooth.inference.noise.correlation import RhoSearch
 from bayesmooth.inference.noise.fitting import fit_noise
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.search import scan
-from bayesmooth.inference.solution import Solution, criterion_of
+from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.model import Model
+from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.terms.model import Model
-from bayesmooth.terms.term import Smooth
 
 
 def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
@@ -125,7 +126,7 @@ def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple
         for term in terms:
             curves = [j for j, penalty in enumerate(model.penalties) if penalty.term == term]
             model = model.with_smooth(
-                term, reliefs=tuple(estimate_relief(dense, j) for j in curves)
+                term, profiles=tuple(estimate_profile(dense, j) for j in curves)
             )
         solution, noise = fit_noise(model, noise, xs, solution)
     return solution, noise
@@ -152,11 +153,13 @@ def _with_lengthscale(solution: DenseSolution, term: int, x: Covariate) -> Dense
     near = np.append(points[values < lowest + 8], best)
     step = (points[1] - points[0]) / 2
     nodes = np.linspace(max(near.min() - step, points[0]), min(near.max() + step, points[-1]), 7)
-    rivals = [at(node) for node in nodes]
-    excess = np.array([rival.estimate.score for rival in rivals])
+    alternatives = [at(node) for node in nodes]
+    excess = np.array([alternative.estimate.score for alternative in alternatives])
     weights = np.exp((excess.min() - excess) / 2)
-    pairs = zip(weights / weights.sum(), rivals, strict=True)
-    return at(best).among(tuple((p, rival.model, solution.observations.rho) for p, rival in pairs))
+    pairs = zip(weights / weights.sum(), alternatives, strict=True)
+    return at(best).averaged_over(
+        tuple((p, alternative.model, solution.observations.rho) for p, alternative in pairs)
+    )
 
 
 def _with_curvature_knots(pilot: Solution, term: int, wanted: Smooth, x: Covariate) -> Model:

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import qr_delete
 
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.model import Model, Penalty
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.solvers.products import Reduced
-from bayesmooth.terms.model import Model, Penalty
 
 ALIASED = 1e-7  # a column is dropped if no more than this share of it is new
 

@@ -8,16 +8,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.groups.covariances import System
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
 from bayesmooth.solvers.dense import Problem
-from bayesmooth.terms.model import Model
 
 
 def local_penalties(model: Model) -> list[int]:
     """List the curves in which each wiggle has its own λ. A marginal takes those one by one."""
-    return [j for j, penalty in enumerate(model.penalties) if penalty.relief is not None]
+    return [j for j, penalty in enumerate(model.penalties) if penalty.profile is not None]
 
 
 class Value(NamedTuple):
@@ -76,41 +75,3 @@ class DenseMarginal:
                 draws[i], edf[i] = solved.mean + solved.root @ draws[i], solved.edf
                 advance()
         return (coordinates.transform @ draws.T).T, edf
-
-
-@dataclass(frozen=True)
-class NestedMarginal:
-    """A model with groups."""
-
-    system: System
-
-    def value(self, lam: Floats, factors: Sequence[Floats]) -> Value:
-        """Evaluate the marginal likelihood's two parts."""
-        state = self.system.with_factors(factors, lam, np.zeros(0))
-        solved, pairs = state.solved, list(zip(state.sensitivities, factors, strict=True))
-        rise = [-2 * part.scores.T @ (part.scores @ factor) for part, factor in pairs]
-        widen = [2 * part.information @ factor for part, factor in pairs]
-        return Value(
-            solved.deviance,
-            state.logdet,
-            np.concatenate([solved.penalties, *rise], axis=None),
-            np.concatenate([-solved.edf, *widen], axis=None),
-        )
-
-    def draw(
-        self, sigma: Floats, lam: Floats, factors: Sequence[Floats], rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
-        system, draws, edf = self.system, [], []
-        for i, scale in enumerate(sigma):
-            state = system.with_factors([f[i] for f in factors], lam[i], np.zeros(0))
-            solved = state.solved
-            top = solved.mean + solved.root @ (scale * rng.standard_normal(len(solved.mean)))
-            noise = [
-                scale * rng.standard_normal((v.groups, v.width, 1)) for v in system.tree.levels[:-1]
-            ]
-            top = np.append(system.coordinates.transform @ top, -1.0)[:, None]
-            draws.append(system.hierarchy.flat(state.eliminated.descend(top, noise))[:, 0])
-            edf.append(np.append(solved.edf, state.group_edf))
-            advance()
-        return np.array(draws), np.array(edf)

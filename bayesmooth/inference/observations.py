@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.noise.series import Series
+from bayesmooth.inference.series import Series
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.products import Reduced
-from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.model import Model
 
 ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
 

@@ -9,17 +9,11 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.estimate import Alternative, Estimate, Spread, Variances, prior_variance
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.solution import (
-    Estimate,
-    Rival,
-    Solution,
-    Spread,
-    Variances,
-    prior_variance,
-)
+from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.solvers.covariance import Draws
@@ -77,7 +71,7 @@ class SampledSolution:
             "called sample() on."
         )
 
-    def among(self, rivals: tuple[Rival, ...]) -> SampledSolution:
+    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> SampledSolution:
         """The same draws."""
         return self
 

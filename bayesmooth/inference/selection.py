@@ -11,11 +11,11 @@ import numpy as np
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.saturation import is_saturated, noise_factor
 from bayesmooth.inference.search import Record, newton
+from bayesmooth.model.model import Penalty
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.spectral import Spectrum
-from bayesmooth.terms.model import Penalty
 
 SWEEPS = 30
 MANY = 8  # curves

@@ -8,15 +8,15 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import named
+from bayesmooth.inference.estimate import Estimate, residuals
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.solution import Estimate, residuals
 from bayesmooth.inference.waves import BINS, Bins, Errors, breaks_for, rows_by_code
 from bayesmooth.inputs import checks
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.groups import Random
+from bayesmooth.model.model import Model
+from bayesmooth.model.term import Smooth, cells
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.groups import Random
-from bayesmooth.terms.model import Model
-from bayesmooth.terms.term import Smooth, cells
 
 MAX_AUTOMATIC_K = 1280
 # Error bars that are too small would crowd any basis. From this size, scatter beyond them must form

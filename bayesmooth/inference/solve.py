@@ -9,7 +9,7 @@ from bayesmooth.inference.exact import fit_exact
 from bayesmooth.inference.groups.solution import NestedSolution, fit_nested
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
-from bayesmooth.terms.model import Model
+from bayesmooth.model.model import Model
 
 
 def solve(

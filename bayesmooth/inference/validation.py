@@ -12,11 +12,11 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import SWEEPS, choose
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.conditional import Conditional
 from bayesmooth.solvers.dense import Solved
-from bayesmooth.terms.model import Model
 
 
 def left_out(residuals: Floats, leverage: Floats) -> Floats:

@@ -19,9 +19,9 @@ from scipy.fft import dct
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
 from bayesmooth.inference.observations import Observations
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.frame import Frame
 
 BINS = 2048
 SURPRISE = 7.0  # −log of the chance of a false alarm

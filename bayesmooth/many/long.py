@@ -16,7 +16,7 @@ from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import library, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping, read_columns
-from bayesmooth.many.series import PER_ROW, Job, Outcome, Recipe, equal, fit_series
+from bayesmooth.many.jobs import PER_ROW, Job, Outcome, Recipe, equal, fit_series
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.curves import Curves

@@ -12,8 +12,8 @@ import numpy as np
 from bayesmooth import api
 from bayesmooth.inputs.axes import learn_axis
 from bayesmooth.inputs.columns import library, read_column
-from bayesmooth.inputs.wide import Wide, read_wide
-from bayesmooth.many.series import PER_ROW, Job, Outcome, Recipe, fit_series
+from bayesmooth.many.jobs import PER_ROW, Job, Outcome, Recipe, fit_series
+from bayesmooth.many.reading import Wide, read_wide
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.results.curves import Curves

@@ -37,5 +37,5 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
 def _compile(loop: F, licences: set[str]) -> F:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=licences)(loop)
     with suppress(RuntimeError):  # no writable folder: compile in each process
-        dispatcher._cache = _OptionalCache(loop)
+        dispatcher._cache = _OptionalCache(loop)  # noqa: SLF001
     return cast(F, dispatcher)

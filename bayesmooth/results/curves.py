@@ -16,7 +16,7 @@ from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats, Ints, frozen
 from bayesmooth.numerics.processes import across_cores
 from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results import bands
+from bayesmooth.posterior import bands
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.parts import Apart, Part
 
@@ -112,7 +112,7 @@ class Curves:
 
     def plot(self, labels: Any = None, ax: Any = None, **options: Any) -> Any:
         """Draw small multiples of some series, by default the first 24, and return the axes."""
-        from bayesmooth.results.presenting.views import side_by_side
+        from bayesmooth.reporting.views import side_by_side
 
         labels = self.labels[:24] if labels is None else list(labels)
         checks.whole("The number of series to plot", len(labels), 1, 120)

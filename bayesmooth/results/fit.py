@@ -12,23 +12,24 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from bayesmooth.display.summary import Summary
+from bayesmooth.diagnostics import questions
+from bayesmooth.diagnostics.assumptions import check
+from bayesmooth.diagnostics.questions import Test
 from bayesmooth.inference.search import Record
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
+from bayesmooth.inputs.paths import destination
 from bayesmooth.numerics.arrays import Floats, chunks, frozen
 from bayesmooth.numerics.threads import one_thread
-from bayesmooth.results import bands, questions, tables
+from bayesmooth.posterior import bands, tables
+from bayesmooth.posterior.bands import Kind
+from bayesmooth.posterior.components import components_table
+from bayesmooth.posterior.fitted import Core
+from bayesmooth.posterior.places import Places, new_weights
+from bayesmooth.posterior.query import Query
+from bayesmooth.reporting.summary import Summary
 from bayesmooth.results.arguments import Which
-from bayesmooth.results.bands import Kind
-from bayesmooth.results.checks import check
-from bayesmooth.results.components import components_table
 from bayesmooth.results.linear import Linear
-from bayesmooth.results.places import Places, locate, locate_data, new_weights
-from bayesmooth.results.questions import Test
-from bayesmooth.results.smoother import Query, Smoother
-from bayesmooth.storage.files import destination
-from bayesmooth.terms.dataset import Dataset
 
 if TYPE_CHECKING:
     from bayesmooth.results.mixed import MixedModel
@@ -42,8 +43,7 @@ class Fit:
     ``at`` also takes ``derivative``, ``wrt``, ``term`` and ``new_groups``.
     """
 
-    _data: Dataset
-    _smoother: Smoother
+    core: Core  # for this package's own modules, and no part of its public interface
 
     def __repr__(self) -> str:
         return (
@@ -52,7 +52,7 @@ class Fit:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._data, self._smoother)
+        return type(self), (self.core,)
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
@@ -60,37 +60,37 @@ class Fit:
     @property
     def formula(self) -> str:
         """The model, as a formula."""
-        return self._data.spec.text
+        return self.core.data.spec.text
 
     @property
     def method(self) -> str:
         """The name of the method."""
-        return self._smoother.method
+        return self.core.smoother.method
 
     @property
     def n(self) -> int:
         """The number of rows used."""
-        return self._data.n
+        return self.core.data.n
 
     @property
     def n_dropped(self) -> int:
         """The number of rows left out for a missing value."""
-        return self._data.n_dropped
+        return self.core.data.n_dropped
 
     @property
     def edf(self) -> float:
         """The effective degrees of freedom: the trace of the smoother matrix."""
-        return self._smoother.edf
+        return self.core.smoother.edf
 
     @property
     def sigma(self) -> float:
         """The standard deviation of the noise in a row of weight 1."""
-        return self._smoother.sigma
+        return self.core.smoother.sigma
 
     @property
     def smoothing(self) -> dict[str, Any]:
         """What was chosen. ``smooth(x, y, method, **smoothing)`` gives the same curve."""
-        return self._smoother.smoothing
+        return self.core.smoother.smoothing
 
     @cached_property
     def fitted(self) -> Floats:
@@ -100,7 +100,7 @@ class Fit:
     @cached_property
     def residuals(self) -> Floats:
         """The response less ``fitted``."""
-        return frozen(self._data.response - self.fitted)
+        return frozen(self.core.data.response - self.fitted)
 
     @property
     def terms(self) -> pd.DataFrame:
@@ -110,7 +110,7 @@ class Fit:
     @property
     def coefficients(self) -> pd.DataFrame:
         """The parametric coefficients, with 95% intervals."""
-        return tables.coefficients_table(self._smoother.penalised("coefficients"))
+        return tables.coefficients_table(self.core.smoother.penalised("coefficients"))
 
     @property
     def variance_components(self) -> pd.DataFrame:
@@ -120,25 +120,21 @@ class Fit:
     @property
     def optimizer(self) -> Record:
         """The record of the search for the smoothing parameters."""
-        return self._smoother.penalised("optimizer").estimate.record
+        return self.core.smoother.penalised("optimizer").estimate.record
 
     @cached_property
     def linear(self) -> Linear:
         """The fit as ŷ = Sy."""
-        self._need_rows("linear")
+        self.core.require_rows("linear")
         return Linear(
-            self._smoother.operator(),
-            Query(self._data.frame),
-            partial(locate, self._data, self._smoother),
+            self.core.smoother.operator(),
+            Query(self.core.data.frame),
+            self.core.locate,
         )
 
     def predict(self, at: Any = None, **which: Unpack[Which]) -> Floats:
         """Return the curve at ``at``; None is the data. An incomplete row gives NaN."""
-        if at is None:
-            places = locate_data(self._data, self._smoother, **_checked(which))
-        else:
-            places = locate(self._data, self._smoother, at, shown=False, **_checked(which))
-        return places.filled(self._smoother.predict(places.query))
+        return self.core.predict(at, **which)
 
     def band(
         self,
@@ -179,12 +175,14 @@ class Fit:
             The columns of ``at``, then ``estimate``, ``se``, ``lower``, ``upper`` and
             ``extrapolated``. Its ``attrs`` give ``kind``, ``level`` and ``interval``.
         """
-        places = self._locate(at, **which)
+        places = self.core.locate(at, **which)
         if kind != "prediction" and not (weights is None and sigma is None):
             raise InputError(
                 "weights and sigma describe new readings: they need kind='prediction'."
             )
-        precision = new_weights(self._data, places, weights, sigma) if kind == "prediction" else 1.0
+        precision = (
+            new_weights(self.core.data, places, weights, sigma) if kind == "prediction" else 1.0
+        )
         return self._band(places, level, kind, conditional, seed, precision)
 
     def contrast(
@@ -209,13 +207,13 @@ class Fit:
             if not isinstance(side, Mapping) or not side:
                 raise InputError("Name each curve of a contrast by a dict, such as {'g': 'a'}.")
             for name in side:
-                if name not in self._data.columns:
-                    raise unknown("column", name, self._data.columns)
+                if name not in self.core.data.columns:
+                    raise unknown("column", name, self.core.data.columns)
         if set(a) != set(b):
             raise InputError(
                 f"a sets {list(a)} and b sets {list(b)}: set the same columns in both."
             )
-        first, second = (self._locate(at, side, (a, b), **which) for side in (a, b))
+        first, second = (self.core.locate(at, side, (a, b), **which) for side in (a, b))
         if not np.array_equal(first.complete, second.complete):
             raise InputError("A curve of the contrast is named by a missing value.")
         places = replace(first, query=replace(first.query, minus=second.query.frame))
@@ -234,9 +232,13 @@ class Fit:
         **which: Unpack[Which],
     ) -> Floats:
         """Return ``n`` joint draws of the curve, of shape (n, len(at)). None is the band's grid."""
-        n, rng, places = checks.whole("n", n, 0), checks.generator(seed), self._locate(at, **which)
+        n, rng, places = (
+            checks.whole("n", n, 0),
+            checks.generator(seed),
+            self.core.locate(at, **which),
+        )
         checks.cells("The draws", n, len(places.complete), "Ask for fewer draws or points.")
-        curve = self._smoother.curve(places.query, conditional=conditional)
+        curve = self.core.smoother.curve(places.query, conditional=conditional)
         draw = curve.sampler(np.arange(places.query.frame.n))
         drawn = np.concatenate(
             [draw(part.stop - part.start, rng) for part in chunks(n, curve.draws or 2000)]
@@ -245,7 +247,7 @@ class Fit:
 
     def noise(self, at: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Return σ along x with a pointwise band, as ``band`` does for the curve."""
-        penalised, places = self._smoother.penalised("noise"), self._locate(at)
+        penalised, places = self.core.smoother.penalised("noise"), self.core.locate(at)
         return tables.noise_table(
             penalised, places, checks.probability("level", level), self._variances
         )
@@ -263,7 +265,7 @@ class Fit:
         null = "none" if null in (None, "constant") else null
         linear = checks.choice("null", null, ("none", "linear")) == "linear"
         words = "a straight line" if linear else "no relationship"
-        return Test(words, *self._smoother.test(term, linear=linear))
+        return Test(words, *self.core.smoother.test(term, linear=linear))
 
     def features(
         self, level: float = 0.95, *, term: str | None = None, wrt: str | None = None
@@ -316,23 +318,23 @@ class Fit:
         ``p_none`` and ``p_several`` are the probabilities that no x within the data, or more than
         one, would give it. ``at`` sets other columns.
         """
-        weight = partial(new_weights, self._data, weights=weights, sigma=sigma)
+        weight = partial(new_weights, self.core.data, weights=weights, sigma=sigma)
         return questions.invert(self, y, at, level, weight, seed, which)
 
     @one_thread()
     def profile(self, term: str | None = None) -> pd.DataFrame:
         """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
-        return pd.DataFrame(self._smoother.profile(term))
+        return pd.DataFrame(self.core.smoother.profile(term))
 
     def basis(self, at: Any = None, **which: Unpack[Which]) -> Floats:
         """Return the basis functions, of shape (len(at), k). None is the band's grid."""
-        penalised, places = self._smoother.penalised("basis"), self._locate(at, **which)
+        penalised, places = self.core.smoother.penalised("basis"), self.core.locate(at, **which)
         return places.filled(tables.basis_matrix(penalised, places.query).T).T
 
     def transform(self) -> pd.DataFrame:
         """Return the ``raw`` and ``shrunk`` coefficients, by level and place or by frequency."""
-        table = pd.DataFrame(self._smoother.transform())
-        if "x" in table and (axis := next(iter(self._data.schema.axes.values()))) is not None:
+        table = pd.DataFrame(self.core.smoother.transform())
+        if "x" in table and (axis := next(iter(self.core.data.schema.axes.values()))) is not None:
             table["x"] = axis.decode(table["x"].to_numpy())
         return table
 
@@ -340,8 +342,8 @@ class Fit:
         """Return the fit as y = Xβ + Zu + ε."""
         from bayesmooth.results.mixed import mixed_model
 
-        self._need_rows("mixed_model")
-        penalised = self._smoother.penalised("mixed_model")
+        self.core.require_rows("mixed_model")
+        penalised = self.core.smoother.penalised("mixed_model")
         if penalised.sampled:
             raise InputError("A posterior has no one G: use the fit that you called sample() on.")
         return mixed_model(penalised.solution)
@@ -367,10 +369,10 @@ class Fit:
         **options
             Passed to ``pymc.sample``: ``tune``, ``target_accept``, ``cores``, ``progressbar``.
         """
-        self._need_rows("sample")
-        penalised = self._smoother.penalised("sample")
+        self.core.require_rows("sample")
+        penalised = self.core.smoother.penalised("sample")
         sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
-        from bayesmooth.inference.sampling.run import sample
+        from bayesmooth.sampling.run import sample
 
         with one_thread():
             drawn = sample(
@@ -390,18 +392,18 @@ class Fit:
             )
         if trouble := drawn.trouble():
             warnings.warn(trouble, UserWarning, stacklevel=2)
-        return Fit(self._data, replace(penalised, solution=drawn))
+        return Fit(Core(self.core.data, replace(penalised, solution=drawn)))
 
     @cached_property
     def idata(self) -> Any:
         """The draws as ArviZ data. The pointwise log-likelihood is worked out when it is read."""
-        from bayesmooth.results.posterior import inference_data
+        from bayesmooth.results.idata import inference_data
 
-        if (penalised := self._smoother.penalised("idata")).sampled is None:
+        if (penalised := self.core.smoother.penalised("idata")).sampled is None:
             raise InputError(
                 "This fit has no draws: idata belongs to the fit that sample() returns."
             )
-        return inference_data(penalised, self._data.response_name)
+        return inference_data(penalised, self.core.data.response_name)
 
     def pymc_model(self, priors: Mapping[str, Any] | None = None, *, observed: bool = True) -> Any:
         """Return the model with θ explicit, to extend by hand.
@@ -409,9 +411,9 @@ class Fit:
         It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and, unless
         ``observed`` is false, the likelihood ``y``.
         """
-        self._need_rows("pymc_model")
-        penalised = self._smoother.penalised("pymc_model")
-        from bayesmooth.inference.sampling.explicit import explicit_model
+        self.core.require_rows("pymc_model")
+        penalised = self.core.smoother.penalised("pymc_model")
+        from bayesmooth.sampling.explicit import explicit_model
 
         return explicit_model(
             penalised.solution.marginal()[0], penalised.errors, priors or {}, observed=observed
@@ -427,12 +429,16 @@ class Fit:
         **which: Unpack[Which],
     ) -> Floats:
         """Return ``n`` curves from the prior of ``sample``, about the fitted straight line."""
-        penalised = self._smoother.penalised("prior_draws")
+        penalised = self.core.smoother.penalised("prior_draws")
         solution = penalised.solution.marginal()[0]
-        n, rng, places = checks.whole("n", n, 1), checks.generator(seed), self._locate(at, **which)
+        n, rng, places = (
+            checks.whole("n", n, 1),
+            checks.generator(seed),
+            self.core.locate(at, **which),
+        )
         size = len(places.complete) + len(solution.estimate.coefficients)
         checks.cells("The draws", n, size, "Ask for fewer draws or points.")
-        from bayesmooth.inference.sampling.run import prior_coefficients
+        from bayesmooth.sampling.run import prior_coefficients
 
         coefficients = prior_coefficients(solution, penalised.errors, n, rng, priors or {})
         return places.filled(
@@ -441,7 +447,7 @@ class Fit:
 
     def summary(self) -> Summary:
         """Return a description that prints as text, and shows as tables in a notebook."""
-        from bayesmooth.results.presenting.summarise import summarise
+        from bayesmooth.reporting.summarise import summarise
 
         return summarise(self)
 
@@ -460,7 +466,7 @@ class Fit:
             ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative`` and ``wrt``, where
             they apply.
         """
-        from bayesmooth.results.presenting.views import plot
+        from bayesmooth.reporting.views import plot
 
         return plot(self, kind, ax, options)
 
@@ -468,46 +474,32 @@ class Fit:
         self, path: str | os.PathLike[str], level: float = 0.95, kind: Kind = "pointwise"
     ) -> None:
         """Write one self-contained HTML page: findings, figure, checks, model and methods."""
-        from bayesmooth.results.presenting import reporting
+        from bayesmooth.reporting import sections
 
         destination(path)
-        reporting.write(path, reporting.title(self), [reporting.section(self, "", kind, level)])
+        sections.write(path, sections.title(self), [sections.section(self, "", kind, level)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""
         from bayesmooth.storage.saving import save
 
         about = {"formula": self.formula, "method": self.method, "n": self.n}
-        save(path, self._data, self._smoother.parts, about)
+        save(path, self.core.data, self.core.smoother.parts, about)
 
     @cached_property
     @one_thread()
     def _terms(self) -> pd.DataFrame:
-        return tables.terms_table(self._smoother.penalised("terms"))
+        return tables.terms_table(self.core.smoother.penalised("terms"))
 
     @cached_property
     @one_thread()
     def _variances(self) -> pd.DataFrame:
-        return components_table(self._smoother.penalised("variance_components"))
+        return components_table(self.core.smoother.penalised("variance_components"))
 
     @cached_property
     @one_thread()
     def _checks(self) -> pd.DataFrame:
         return check(self)
-
-    def _remember(self, table: Any) -> None:
-        """Note the table that was fitted. It is no part of a pickled or saved fit."""
-        self.__dict__["_table"] = table
-
-    def _need_rows(self, member: str) -> None:
-        """Refuse, if the fit does not hold all its rows."""
-
-    def _locate(
-        self, at: Any, held: Any = None, compared: Any = (), **which: Unpack[Which]
-    ) -> Places:
-        return locate(
-            self._data, self._smoother, at, held=held, compared=compared, **_checked(which)
-        )
 
     @one_thread()
     def _band(
@@ -516,11 +508,11 @@ class Fit:
         level, query = checks.probability("level", level), places.query
         if kind == "prediction":  # a new reading belongs to some group, named or not
             query = replace(query, new_groups=True)
-        curve = self._smoother.curve(query, conditional=conditional)
+        curve = self.core.smoother.curve(query, conditional=conditional)
         if checks.choice("kind", kind, bands.KINDS) == "prediction":
             if query.term is not None or query.derivative.order:
                 raise InputError("A prediction band is for new readings: drop term and derivative.")
-            noise = self._smoother.noise(query, conditional=conditional)
+            noise = self.core.smoother.noise(query, conditional=conditional)
             band = bands.prediction(curve, level, noise.weighted(weights))
         elif kind == "simultaneous":
             band = bands.simultaneous(
@@ -528,11 +520,7 @@ class Fit:
             )
         else:
             band = bands.pointwise(curve, level)
-        beyond = self._smoother.extrapolated(query)
-        return places.banded(band, beyond, kind=kind, level=level, interval=self._smoother.interval)
-
-
-def _checked(which: Which) -> Which:
-    for name in which:
-        checks.choice("argument", name, Which.__annotations__)
-    return which
+        beyond = self.core.smoother.extrapolated(query)
+        return places.banded(
+            band, beyond, kind=kind, level=level, interval=self.core.smoother.interval
+        )

@@ -5,33 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, frozen
+from bayesmooth.posterior.places import Places
+from bayesmooth.posterior.query import Operator, Query
 from bayesmooth.results.arguments import Which
-from bayesmooth.results.smoother import Query
-
-if TYPE_CHECKING:
-    from bayesmooth.results.places import Places
-
-
-class Operator(Protocol):
-    """What a method says of its weights."""
-
-    def weights(self, query: Query) -> Floats:
-        """The weight of each row's y in the estimate at each point, of shape (points, n)."""
-
-    def leverage(self) -> Floats:
-        """The diagonal of S."""
-
-    def squared_weights(self, query: Query) -> Floats:
-        """The sum of the squared weights at each point."""
-
-    def singular(self, most: int) -> tuple[Floats, Floats] | None:
-        """Give the singular values above zero and the first left vectors, if that needs no S."""
 
 
 class Spectrum(NamedTuple):

@@ -14,9 +14,9 @@ from bayesmooth.inference.noise.readings import Readings
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.processes import across_cores
-from bayesmooth.results import bands
+from bayesmooth.posterior import bands
+from bayesmooth.posterior.query import Query
 from bayesmooth.results.fit import Fit
-from bayesmooth.results.smoother import Query
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,21 @@ class Together:
 
     def fitted(self) -> Floats:
         """Each series' curve at its own rows."""
-        places = self.template._locate(self.template._data.columns)
+        places = self.template.core.locate(self.template.core.data.columns)
         return places.filled(self.batch.predict(places.query.frame))
 
     def band(
         self, at: Any, level: float, kind: Any, conditional: bool
     ) -> tuple[pd.DataFrame, Ints]:
         """Their pointwise or prediction bands, one after another, and each one's length."""
-        places, count = self.template._locate(at), len(self.places)
+        places, count = self.template.core.locate(at), len(self.places)
         query: Query = places.query
         remedy = "Give at fewer points."
         checks.cells("The bands", count, len(places.complete), remedy, checks.MAX_BAND_ROWS)
         variance, noise, dof = self.batch.spread(query.frame, conditional=conditional)
         curve = bands.Curve(self.batch.predict(query.frame), lambda: variance, None, dof)  # type: ignore[arg-type]
         if kind == "prediction":
-            weight = self.template._data.precision.mean()
+            weight = self.template.core.data.precision.mean()
             band = bands.prediction(curve, level, Readings(noise[:, None] / weight))
         else:
             band = bands.pointwise(curve, level)

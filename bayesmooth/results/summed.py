@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import Any, NoReturn, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
+from bayesmooth.diagnostics.assumptions import stray_rows
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import library, read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.results.arguments import Which
-from bayesmooth.results.checks import stray_rows
 from bayesmooth.results.fit import Fit
 
 
@@ -38,25 +38,22 @@ class SummedFit(Fit):
 
     def check(self) -> pd.DataFrame:
         """Say whether the search converged, and name a stray x. The other checks need the rows."""
-        trouble = self._smoother.trouble()
+        trouble = self.core.smoother.trouble()
         message = trouble or "The search converged. The residuals of a Dask fit are not checked."
         rows = [("convergence", not trouble, message)]
-        rows += [("strays", False, words) for words in stray_rows(self._data)[:1]]
+        rows += [("strays", False, words) for words in stray_rows(self.core.data)[:1]]
         return pd.DataFrame(rows, columns=["check", "ok", "message"])
-
-    def _need_rows(self, member: str) -> NoReturn:
-        raise InputError(f"{member} needs every row in memory: fit data.compute(), or a sample.")
 
     @property
     def _source(self) -> Any:
-        if "_table" not in self.__dict__:
+        if self.core.table is None:
             raise InputError("A saved or pickled Dask fit has no rows: use predict(frame).")
-        return self.__dict__["_table"]
+        return self.core.table
 
 
 def _predict(fit: Fit, which: Which, lenient: bool, table: pd.DataFrame) -> pd.Series:
     """In the fit's own rows, a label that only incomplete rows hold is no error."""
-    data, out = fit._data, np.full(len(table), np.nan)
+    data, out = fit.core.data, np.full(len(table), np.nan)
     known = np.ones(len(table), dtype=bool)
     if lenient:
         known = data.speaks_for(
@@ -69,7 +66,7 @@ def _predict(fit: Fit, which: Which, lenient: bool, table: pd.DataFrame) -> pd.S
 
 
 def _residuals(fit: Fit, table: pd.DataFrame) -> pd.Series:
-    response = fit._data.spec.response
+    response = fit.core.data.spec.response
     y = response(
         {name: Numbers().encode(name, read_column(name, table[name])) for name in response.columns}
     )

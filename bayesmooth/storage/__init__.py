@@ -1,1 +1,1 @@
-"""Files that are written."""
+"""Save a fit, and open it again."""

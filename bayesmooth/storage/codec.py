@@ -21,8 +21,8 @@ from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import BasisOptions
 from bayesmooth.inputs.errors import InputError, show
 from bayesmooth.inputs.options import read_options
+from bayesmooth.model.frame import Factor, Grouping
 from bayesmooth.storage.records import RECORDS
-from bayesmooth.terms.frame import Factor, Grouping
 
 KINDS = {built: kind for kind, (built, _) in RECORDS.items()}
 

@@ -32,21 +32,21 @@ from bayesmooth.inference.groups.hierarchy import Hierarchy
 from bayesmooth.inference.groups.solution import nested_at
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.series import series_of
 from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inference.sampled import SampledSolution
+from bayesmooth.inference.series import series_of
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import read_columns
+from bayesmooth.model.dataset import Dataset, SummedData, read_dataset
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.solvers.products import Reduced
 from bayesmooth.storage import version1
 from bayesmooth.storage.codec import decode
 from bayesmooth.storage.saving import FORMAT, MANIFEST, VERSION
-from bayesmooth.terms.dataset import Dataset, SummedData, read_dataset
-from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.model import Model
 
 Parts: TypeAlias = tuple[Solution, Noise] | Engine
 
@@ -175,7 +175,9 @@ def _solution(data: Dataset, frame: Frame, saved: dict[str, Any]) -> Solution:
             else Reduced.from_root(sums[0], sums[1], sums[2], model.cells)
         )
         solution = dense_at(model, rows, reduced, lam, saved["search"])
-        solution = solution.among(tuple(_rival(model, **node) for node in saved["mixture"]))
+        solution = solution.averaged_over(
+            tuple(_alternative(model, **node) for node in saved["mixture"])
+        )
     if (
         saved["coefficients"] is not None
     ):  # they stand, whatever this machine's rounding makes of them
@@ -183,7 +185,7 @@ def _solution(data: Dataset, frame: Frame, saved: dict[str, Any]) -> Solution:
     return solution
 
 
-def _rival(model: Model, weight: float, rho: float, bases: Any) -> Any:
+def _alternative(model: Model, weight: float, rho: float, bases: Any) -> Any:
     smooths = tuple(
         smooth if basis is None else replace(smooth, basis=basis)
         for smooth, basis in zip(model.smooths, bases, strict=True)
@@ -209,7 +211,7 @@ def _check_terms(model: Model) -> None:
         if not basis.null.size:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
-        for profile in smooth.reliefs:
+        for profile in smooth.profiles:
             for matrix in (profile.log[:, None], profile.root, profile.walk):
                 _shaped(f"the profile of {smooth.name}", matrix, basis.wiggle.shape[1], None)
     for groups in model.random:

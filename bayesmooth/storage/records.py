@@ -16,10 +16,10 @@ from bayesmooth.bases.basis import Basis
 from bayesmooth.inference.noise.heavy import Tails
 from bayesmooth.inference.search import Record
 from bayesmooth.inputs.noise import NoiseOptions
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.groups import Mapped, Random
-from bayesmooth.terms.spec import RandomSpec, SmoothSpec, Spec, Variable
-from bayesmooth.terms.term import Line, Parametric, Relief, Smooth
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.groups import Mapped, Random
+from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec, Variable
+from bayesmooth.model.term import Line, Parametric, Roughness, Smooth
 
 TERM = "name factors x multiplier reach"
 LISTED: dict[str, tuple[type, str]] = {
@@ -32,16 +32,16 @@ LISTED: dict[str, tuple[type, str]] = {
     "stated_noise": (NoiseOptions, "family correlation noise time known automatic"),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),
-    "smooth": (Smooth, f"{TERM} method options basis profiles=reliefs means"),
+    "smooth": (Smooth, f"{TERM} method options basis profiles means"),
     "groups": (
         Random,
-        f"{TERM} stated=family grouping path mapped effects reported wiggle_size is_curve",
+        f"{TERM} stated grouping path mapped effects reported wiggle_size is_curve",
     ),
     "basis": (Basis, "functions null wiggle settings drift period shown"),
     "line": (Line, "centre scale"),
     "mapped": (Mapped, "functions matrix"),
     # What was estimated.
-    "profile": (Relief, "log root walk cost=charge"),
+    "profile": (Roughness, "log root walk cost"),
     "tails": (Tails, "family scale nu unit rounding"),
     "search": (Record, "method converged scores gradient boundary"),
     "window": (Window, "kernel degree bandwidth neighbours factor"),

@@ -21,10 +21,10 @@ from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Summed
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs.paths import replacing
+from bayesmooth.model.dataset import Dataset, SummedData
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.storage.codec import Encoder
-from bayesmooth.storage.files import replacing
-from bayesmooth.terms.dataset import Dataset, SummedData
 
 FORMAT, VERSION, MANIFEST = "bayesmooth", 2, "manifest.json"
 DRAWS = (
@@ -106,7 +106,7 @@ def _fit(solution: Solution, y: Floats) -> dict[str, Any]:
                 None if theirs.basis is ours.basis else theirs.basis
                 for theirs, ours in zip(other.smooths, model.smooths, strict=True)
             ]}
-            for weight, other, rho in solution.rivals
+            for weight, other, rho in solution.alternatives
         ]  # fmt: skip
     if isinstance(rows, Summed):
         found["totals"] = {name: getattr(rows, name) for name in TOTALS}

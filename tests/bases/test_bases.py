@@ -83,10 +83,12 @@ def test_gp_is_close_to_the_exact_process(kernel, nu):
 def test_gp_lengthscale_is_at_the_reml_optimum():
     x, y = wave(200)
     fit = bsm.smooth(x, y, "gp")
-    rivals = [
+    alternatives = [
         bsm.smooth(x, y, "gp", lengthscale=fit.smoothing["lengthscale"] * f) for f in (0.9, 1.1)
     ]
-    assert fit.optimizer.scores[-1] < min(rival.optimizer.scores[-1] for rival in rivals)
+    assert fit.optimizer.scores[-1] < min(
+        alternative.optimizer.scores[-1] for alternative in alternatives
+    )
 
 
 def test_curvature_knots_go_where_the_curve_bends():

@@ -19,7 +19,7 @@ def levels(count, rows, frequency, noise, seed=0):
 def test_levels_that_gain_only_by_bending_together_do_so(design, groups):
     data, truth = levels(*design, noise=0.3)
     chosen, common = (bsm.fit(f"y ~ s(x, by=C(g)){groups}", data, lam=lam) for lam in (None, 0.01))
-    assert chosen._smoother.estimate.evidence < common._smoother.estimate.evidence
+    assert chosen.core.smoother.estimate.evidence < common.core.smoother.estimate.evidence
     assert np.std(chosen.fitted - truth) < 0.3
 
 

@@ -61,7 +61,7 @@ def test_agrees_with_dense_algebra(formula):
     )
 
     best, rng = restricted_deviance(y, m.X, signal + noise), np.random.default_rng(1)
-    system, state = fit._smoother.solution.state.system, fit._smoother.solution.state
+    system, state = fit.core.smoother.solution.state.system, fit.core.smoother.solution.state
     assert fit.optimizer.converged
     for block in m.blocks.values():
         part = (m.Z[:, block] @ m.G[block, block] @ m.Z[:, block].T).toarray()
@@ -74,7 +74,7 @@ def test_agrees_with_dense_algebra(formula):
 
 @pytest.mark.parametrize("formula", FORMULAS[1:5])
 def test_the_gradient_is_exact(formula):
-    state = bsm.fit(formula, unbalanced())._smoother.solution.state
+    state = bsm.fit(formula, unbalanced()).core.smoother.solution.state
     count = len(state.t)
     here = np.append(state.t + 0.3, np.full(len(state.solved.lam), -4.0))
 

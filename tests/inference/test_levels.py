@@ -53,7 +53,7 @@ APART = {
 
 
 def solved(fit):
-    return fit._smoother.solution.dense(exact=True).solved
+    return fit.core.smoother.solution.dense(exact=True).solved
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_the_fit_is_its_mixed_models_best_predictor(both):
 
 def test_derivatives_match_the_dense_ones(both):
     fits, lam = both(f"{BY} + s(z, by=g, k=5) + s(z, k=6)"), np.geomspace(1e-5, 1, 9)
-    scale = fits[0]._smoother.solution.scale
+    scale = fits[0].core.smoother.solution.scale
     dense, apart = (score_derivatives(solved(f).problem.solve(lam), scale) for f in fits)
     for ours, theirs in zip(apart, dense, strict=True):
         assert_allclose(ours, theirs, atol=1e-8)

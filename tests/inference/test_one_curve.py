@@ -85,8 +85,8 @@ def test_each_criterion_is_at_its_global_minimum(select, order):
         return np.mean(((y - dense.fitted) / kept) ** 2)
 
     lam = bsm.smooth(x, y, knots=BREAKS, order=order, select=select).smoothing["lam"]
-    rivals = [lam * 0.999, lam * 1.001, *np.logspace(-12, 4, 60)]
-    assert criterion(lam) < min(map(criterion, rivals))
+    alternatives = [lam * 0.999, lam * 1.001, *np.logspace(-12, 4, 60)]
+    assert criterion(lam) < min(map(criterion, alternatives))
 
 
 @pytest.mark.parametrize("select", ["gcv", "cv"])

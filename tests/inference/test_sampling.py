@@ -9,10 +9,10 @@ from oracle import Ridge, spline, wave
 from scipy import stats
 
 import bayesmooth as bsm
-from bayesmooth.inference.sampling.collapsed import LogPosterior
-from bayesmooth.inference.sampling.parameters import Parameters
-from bayesmooth.inference.sampling.priors import Priors
-from bayesmooth.inference.sampling.versions import az, pm
+from bayesmooth.sampling.collapsed import LogPosterior
+from bayesmooth.sampling.parameters import Parameters
+from bayesmooth.sampling.priors import Priors
+from bayesmooth.sampling.versions import az, pm
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
 BREAKS = np.linspace(0, 1, 8)
@@ -132,7 +132,7 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
     ],
 )
 def test_the_ops_gradient_is_exact(terms):
-    fit = bsm.fit(f"reaction ~ {terms}", SLEEP)._smoother
+    fit = bsm.fit(f"reaction ~ {terms}", SLEEP).core.smoother
     priors = Priors(Parameters.of(fit.solution, fit.errors, {}), {})
     op = LogPosterior(fit.solution.marginal()[1], fit.solution.dense(exact=True).scale.dof, priors)
 

@@ -21,7 +21,7 @@ def additive(seed, n=150):
 
 
 def test_derivatives_are_exact():
-    solution = bsm.fit(FORMULA, additive(0))._smoother.solution
+    solution = bsm.fit(FORMULA, additive(0)).core.smoother.solution
     solve, scale, here = solution.solved.problem.solve, solution.scale, np.array([-7.0, -5, -3])
     gradient, hessian = score_derivatives(solve(np.exp(here)), scale)
     assert_allclose(

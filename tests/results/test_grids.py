@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from oracle import wave
 
 import bayesmooth as bsm
-from bayesmooth.display import fonts
+from bayesmooth.reporting import fonts
 
 X, Y = wave(160, sigma=0.1)
 G = np.resize(["a", "b"], 160)

@@ -5,7 +5,7 @@ import pytest
 from oracle import wave
 
 import bayesmooth as bsm
-from bayesmooth.results.presenting.views import VIEWS
+from bayesmooth.reporting.views import VIEWS
 
 CHICKS = bsm.datasets.load("chickweight")
 

@@ -124,7 +124,7 @@ class State:
             self.eliminated.sensitivity(i, self.means, root)
             for i in range(len(hierarchy.groupings))
         ]
-        return [seat.part(levels[seat.level]) for seat in hierarchy.seats]
+        return [slot.part(levels[slot.level]) for slot in hierarchy.slots]
 
     @cached_property
     def slopes(self) -> list[Floats]:
@@ -154,7 +154,7 @@ class State:
         gradient, rise, hessian = np.zeros(total), np.zeros(total), np.zeros((total, total))
         moves = [np.zeros((level.groups, level.width, total)) for level in system.tree.levels]
         for j, own in enumerate(system.split(np.arange(count))):
-            seat, shapes, t = system.hierarchy.seats[j], system.patterns[j].shapes, self.t[own]
+            slot, shapes, t = system.hierarchy.slots[j], system.patterns[j].shapes, self.t[own]
             scores, slope = self.sensitivities[j].scores, self.slopes[j]
             change = np.cosh(t)[:, None, None] * shapes
             spread = change @ self.factors[j].T
@@ -164,8 +164,8 @@ class State:
             bend = 2 * np.einsum("iab,jab->ij", change, slope @ change)
             hessian[np.ix_(own, own)] = bend + np.diag(np.tanh(t) * gradient[own])
             move = np.tensordot(scores, spread, (1, 2)).transpose(0, 2, 1)
-            level = moves[seat.level]
-            level[:, seat.columns, own] = move.reshape(len(level), -1, len(own))
+            level = moves[slot.level]
+            level[:, slot.columns, own] = move.reshape(len(level), -1, len(own))
         curves = np.zeros((len(solved.mean), len(solved.lam)))
         for j, block in enumerate(system.coordinates.blocks):
             curves[block, j] = -solved.mean[block]

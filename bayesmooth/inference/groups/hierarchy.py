@@ -12,15 +12,15 @@ import numpy as np
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.solvers.nested import Level, Sensitivity, Tree, accumulate
-from bayesmooth.terms.frame import Frame
-from bayesmooth.terms.model import Model
 
 
 @dataclass(frozen=True)
-class Seat:
+class Slot:
     """Where a random term's effects sit within a level."""
 
     level: int
@@ -59,7 +59,7 @@ class Hierarchy:
 
     levels: tuple[Level, ...]
     groupings: tuple[str | None, ...]  # of each level; None for the crossed one
-    seats: tuple[Seat, ...]  # of each random term
+    slots: tuple[Slot, ...]  # of each random term
 
     @classmethod
     def of(cls, model: Model, frame: Frame) -> Hierarchy:
@@ -75,11 +75,11 @@ class Hierarchy:
             codes = [frame.codes[each] for each in trial]
             if all(np.array_equal(_parents(a, b)[a], b) for a, b in pairwise(codes)):
                 chain = trial
-        seats, widths = [], [0] * (len(chain) + 1)
+        slots, widths = [], [0] * (len(chain) + 1)
         for term in terms:
             name = term.grouping.name
             level, repeats = (chain.index(name), 1) if name in chain else (len(chain), term.groups)
-            seats.append(Seat(level, widths[level], term.cell_size, repeats))
+            slots.append(Slot(level, widths[level], term.cell_size, repeats))
             widths[level] += term.cell_size * repeats
         names: list[str | None] = [*chain, None] if widths[-1] else [*chain]
         widths = [*widths[: len(names)], model.size + 1]
@@ -88,7 +88,7 @@ class Hierarchy:
             Level(int(own.max()) + 1, widths[i], tuple(_parents(own, up) for up in codes[i + 1 :]))
             for i, own in enumerate(codes)
         ]
-        return cls(tuple(levels), tuple(names), tuple(seats))
+        return cls(tuple(levels), tuple(names), tuple(slots))
 
     def check_size(self) -> None:
         """Refuse a model whose cross-products would take too much memory or time."""
@@ -126,14 +126,14 @@ class Hierarchy:
     def factors(self, each: Sequence[Floats]) -> list[Floats]:
         """Give each level's Λ from each term's."""
         factors = [np.zeros((level.width, level.width)) for level in self.levels[:-1]]
-        for factor, seat in zip(each, self.seats, strict=True):
-            own = factor if seat.repeats == 1 else np.kron(np.eye(seat.repeats), factor)
-            factors[seat.level][seat.columns, seat.columns] = own
+        for factor, slot in zip(each, self.slots, strict=True):
+            own = factor if slot.repeats == 1 else np.kron(np.eye(slot.repeats), factor)
+            factors[slot.level][slot.columns, slot.columns] = own
         return factors
 
     def flat(self, values: Sequence[Floats]) -> Floats:
         """Put every level's coefficients, (groups, width, j), in the model's order."""
-        parts = [seat.vectors(values[seat.level]) for seat in self.seats]
+        parts = [slot.vectors(values[slot.level]) for slot in self.slots]
         return np.concatenate([values[-1][0, :-1], *(p.reshape(-1, p.shape[2]) for p in parts)])
 
     @cached_property
@@ -143,13 +143,13 @@ class Hierarchy:
             np.empty((level.groups, level.width), dtype=np.intp) for level in self.levels[:-1]
         ]
         start = self.levels[-1].width - 1
-        for seat in self.seats:
-            own = places[seat.level][:, seat.columns]
+        for slot in self.slots:
+            own = places[slot.level][:, slot.columns]
             own[:] = np.arange(start, start := start + own.size).reshape(own.shape)
         return list(places)
 
     def _rows(self, model: Model, level: int, frame: Frame, _: object) -> Rows:
-        terms = [t for t, seat in zip(model.random, self.seats, strict=True) if seat.level == level]
+        terms = [t for t, slot in zip(model.random, self.slots, strict=True) if slot.level == level]
         crossed = self.groupings[level] is None
         return Rows.side_by_side([t.rows(frame) if crossed else t.local_rows(frame) for t in terms])
 

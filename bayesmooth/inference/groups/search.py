@@ -20,8 +20,8 @@ from bayesmooth.inference.selection import (
     sweep,
     with_less_noise,
 )
+from bayesmooth.model.model import Penalty
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.terms.model import Penalty
 
 LIMIT = 13.0  # on t: a group's effect of 200,000 times its noise
 RUNGS = np.array([1.5, 3.0, 4.5, 6.0, 7.5, 9.0])  # added to t

@@ -10,23 +10,24 @@ import numpy as np
 
 from bayesmooth.inference.averaging import averaged
 from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.estimate import Alternative, Estimate, Spread, Variances, prior_variance
+from bayesmooth.inference.groups.collapsed import NestedMarginal
 from bayesmooth.inference.groups.covariances import Pattern, State, System
 from bayesmooth.inference.groups.hierarchy import Hierarchy
-from bayesmooth.inference.groups.posterior import expected_factors, parameter_draws
 from bayesmooth.inference.groups.search import search
+from bayesmooth.inference.groups.uncertainty import expected_factors, parameter_draws
 from bayesmooth.inference.layout import Layout
-from bayesmooth.inference.marginal import NestedMarginal, local_penalties
+from bayesmooth.inference.marginal import local_penalties
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Path, Scale
 from bayesmooth.inference.search import Record
 from bayesmooth.inference.selection import estimated
-from bayesmooth.inference.solution import Estimate, Rival, Spread, Variances, prior_variance
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.nested import Tree
 from bayesmooth.solvers.products import Reduced
-from bayesmooth.terms.model import Model
 
 
 def fit_nested(
@@ -76,8 +77,8 @@ def _system(
     )
     patterns = [
         Pattern.of(len(term.effects), np.einsum("gaa->a", own) / len(own))
-        for term, seat in zip(model.random, hierarchy.seats, strict=True)
-        for own in [seat.matrices(tree.blocks[seat.level])]
+        for term, slot in zip(model.random, hierarchy.slots, strict=True)
+        for own in [slot.matrices(tree.blocks[slot.level])]
     ]
     scale = Scale(observations.n, coordinates.nullity, observations.known)
     return System(hierarchy, tree, coordinates, tuple(patterns), scale, floor, model.cells), layout
@@ -132,7 +133,7 @@ class NestedSolution:
         state = replace(system, tree=tree).at(self.state.t, self.state.solved.lam)
         return replace(self, observations=observations, state=state)
 
-    def among(self, rivals: tuple[Rival, ...]) -> NestedSolution:
+    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> NestedSolution:
         """The same fit: many series settle ρ well enough."""
         return self
 

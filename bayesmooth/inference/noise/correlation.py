@@ -12,9 +12,9 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.search import scan
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
-from bayesmooth.terms.model import Model
 
 STEP, HIGHEST = 0.4, 3.2  # of z = arctanh ρ
 SETTLED = 5_000  # rows, past which the posterior of z is normal and too narrow to widen a band
@@ -56,8 +56,10 @@ class RhoSearch:
         fine = np.linspace(nodes[0], nodes[-1], 200)
         mass = np.exp(np.interp(fine, nodes, density)).cumsum()
         shares = zip(np.exp(density) / np.exp(density).sum(), np.tanh(nodes).tolist(), strict=True)
-        rivals = tuple((p, self.model, rho) for p, rho in shares if p > 0.003)
-        return best.among(rivals), np.tanh(np.interp([0.025, 0.975], mass / mass[-1], fine))
+        alternatives = tuple((p, self.model, rho) for p, rho in shares if p > 0.003)
+        return best.averaged_over(alternatives), np.tanh(
+            np.interp([0.025, 0.975], mass / mass[-1], fine)
+        )
 
     @property
     def _lowest(self) -> float:

@@ -11,12 +11,12 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.dense import DenseSolution, fit_dense
 from bayesmooth.inference.observations import Observations
+from bayesmooth.model.expressions import Expression
+from bayesmooth.model.frame import Frame, Schema
+from bayesmooth.model.model import Model
+from bayesmooth.model.parametric import INTERCEPT
+from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Floats, bulk
-from bayesmooth.terms.expressions import Expression
-from bayesmooth.terms.frame import Frame, Schema
-from bayesmooth.terms.model import Model
-from bayesmooth.terms.parametric import INTERCEPT
-from bayesmooth.terms.term import Smooth
 
 SPAN = 12.0  # the variance stays within this many e-folds of its mean
 

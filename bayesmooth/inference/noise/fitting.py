@@ -8,16 +8,17 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference.estimate import residuals
 from bayesmooth.inference.noise.correlation import RhoSearch
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.heavy import Tails, tied_spread
 from bayesmooth.inference.noise.model import Noise
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.solution import Solution, leverages, residuals
+from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inference.solve import solve
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, quartile_range
 from bayesmooth.numerics.progress import advance
-from bayesmooth.terms.model import Model
 
 ITERATIONS = 80
 TOLERANCE = 1e-4  # of the noise, on the change in the curve

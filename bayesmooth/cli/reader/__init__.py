@@ -1,0 +1,1 @@
+"""Read the wanted columns from a file, as people really save one."""

@@ -1,0 +1,1 @@
+"""Checks of a fit's assumptions, and questions about its curves."""

@@ -1,0 +1,200 @@
+"""Check a fit's assumptions, and name the option that mends each failure."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference import residual_tests, sizing
+from bayesmooth.inference.estimate import residuals
+from bayesmooth.inference.series import Series
+from bayesmooth.inference.solution import leverages
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.checks import MAX_K
+from bayesmooth.inputs.wording import brief
+from bayesmooth.model.dataset import Dataset
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.posterior.fitted import Fitted
+from bayesmooth.posterior.grids import strays
+from bayesmooth.posterior.penalised import Penalised
+
+ALARM = 0.015  # for each test, so that sound data raise any alarm in under a tenth of fits
+REFITTED = 20_000  # rows, past which a curve cannot follow the noise closely enough to hide it
+Finding = tuple[bool, str]
+
+
+def standardised(fit: Fitted) -> Floats:
+    """Give residuals that are independent, and of unit variance, if the model is right."""
+    model = fit.core.smoother.reference()
+    estimate = model.estimate
+    kept = np.maximum(1 - leverages(model.solution), 0.01) if fit.n <= REFITTED else 1.0
+    errors = estimate.observations.standardised(residuals(estimate))
+    return np.asarray(errors / np.sqrt(kept) / estimate.sigma)
+
+
+def check(fit: Fitted) -> pd.DataFrame:
+    """Run every check. A baseline's noise is judged through the default spline on its rows."""
+    model = fit.core.smoother.reference()
+    estimate, standard = model.estimate, standardised(fit)
+    own = fit.core.smoother.interval == "credible"
+    remedy = "Give {}." if own else "Use method='spline' with {}."
+    found = {"basis": _basis(model) if own else (True, "This method has no basis to outgrow.")}
+    exact = estimate.sigma**2 * (standard @ standard) < 1e6 * estimate.observations.floor
+    if exact or fit.n - estimate.edf < 5:
+        found |= dict.fromkeys(
+            ("autocorrelation", "variance", "outliers"),
+            (True, "There is too little noise to test."),
+        )
+    else:
+        found["autocorrelation"] = _autocorrelation(fit, model, standard, remedy)
+        found["variance"] = _variance(fit, model, standard, remedy)
+        found["outliers"] = _outliers(fit, model, standard, remedy)
+    trouble = fit.core.smoother.trouble()
+    limit = fit.core.smoother.describe().get("Search limit")
+    settled = (
+        f"At a limit: {limit}, which suits a simple curve." if limit else "The search converged."
+    )
+    found["convergence"] = not trouble, trouble or settled
+    if estimate.observations.known:
+        total = float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2))
+        dof = fit.n - estimate.edf
+        ok = ALARM / 2 < chdtrc(dof, total) < 1 - ALARM / 2
+        advice = "" if ok else " The error bars do not match the scatter: give weights=1/sigma**2."
+        found["chi2"] = ok, f"χ²/df is {total / dof:.3g}.{advice}"
+    if far := stray_rows(fit.core.data):
+        found["strays"] = False, " ".join(far[:3])
+    rows = [(name, bool(ok), message) for name, (ok, message) in found.items()]
+    return pd.DataFrame(rows, columns=["check", "ok", "message"])
+
+
+def stray_rows(data: Dataset) -> list[str]:
+    """Name, for each column that has any, the first row that lies far from the others."""
+    found, positions = [], np.flatnonzero(data.used)
+    for name, column in data.used_columns.items():
+        if name not in data.schema.factors and (far := strays(data, name)).any():
+            row, more = int(far.argmax()), int(far.sum()) - 1
+            where = f" at position {positions[row]}" if data.n == data.frame.n else ""
+            found.append(
+                f"The reading{where} has {name} = {brief(column[row])}, far from the others, which "
+                f"run from {brief(column[~far].min())} to {brief(column[~far].max())}."
+                + f" So do {more:,} more." * bool(more and where)
+                + " If it is a slip, or a code for a missing value, correct it or leave it out."
+            )
+    return found
+
+
+def _basis(model: Penalised) -> Finding:
+    estimate = model.estimate
+    errors = sizing.errors_of(estimate)
+    for term, smooth in enumerate(estimate.model.smooths):
+        assert smooth.x is not None
+        x = Covariate(str(smooth.x), estimate.observations.frame.numbers(smooth.x), Numbers())
+        k = sizing.functions_of(smooth)
+        if (
+            k >= len(x.distinct)
+            or estimate.sigma**2 * estimate.observations.n < 1e6 * estimate.observations.floor
+        ):
+            continue
+        fixed, sigma = smooth.options.largest(x) is None, np.array([estimate.sigma])
+        (turns,), (needed,) = sizing.missed(smooth, x, estimate.observations, errors, sigma)
+        full = smooth.options.lam is None and estimate.smooth_df(term) > 0.95 * k
+        name, size = smooth.name, smooth.options.size_option
+        if fixed and (full or turns):
+            advice = f"raise {size}, or leave it out"
+            return False, f"{name} may be too stiff with {k} functions: {advice}."
+        if turns:
+            return False, (
+                f"{name} leaves a wave of about {turns / 2:.0f} cycles in the residuals. If it is "
+                f"a season, add s({smooth.x}, basis='cyclic', period=...); else give a larger "
+                f"{size}, such as {min(max(needed, 2 * k), MAX_K):.0f}."
+            )
+    for groups in estimate.model.random:
+        if sizing.missed_by_groups(groups, estimate):
+            return (
+                False,
+                f"{groups.name} leaves waves in the groups' residuals: give it a larger k.",
+            )
+    return True, "The basis is large enough."
+
+
+def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    estimate, xs = model.estimate, model.needs(None).xs
+    modelled, frame = estimate.observations.series, estimate.observations.frame
+    series = modelled or (Series.of(frame.values[xs[0]], estimate.model, frame) if xs else None)
+    if series is None:
+        return True, "Not tested: x has ties, so the rows have no order."
+    own = residual_tests.without_common_curve(standard, model.solution)
+    lag, p = residual_tests.serial(
+        own, series, residual_tests.shared_leverage(model.solution, series)
+    )
+    if (ends := model.errors.rho_interval) is not None and ends[1] - ends[0] > 1 and fit.n > 100:
+        return False, (
+            f"The data cannot tell the curve from correlated noise: rho could be {ends[0]:.2f} or "
+            f"{ends[1]:.2f}. Say how flexible the curve is with df=, or add a term for a cycle."
+        )
+    if modelled is None and fit.n <= REFITTED:
+        p = residual_tests.serial_evidence(model.solution, series, p)
+    if p >= ALARM:
+        return True, "Neighbouring errors look independent."
+    if modelled:
+        return (
+            False,
+            f"Correlation of {lag:.2f} remains beyond AR(1): "
+            "add a term for a missing cycle, or raise k.",
+        )
+    option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
+    option += " in place of family" * (model.errors.tails is not None)
+    return (
+        False,
+        f"Neighbouring errors are correlated (p = {p:.1g}), and pass for signal. "
+        f"{remedy.format(option)}",
+    )
+
+
+def _variance(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    xs, step = model.needs(None).xs[:4], fit.n // 200_000 + 1
+    places = [fit.core.data.frame.values[name][::step] for name in xs]
+    p = residual_tests.spread(standard[::step], places)
+    if p >= ALARM:
+        return True, "The noise looks even along x."
+    option = (
+        "noise='varying'"
+        if model.errors.curve is None and not model.errors.observations.known
+        else "weights="
+    )
+    advice = remedy.format(option) + _logs(fit, standard)
+    return False, f"The size of the noise changes along x (p = {p:.1g}). {advice}"
+
+
+def _logs(fit: Fitted, standard: Floats) -> str:
+    """Suggest logarithms, if y is positive and its noise grows with the curve."""
+    data = fit.core.data
+    if data.y.min() <= 0 or data.spec.response.column is None:
+        return ""
+    sizes, heights = np.abs(standard), fit.fitted[data.used]
+    low, high = (sizes[half].mean() for half in np.array_split(np.argsort(heights), 2))
+    words = f" It grows with the curve, so np.log({data.response_name}) may suit better."
+    return words if high > 1.5 * low else ""
+
+
+def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
+    if model.errors.tails is not None or fit.smoothing.get("robust"):
+        return True, "The fit allows for outliers."
+    row, p = residual_tests.outliers(standard, fit.n - model.edf)
+    if p >= ALARM:
+        return True, "No reading stands out."
+    data = fit.core.data
+    cells = {name: column[row] for name, column in list(data.used_columns.items())[:3]}
+    where = ", ".join(
+        f"{n} = {brief(v)}" for n, v in (cells | {data.response_name: data.y[row]}).items()
+    )
+    advice = remedy.format("family='t'")
+    if model.errors.observations.series is not None:
+        advice = "AR(1) noise takes no heavy tails: transform y, or drop a wrong reading."
+    position = np.flatnonzero(data.used)[row]
+    return (
+        False,
+        f"The reading at position {position} ({where}) is an outlier (p = {p:.1g}). {advice}",
+    )

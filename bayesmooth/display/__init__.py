@@ -1,1 +1,0 @@
-"""Plots and summaries, made from plain tables and arrays."""

@@ -1,0 +1,1 @@
+"""A fitted curve with its uncertainty, at whatever places are asked for."""

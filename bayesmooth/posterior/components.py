@@ -1,0 +1,63 @@
+"""The table of variance components."""
+
+import numpy as np
+import pandas as pd
+
+from bayesmooth.model.groups import Random
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.posterior.penalised import Penalised
+
+
+def components_table(fit: Penalised) -> pd.DataFrame:
+    """One row a parameter, outer levels first, with 95% intervals."""
+    estimate, plausible = fit.estimate, fit.solution.variances()
+    rows = []
+    terms = zip(estimate.model.random, estimate.factors, plausible.factors, strict=True)
+    for term, factor, draws in sorted(terms, key=lambda parts: parts[0].groups):
+        values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
+        rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
+    sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma
+    noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit)
+    rows += [_row("Residual", name, *found) for name, found in noise.items()]
+    table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
+    means = table.pop("mean")
+    if plausible.posterior:
+        table["estimate"] = means
+    else:  # an estimate at a boundary is the end of its interval
+        table["lower"] = table[["lower", "estimate"]].min(axis=1)
+        table["upper"] = table[["upper", "estimate"]].max(axis=1)
+    return table
+
+
+def _noise_parameters(fit: Penalised) -> dict[str, tuple[float, Floats]]:
+    """Give each further parameter of the noise, with values whose middle 95% is its interval."""
+    if fit.sampled:
+        return {name: (0.0, draws) for name, draws in fit.sampled.extra.items() if name != "noise"}
+    noise, found = fit.errors, {}
+    if noise.rho_interval is not None:
+        found["rho"] = noise.observations.rho, np.repeat(noise.rho_interval, 2)
+    if noise.tails is not None:
+        given = noise.observations
+        errors = given.y - fit.model.evaluate(given.frame, fit.estimate.coefficients)
+        for name, ends in noise.tails.intervals(
+            errors * np.sqrt(noise.precision), known=given.known
+        ).items():
+            found[name] = noise.tails.nu if name == "nu" else noise.tails.scale, np.repeat(ends, 2)
+    return found
+
+
+def parameters(term: Random, factors: Floats) -> dict[str, Floats]:
+    """Name what roots of a term's covariance, (draws, q, q), say in the user's units."""
+    roots, count = term.reported @ factors, len(term.effects)
+    sds = np.linalg.norm(roots, axis=2)
+    found = {f"sd_{name}": sds[:, a] for a, name in enumerate(term.effects)}
+    if term.effects[:2] == ("intercept", "slope"):
+        product = np.maximum(sds[:, 0] * sds[:, 1], 1e-300)
+        found["corr"] = np.clip((roots[:, 0] * roots[:, 1]).sum(axis=1) / product, -1, 1)
+    if term.cell_size > count:
+        found["sd_wiggle"] = sds[:, -1] * term.wiggle_size
+    return found
+
+
+def _row(term: str, name: str, estimate: float, draws: Floats) -> tuple[str | float, ...]:
+    return term, name, float(estimate), *np.quantile(draws, [0.025, 0.975]).tolist(), draws.mean()

@@ -1,0 +1,268 @@
+"""A penalised model as a smoother."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
+from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.readings import Readings, leave_one_out
+from bayesmooth.inference.sampled import SampledSolution
+from bayesmooth.inference.solution import Solution, leverages
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.model import Model
+from bayesmooth.numerics.arrays import CHUNK, Bools, Floats, Ints, chunks
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.posterior import naming
+from bayesmooth.posterior.bands import Curve
+from bayesmooth.posterior.curve_tests import test_curves
+from bayesmooth.posterior.operator import BasisOperator
+from bayesmooth.posterior.query import Needs, Operator, Query
+from bayesmooth.posterior.unobserved import Unobserved
+from bayesmooth.solvers.covariance import Sampler
+
+CRITERIA = {"reml": "by REML", "gcv": "by GCV", "cv": "by leave-one-out CV", None: "fixed"}
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """Evaluates a solution at new rows."""
+
+    solution: Solution
+    errors: Noise
+
+    @property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        return self.solution.estimate
+
+    @property
+    def model(self) -> Model:
+        """The terms."""
+        return self.estimate.model
+
+    @property
+    def sampled(self) -> SampledSolution | None:
+        """The draws, if this is a full posterior."""
+        return self.solution if isinstance(self.solution, SampledSolution) else None
+
+    @property
+    def method(self) -> str:
+        """The name of the basis, or of each."""
+        curved = any(term.is_curve for term in self.model.random)
+        plain = "group curves" if curved else "linear"
+        return " + ".join(dict.fromkeys(s.method for s in self.model.smooths)) or plain
+
+    @property
+    def interval(self) -> str:
+        """The kind of interval that the bands are."""
+        return "credible"
+
+    @property
+    def edf(self) -> float:
+        """The effective degrees of freedom."""
+        return self.estimate.edf
+
+    @property
+    def sigma(self) -> float:
+        """The size of the noise."""
+        tails = self.errors.tails
+        return self.estimate.sigma if tails is None or self.sampled else tails.scale
+
+    @property
+    def smoothing(self) -> dict[str, Any]:
+        """What was chosen, by option; a list, one entry a curve, where there are several."""
+        each = [
+            {"lam": float(lam)} | penalty.smooth.options.given() | penalty.smooth.basis.settings
+            for penalty, lam in zip(self.model.penalties, self.estimate.lam, strict=True)
+        ]
+        if len(each) == 1:
+            return each[0] | self._noise_options()
+        names = dict.fromkeys(name for chosen in each for name in chosen)
+        return {
+            name: [chosen.get(name) for chosen in each] for name in names
+        } | self._noise_options()
+
+    @property
+    def parts(self) -> tuple[Solution, Noise]:
+        """What was fitted, for saving."""
+        return self.solution, self.errors
+
+    def _noise_options(self) -> dict[str, str]:
+        noise, options = self.errors, {}
+        if noise.tails is not None:
+            options["family"] = noise.tails.family
+        if noise.curve is not None:
+            options["noise"] = "varying"
+        if noise.observations.series is not None:
+            options["correlation"] = "ar1"
+        return options
+
+    def describe(self) -> dict[str, str]:
+        """Lines for the summary."""
+        lines = {}
+        if self.model.smooths:
+            lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
+        if self.errors.choice:
+            lines["Chosen"] = self.errors.choice
+        if self.model.random:
+            counts = {"/".join(term.path): term.groups for term in self.model.random}
+            lines["Groups"] = ", ".join(f"{n:,} of {name}" for name, n in counts.items())
+        if (drawn := self.sampled) is not None:
+            found = drawn.diagnostics
+            lines["Smoothing"] = (
+                f"full posterior, {len(drawn.sigma):,} draws in {drawn.chains} chains"
+            )
+            lines["Sampler"] = (
+                f"R-hat at most {found['r_hat']:.3f}, ESS at least {found['ess']:,.0f}, "
+                f"{found['divergences']:.0f} divergences"
+            )
+        curves, bounded = {p.name for p in self.model.penalties}, self.estimate.record.boundary
+        if names := [f"the wiggle of {name}" if name in curves else name for name in bounded]:
+            lines["No variation"] = ", ".join(names) + " (estimated at the boundary)"
+        return lines
+
+    def needs(self, term: str | None) -> Needs:
+        """The columns that the whole curve, or one term, depends on."""
+        return naming.needs(self.model, term)
+
+    def rows(self, query: Query, points: slice | Ints = slice(None)) -> Rows:
+        """The design whose product with the coefficients answers a query."""
+        only = {term.name for term in naming.select(self.model, query.term)[0]}
+        rows = self.model.rows(query.frame[points], query.derivative, only)
+        if query.minus is None:
+            return rows
+        return rows - self.model.rows(query.minus[points], query.derivative, only)
+
+    def predict(self, query: Query) -> Floats:
+        """The estimate."""
+        coefficients = self.estimate.coefficients
+        return np.concatenate([self.rows(query, p) @ coefficients for p in chunks(query.frame.n)])
+
+    def curve(self, query: Query, *, conditional: bool) -> Curve:
+        """The estimate with its uncertainty."""
+        spread = self.solution.spread(conditional=conditional)
+
+        # A short query's design serves both the estimate and its variance.
+        whole = self.rows(query) if query.frame.n <= CHUNK else None
+
+        def unobserved(points: slice | Ints) -> Unobserved:
+            return Unobserved.of(
+                self.model, naming.select(self.model, query.term)[0], query.part(points), spread
+            )
+
+        def variance() -> Floats:
+            parts = chunks(query.frame.n)
+            known = spread.covariance.variance
+            return np.concatenate(
+                [
+                    known(self.rows(query, p) if whole is None else whole)
+                    + unobserved(p).variance()
+                    for p in parts
+                ]
+            )
+
+        def errors(points: Ints) -> Sampler:
+            known, rest = spread.covariance.sampler(self.rows(query, points)), unobserved(points)
+            return (lambda n, rng: known(n, rng) + rest.draw(n, rng)) if rest else known
+
+        estimate = self.predict(query) if whole is None else whole @ self.estimate.coefficients
+        return Curve(estimate, variance, errors, spread.dof, spread.draws)
+
+    def extrapolated(self, query: Query) -> Bools:
+        """Mark the rows that lie beyond the data."""
+        frames: list[Frame] = [query.frame] + ([] if query.minus is None else [query.minus])
+        marks = [
+            t.extrapolated(f)
+            for t in naming.select(self.model, query.term)[0]
+            if t.columns
+            for f in frames
+        ]
+        return np.logical_or.reduce([np.zeros(query.frame.n, dtype=bool), *marks])  # type: ignore[no-any-return]
+
+    def noise(self, query: Query, *, conditional: bool) -> Readings:
+        """The noise of a new reading of weight 1."""
+        tails, variance = self.errors.tails, self.solution.spread(conditional=conditional).noise
+        logs, se = self.relative_noise(query.frame)
+        relative = np.exp(logs + (0.0 if conditional else np.minimum(se, 1.5) ** 2 / 2))
+        if tails is None:
+            return Readings(variance * relative)
+        nu = (
+            float(np.median(self.sampled.extra["nu"]))
+            if self.sampled and tails.family == "t"
+            else tails.nu
+        )
+        return Readings(self.sigma**2 * relative, tails.family, nu)
+
+    def relative_noise(self, frame: Frame) -> tuple[Floats, Floats]:
+        """The log of the noise's variance over σ², and its standard error."""
+        curve = self.errors.curve
+        if curve is None:
+            return np.zeros(frame.n), np.zeros(frame.n)
+        if not self.sampled:
+            return curve.at(frame)
+        rows, draws = curve.model.rows(curve.clipped(frame)), self.sampled.extra["noise"]
+        centre = draws.mean(axis=0)
+        return rows @ centre, np.sqrt(rows.squared_norms((draws - centre).T) / len(draws))
+
+    def left_out(self) -> tuple[Floats, Floats] | None:
+        """Each row's leave-one-out error and its log density; for a posterior, its REML fit's."""
+        if self.sampled:
+            return self.reference().left_out()
+        if not self.errors.is_plain or any(smooth.profiles for smooth in self.model.smooths):
+            return None
+        leverage = leverages(self.solution)
+        noise = self.sigma**2 / self.estimate.observations.precision
+        others = noise * leverage / np.maximum(1 - leverage, 1e-9)
+        return leave_one_out(residuals(self.estimate), leverage, noise, others)
+
+    def trouble(self) -> str:
+        """What went wrong in the search or the sampling, if anything."""
+        if self.sampled:
+            return self.sampled.trouble()
+        if self.estimate.record.converged and self.errors.converged:
+            return ""
+        return (
+            "The search did not converge: lower k, drop a term or a noise option, or make groups "
+            "that dwarf the noise a factor, C(g)."
+        )
+
+    def test(self, term: str | None, *, linear: bool) -> tuple[float, float, str]:
+        """A statistic, its p-value and the name of the test."""
+        return *test_curves(
+            self.reference().solution, term, linear=linear
+        ), "likelihood ratio, simulated null"
+
+    def reference(self) -> Penalised:
+        """This model, by REML."""
+        return replace(self, solution=self.sampled.base) if self.sampled else self
+
+    def transform(self) -> dict[str, Floats]:
+        """Refuse: there is none."""
+        raise InputError("transform is for 'wavelet' and 'react'. Here, see linear.spectrum().")
+
+    def profile(self, term: str | None) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom against one curve's λ."""
+        table = self.solution.profile(naming.curve_index(self.model, term))
+        return {n: table[n] for n in ("lam", "edf", criterion_of(self.model) or "reml")} | table
+
+    def retuned(self, value: float, term: str | None) -> Penalised:
+        """The same fit with another λ for one curve."""
+        return replace(
+            self, solution=self.solution.retuned(value, naming.curve_index(self.model, term))
+        )
+
+    def operator(self) -> Operator:
+        """The fit as a linear map of y."""
+        solution, weights = self.solution, self.errors.weights
+        if self.sampled or self.errors.tails is not None:  # a posterior refuses, and says why
+            solution = solution.held(replace(self.errors.observations, weights=weights))
+        return BasisOperator(solution, self.rows)
+
+    def penalised(self, member: str) -> Penalised:
+        """This model."""
+        return self

@@ -1,0 +1,113 @@
+"""What the prior alone adds to a curve: its drift beyond the data, and groups never seen."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesmooth.inference.estimate import Spread
+from bayesmooth.model.frame import Frame
+from bayesmooth.model.groups import Random
+from bayesmooth.model.model import Model
+from bayesmooth.model.term import Derivative, Smooth, Term, cells
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.posterior.query import Query
+
+
+@dataclass(frozen=True)
+class Unobserved:
+    """A sum of independent normal errors at some points."""
+
+    size: int  # the number of points
+    drifts: tuple[tuple[Ints, Floats], ...]  # a curve's points, and a root of their covariance
+    groups: tuple[tuple[Ints, Floats], ...]  # each point's new group, and its loads on that group
+
+    @classmethod
+    def of(cls, model: Model, terms: Sequence[Term], query: Query, spread: Spread) -> Unobserved:
+        """Gather the errors that a query's terms bring."""
+        sides = [(1.0, query.frame)] + ([] if query.minus is None else [(-1.0, query.minus)])
+        names, groups = {term.name for term in terms}, []
+        drifts: list[tuple[Ints, Floats]] = []
+        for place, smooth in enumerate(model.smooths):
+            if smooth.name in names:
+                variances = spread.prior[[p.term == place for p in model.penalties]]
+                drifts += _drifts(smooth, variances, sides, query.derivative)
+        for term, factor in zip(model.random, spread.factors, strict=True):
+            if term.name in names and query.new_groups:
+                codes = np.stack(
+                    [_labels(model, term, frame, side) for side, (_, frame) in enumerate(sides)]
+                )
+                loads = np.stack(
+                    [
+                        s * term.local_rows(frame, query.derivative).value.T @ factor
+                        for s, frame in sides
+                    ]
+                )
+                loads *= (codes < 0)[:, :, None]
+                if len(sides) == 2:  # one new group on both sides varies once
+                    same = codes[0] == codes[1]
+                    loads[0, same], loads[1, same] = loads[0, same] + loads[1, same], 0.0
+                groups.append(
+                    (np.unique(codes, return_inverse=True)[1].reshape(codes.shape), loads)
+                )
+        return cls(query.frame.n, tuple(drifts), tuple(groups))
+
+    def __bool__(self) -> bool:
+        return bool(self.drifts or self.groups)
+
+    def variance(self) -> Floats:
+        """The variance at each point."""
+        out = np.zeros(self.size)
+        for points, root in self.drifts:
+            out[points] += (root**2).sum(axis=1)
+        for _, loads in self.groups:
+            out += (loads**2).sum(axis=(0, 2))
+        return out
+
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        """Joint draws, of shape (n, points)."""
+        out = np.zeros((n, self.size))
+        for points, root in self.drifts:
+            out[:, points] += rng.standard_normal((n, root.shape[1])) @ root.T
+        for labels, loads in self.groups:
+            for load in np.moveaxis(loads, 2, 0):
+                out += (rng.standard_normal((n, labels.max(initial=0) + 1))[:, labels] * load).sum(
+                    axis=1
+                )
+        return out
+
+
+def _labels(model: Model, term: Random, frame: Frame, side: int) -> Ints:
+    """Each row's group; where none is named, a new one within the innermost that is."""
+    grouping = term.grouping
+    if grouping.name in frame.codes:
+        return frame.codes[grouping.name]
+    while grouping.parent is not None:
+        grouping = model.schema.groupings[grouping.parent]
+        if grouping.name in frame.codes:
+            return np.asarray(-1 - side - 2 * (frame.codes[grouping.name] % 2**61))
+    return np.full(frame.n, -1 - side)
+
+
+def _drifts(
+    smooth: Smooth, variances: Floats, sides: list[tuple[float, Frame]], derivative: Derivative
+) -> Iterator[tuple[Ints, Floats]]:
+    """For each curve with points beyond the data, those points and their root."""
+    if (drift := smooth.basis.drift) is None or (x := smooth.x) is None:
+        return
+    marks = [drift.beyond(frame.numbers(x)) for _, frame in sides]
+    if not any(mark.any() for mark in marks):
+        return
+    owners = np.where(marks, [cells(smooth.factors, frame) for _, frame in sides], -1)
+    for cell in np.unique(owners[owners >= 0]):
+        points, parts = np.flatnonzero((owners == cell).any(axis=0)), []
+        for (sign, frame), own in zip(sides, owners[:, points] == cell, strict=True):
+            for order, weight in smooth.chain_rule(rows := frame[points], derivative).items():
+                loads = sign * (own if weight is None else own * weight)
+                parts.append(drift.root(rows.numbers(x), order) * loads[:, None])
+        root = np.sqrt(variances[cell]) * np.sum(parts, axis=0)
+        if smooth.profiles:  # the rougher end speaks for both
+            root *= np.exp(-smooth.profiles[cell].log[[0, -1]].min() / 2)
+        yield points, root[:, root.any(axis=0)]

@@ -1,0 +1,47 @@
+"""Gather what a summary says."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import pandas as pd
+
+from bayesmooth.diagnostics.differences import differences
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.wording import number
+from bayesmooth.posterior.fitted import Fitted
+from bayesmooth.reporting.summary import Summary
+
+
+def summarise(fit: Fitted) -> Summary:
+    """Describe a fit."""
+    facts, tables = contents(fit)
+    failed = fit.check().query("not ok")[["check", "message"]]
+    tables |= {"Differences": differences(fit), "Failed checks": failed}
+    return Summary.of(fit.formula, facts, {name: t for name, t in tables.items() if len(t)})
+
+
+def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
+    """Give the facts and tables of the model itself."""
+    rows = f"{fit.n:,}"
+    if fit.n_dropped:
+        rows += f" ({fit.n_dropped:,} dropped for missing values)"
+    if weightless := fit.core.data.n_weightless:
+        rows += f" ({weightless:,} with zero weight)"
+    chosen = {k: v for k, v in fit.smoothing.items() if k not in ("lam", "knots")}
+    settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
+    facts = {
+        "Method": fit.method + settings,
+        "Rows": rows,
+        "edf": number(fit.edf),
+        "sigma": number(fit.sigma),
+        **fit.core.smoother.describe(),
+    }
+    tables = {}
+    with suppress(InputError):  # a method without terms has no such tables
+        tables["Curves"] = fit.terms
+        if len(coefficients := fit.coefficients) > 1:
+            tables["Coefficients"] = coefficients
+        if len(components := fit.variance_components) > 1:
+            tables["Variance components"] = components
+    return facts, {name: table for name, table in tables.items() if len(table)}

@@ -1,0 +1,35 @@
+"""Present a sampled fit: its ArviZ data, and how well the sampler did."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from bayesmooth.posterior.components import parameters
+from bayesmooth.posterior.penalised import Penalised
+from bayesmooth.posterior.tables import parametric_rows
+
+
+def inference_data(fit: Penalised, response: str) -> Any:
+    """Name the draws for ArviZ."""
+    from bayesmooth.sampling.export import export
+
+    solution, model = fit.sampled, fit.model
+    assert solution is not None
+    variables: dict[str, Any] = {"sigma": (solution.sigma,), "edf": (solution.total_edf,)}
+    variables |= {name: (draws,) for name, draws in solution.extra.items() if draws.ndim == 1}
+    curves = [penalty.name for penalty in model.penalties]
+    if curves:
+        variables["lam"] = (solution.lam, "curve", curves) if curves[1:] else (solution.lam[:, 0],)
+    found: dict[str, dict[str, Any]] = {}
+    for term, factors in zip(model.random, solution.factors, strict=True):
+        for name, draws in parameters(term, factors).items():
+            found.setdefault(name, {})[term.name] = draws
+    for name, terms in found.items():
+        variables[name] = (np.column_stack(list(terms.values())), f"{name}_term", list(terms))
+    labels, rows = parametric_rows(fit)
+    if labels:
+        variables["beta"] = ((rows @ solution.coefficients.T).T, "term", labels)
+    variables["theta"] = (solution.coefficients, "coefficient", model.labels())
+    return export(solution, fit.errors, variables, response)

@@ -1,1 +1,0 @@
-"""Gather what plots, summaries and reports show of a fit. ``display`` draws it."""

@@ -1,0 +1,137 @@
+"""The PyMC model with its coefficients explicit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+
+from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.estimate import Estimate
+from bayesmooth.inference.marginal import local_penalties
+from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs import checks
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.rows import Rows
+from bayesmooth.sampling.parameters import Parameters
+from bayesmooth.sampling.priors import LINKS, Priors
+from bayesmooth.sampling.versions import pm
+
+VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
+
+
+def explicit_model(
+    solution: Solution, noise: Noise, priors: Mapping[str, Any], *, observed: bool = True
+) -> Any:
+    """Build the model, with ``theta``, the curve ``mu`` at the rows used, ``sigma`` and ``lam``.
+
+    It records the variance parameters as ``unbounded``.
+    """
+    estimate, dense = solution.estimate, solution.dense(exact=True)
+    model, observations = estimate.model, noise.observations
+    checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
+    coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
+    parameters = Parameters.of(solution, noise, priors)
+    with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
+        u, start = Priors(parameters, priors).declare(observations.n)
+        u = pm.Deterministic("unbounded", u)
+        sigma, log_lam = pm.Deterministic("sigma", parameters.sigma(u, pt)), parameters.log_lam(u)
+        departures = {
+            j: parameters.departures(u)[np.flatnonzero(parameters.owners == j)]
+            for j in local_penalties(model)
+        }
+        shared = _coefficients("errors", dense, sigma, log_lam, departures)
+        mean = Rows.side_by_side(model.shared_rows(observations.frame)).dense() @ shared
+        parts = [shared]
+        for j, term in enumerate(model.random):
+            local = term.local_rows(observations.frame).value.T
+            factor = parameters.root(j, u, pt).reshape((term.cell_size, term.cell_size))
+            effects = _effects(j, estimate, local, factor, sigma)
+            mean += (local * effects[observations.frame.codes[term.grouping.name]]).sum(axis=1)
+            parts.append(effects.ravel())
+        pm.Deterministic("theta", pt.concatenate(parts), dims="coefficient")
+        for i, p in enumerate(parameters.listed):
+            if p.name in ("nu", "rho"):
+                pm.Deterministic(p.name, LINKS[p.link][1](u[i]))
+        if model.penalties:
+            pm.Deterministic("lam", pt.exp(log_lam), dims="curve")
+        pm.Deterministic("mu", mean, dims="row")
+        if observed:
+            _likelihood(built, noise)
+    for name, value in start.items():
+        built.set_initval(built[name], value)
+    return built
+
+
+def _likelihood(built: Any, noise: Noise) -> None:
+    given, mean = noise.observations, built["mu"]
+    scale = built["sigma"] / np.sqrt(given.precision)
+    if noise.curve is not None and (fitted := noise.curve.solution) is not None:
+        # The same smooth as for the curve, on the scale of the gamma regression's pseudo-data.
+        total = float(fitted.solved.problem.coordinates.spectra[0].eigenvalues.sum()) or 1.0
+        start = np.log(min(fitted.solved.lam[0], total))
+        log_lam = pm.Logistic("log_lam_noise", np.log(total / given.n), 2.0, initval=start)
+        curve = _coefficients("noise_errors", fitted, fitted.estimate.sigma, log_lam[None], {})
+        logs = noise.curve.model.rows(noise.curve.frame).dense() @ curve
+        level = pt.log(pt.mean(pt.exp(logs)))
+        pm.Potential("level", -((curve[0] - fitted.estimate.coefficients[0]) ** 2) * given.n / 2)
+        pm.Deterministic("noise", curve - level * np.eye(noise.curve.model.size)[0])
+        scale = scale * pt.exp((logs - level) / 2)
+    if given.series is not None:
+        previous = given.series.previous
+        gaps = np.where(np.isfinite(given.series.gaps), given.series.gaps, 1.0)
+        rho, follows = built["rho"], np.isfinite(given.series.gaps)
+        carried = (
+            follows * pt.abs(rho) ** gaps * pt.switch(rho < 0, 1 - 2 * (gaps.round() % 2), 1.0)
+        )
+        mean = mean + carried * scale * ((given.y - mean) / scale)[previous]
+        scale = scale * pt.sqrt(1 - carried**2)
+    shared = {"observed": given.y, "dims": "row"}
+    if noise.tails is None:
+        pm.Normal("y", mean, scale, **shared)
+    elif noise.tails.family == "laplace":
+        pm.Laplace("y", mean, scale, **shared)
+    else:
+        pm.StudentT("y", built["nu"], mu=mean, sigma=scale, **shared)
+
+
+def _coefficients(
+    name: str, dense: DenseSolution, sigma: Any, log_lam: Any, departures: Mapping[int, Any]
+) -> Any:
+    """Standardise each coefficient by its approximate posterior given λ, which leaves no funnel."""
+    solved, observations = dense.solved, dense.observations
+    coordinates, information = solved.problem.coordinates, solved.problem.information
+    spread = np.sqrt(observations.precision.sum()) * (observations.y.std() + dense.estimate.sigma)
+    vague = (sigma / (VAGUE * spread)) ** 2 * np.ones(coordinates.nullity)
+    ridge = pt.concatenate([vague, pt.exp(log_lam)[coordinates.owner]])
+    centre = solved.mean * (information + solved.ridge) / (information + ridge)
+    sd = sigma / pt.sqrt(information + ridge)
+    values = centre + sd * _errors(
+        name, -centre / sd, pt.sqrt(1 + information / ridge), len(information)
+    )
+    for j, departure in departures.items():  # from one λ to each wiggle's own
+        squares = (coordinates.rotations[j] @ values[coordinates.blocks[j]] / sigma) ** 2
+        change = departure - pt.exp(log_lam[j]) * pt.expm1(departure) * squares
+        pm.Potential(f"adaptive{j + 1}", change.sum() / 2)
+    offset = np.eye(dense.model.size)[0] * observations.offset(dense.model)
+    return offset + np.asarray(coordinates.transform) @ values
+
+
+def _effects(j: int, estimate: Estimate, local: Floats, factor: Any, sigma: Any) -> Any:
+    """Standardise a term's effects in the same way, by a typical group's information."""
+    term = estimate.model.random[j]
+    start = estimate.model.starts[j - 1 - len(estimate.model.random)]
+    fitted = estimate.coefficients[start : start + term.size].reshape(term.groups, -1)
+    gram = (local.T * estimate.observations.precision) @ local / term.groups / sigma**2
+    precision = pt.eye(term.cell_size) + factor.T @ gram @ factor
+    centre = pt.linalg.solve(precision, factor.T @ gram @ fitted.T).T
+    sd = pt.diag(precision) ** -0.5
+    return (centre + sd * _errors(f"groups{j + 1}", -centre / sd, 1 / sd, fitted.shape)) @ factor.T
+
+
+def _errors(name: str, mean: Any, sd: Any, shape: Any) -> Any:
+    """Declare standardised coefficients, which start at the REML fit."""
+    return pm.Normal(name, mean, sd, shape=shape, initval=np.zeros(shape))
