@@ -79,6 +79,16 @@ def along_x(fit: Fitted, axes: Any, x: str) -> Any:
     offset = (
         log_offset(fit.core.data, x) if isinstance(fit.core.data.schema.axes[x], Numbers) else None
     )
-    for ax in np.ravel(axes) if offset is not None else ():
-        ax.set_xscale(**{"value": "asinh", "linear_width": offset} if offset else {"value": "log"})
+    if offset is None:
+        return axes
+    low, high = extent(fit.core.data.frame.values[x])
+    for ax in np.ravel(axes):
+        if not offset:
+            ax.set_xscale("log")
+        elif high + offset > 10 * (low + offset):  # over less than a decade, a plain axis serves
+            # Base 0 spaces the ticks evenly on the page; powers of ten would crowd at zero.
+            ax.set_xscale("asinh", linear_width=offset, base=0, subs=None)
+            ax.xaxis.get_major_locator().set_params(numticks=7)
+            ax.xaxis.set_major_formatter("{x:g}")
+            ax.minorticks_off()
     return axes

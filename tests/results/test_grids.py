@@ -65,6 +65,17 @@ def test_the_grid_resolves_a_curve_in_a_transformed_x(transform, scale):
     assert fit.plot().get_xscale() == fit.plot("residuals")[0].get_xscale() == scale
 
 
+@pytest.mark.parametrize(("start", "end"), [(0, 2), (0, 24), (0, 1e5), (5, 900), (100, 160)])
+def test_the_ticks_of_a_shifted_logarithm_are_several_and_apart(start, end):
+    x = np.geomspace(start + 1, end + 1, len(Y)) - 1
+    ax = bsm.fit("y ~ s(np.log1p(x))", {"x": x, "y": Y}).plot()
+    ticks = np.c_[ax.get_xticks(), 0 * ax.get_xticks()]
+    places = ax.transAxes.inverted().transform(ax.transData.transform(ticks))[:, 0]
+    shown = places[(places >= 0) & (places <= 1)]
+    assert len(shown) >= 4
+    assert np.diff(shown).min() > 0.07
+
+
 @pytest.mark.parametrize(("x", "y"), [(1e9, 0.0), (0.5, 500.0)])
 def test_a_stray_reading_is_counted_and_not_drawn(x, y):
     ax = bsm.smooth([*X, x], [*Y, y], family="t").plot()
