@@ -30,8 +30,12 @@ def posterior(fit):
     return fit.sample(1500, 2, seed=1, **QUICK)
 
 
-def test_matches_quadrature_under_the_documented_prior(fit):
-    posterior = fit.sample(4500, 2, seed=1, **QUICK)  # a mean's standard error is 0.003 at most
+@pytest.fixture(scope="module")
+def precise(fit):
+    return fit.sample(4500, 2, seed=1, **QUICK)  # a mean's standard error is about 0.004 at most
+
+
+def test_matches_quadrature_under_the_documented_prior(fit, precise):
     functions, root = spline(BREAKS)
     log_lam, log_sigma = np.arange(-14, 6, 0.05), np.arange(-1.5, 0.2, 0.01)
     fits = [Ridge(functions(X), np.exp(r / 2) * root, Y) for r in log_lam]
@@ -43,22 +47,22 @@ def test_matches_quadrature_under_the_documented_prior(fit):
     density += stats.logistic.logpdf(log_sigma, np.log(Y.std(ddof=1)))
     weights = np.exp(density - density.max()).sum(axis=1)
     weights /= weights.sum()
-    drawn, shares = np.log(posterior.idata.posterior["lam"]).to_numpy(), np.array([0.1, 0.5, 0.9])
+    drawn, shares = np.log(precise.idata.posterior["lam"]).to_numpy(), np.array([0.1, 0.5, 0.9])
     assert_allclose(
         np.interp(np.quantile(drawn, shares), log_lam, weights.cumsum() - weights / 2),
         shares,
         atol=0.03,
     )
-    assert_allclose(posterior.fitted, weights @ [each.fitted for each in fits], atol=0.015)
+    assert_allclose(precise.fitted, weights @ [each.fitted for each in fits], atol=0.015)
 
 
-def test_the_explicit_model_agrees(fit, posterior):
+def test_the_explicit_model_agrees(fit, precise):
     with fit.pymc_model():
-        trace = pm.sample(800, tune=300, chains=1, random_seed=1, progressbar=False)
+        trace = pm.sample(8000, tune=300, chains=1, random_seed=1, progressbar=False)
     mu = trace.posterior["mu"].to_numpy()[0]
-    assert_allclose(mu.mean(axis=0), posterior.fitted, atol=0.03)
-    assert_allclose(mu.std(axis=0), posterior.band(X).se, rtol=0.15)
-    assert np.log(np.median(trace.posterior["lam"]) / posterior.smoothing["lam"]) == pytest.approx(
+    assert_allclose(mu.mean(axis=0), precise.fitted, atol=0.03)
+    assert_allclose(mu.std(axis=0), precise.band(X).se, rtol=0.15)
+    assert np.log(np.median(trace.posterior["lam"]) / precise.smoothing["lam"]) == pytest.approx(
         0, abs=0.2
     )
 
