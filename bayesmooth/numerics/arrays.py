@@ -13,6 +13,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 # Small enough to stay in cache, and no power of two, whose strides would share cache lines.
 CHUNK = 20_200
 STRAY = 10.0  # the gap, in ranges of the other values, beyond which a value is a stray
+MOST_STRAYS = 10  # at either end
 FEW, SPARSE = 30, 100.0  # so few distinct values may well be a design, and need this wider gap
 
 
@@ -41,7 +42,7 @@ def bulk(distinct: Floats, gap: float = STRAY) -> slice:
     times the range of the rest away from it.
     """
     last = len(distinct) - 1
-    low = min(max(len(distinct) // 10, 1), 10) if last >= 4 else 0
+    low = min(max(len(distinct) // 10, 1), MOST_STRAYS) if last >= 4 else 0
     high, gap = last - low, max(gap, SPARSE * (len(distinct) < FEW))
     if distinct[high] - distinct[low] < 1e-12 * abs(distinct[low]):  # one value, but for rounding
         return slice(0, last + 1)
@@ -60,9 +61,9 @@ def bulk(distinct: Floats, gap: float = STRAY) -> slice:
 def extent(values: Floats) -> tuple[float, float]:
     """Give the least and the greatest of some values, less any strays."""
     low, high = float(values.min()), float(values.max())
-    # Strays leave over two fifths of the range empty, which a few values can mostly rule out.
-    few = np.sort(np.append(values[:: len(values) // 100 + 1], [low, high]))
-    if np.diff(few).max() <= 0.4 * (high - low):
+    # Beside a stray, the bulk fills little of the range, which a few values can mostly rule out.
+    few = np.unique(values[:: len(values) // 100 + 1])[MOST_STRAYS:-MOST_STRAYS]
+    if len(few) and STRAY * (few[-1] - few[0]) >= high - low:
         return low, high
     kept = (distinct := np.unique(values))[bulk(distinct)]
     return float(kept[0]), float(kept[-1])

@@ -138,3 +138,9 @@ def test_letters_that_no_font_here_has_are_left_to_the_browser(tmp_path, monkeyp
     bsm.smooth(pd.Series(X, name="時間<b>"), Y).report(tmp_path / "r.html")
     found = re.search(r'image/svg\+xml;base64,([^"]*)', (tmp_path / "r.html").read_text("utf-8"))
     assert ">時間&lt;b&gt;</text>" in base64.b64decode(found[1]).decode()
+
+
+@pytest.mark.parametrize("far", [[1e3, 2e3, 3e3], [-2e3, -1e3, 1e3, 2e3], 500.0 * np.arange(1, 9)])
+def test_the_grid_passes_over_strays_that_lie_far_from_each_other_too(far):
+    band = bsm.smooth([*X, *far], [*Y, *np.zeros(len(far))]).band()
+    assert band.x.iloc[[0, -1]].tolist() == [X.min(), X.max()]
