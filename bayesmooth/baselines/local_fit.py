@@ -12,7 +12,7 @@ from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.baselines.local import Local, Window
 from bayesmooth.baselines.tuning import Tuning
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Bools, Floats, bulk
+from bayesmooth.numerics.arrays import Bools, Floats, extent
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class LocalFit:
 
     def step(self, x: Floats, order: int) -> Floats:
         """A first derivative is the curve's own slope. Higher ones, or steps, need smoothing."""
-        span = np.ptp((distinct := np.unique(self.sample.x))[bulk(distinct)])
+        span = np.ptp(extent(self.sample.x))
         h = np.clip(self.window.widths(self.sample.x, x), 1e-6 * span, span)
         return np.asarray(h * (1e-5 if order == 1 and self.window.kernel != 2 else 0.25))
 

@@ -10,7 +10,7 @@ import numpy as np
 from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.baselines.local import Local, Window
 from bayesmooth.inference.search import scan
-from bayesmooth.numerics.arrays import Floats, bulk, quartile_range
+from bayesmooth.numerics.arrays import Floats, extent, quartile_range
 from bayesmooth.numerics.progress import advance
 
 BINS = 20_000  # more rows than this are averaged in runs for the search
@@ -44,7 +44,7 @@ class Tuning:
             least = min(max(self.window.degree + 3, n // 2000), n)
             return np.unique(np.geomspace(least, n, 10 * n if n <= 150 else count).round())
         distinct = np.unique(x)
-        span = np.ptp(distinct[bulk(distinct)])
+        span = np.ptp(extent(distinct))
         finest = min(span, 4 * quartile_range(distinct)) / 4000
         finest = max(np.median(np.diff(distinct)) / 2, finest) / (
             2 if self.window.kernel == 1 else 1

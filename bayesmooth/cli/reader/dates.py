@@ -25,7 +25,8 @@ YEAR, MONTH, DATE = r"((?:1[89]|2[01])\d\d)", "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\
 # 20240131, perhaps with a time, is read unasked. Seconds since 1970 now begin with 18, though.
 WHOLE_DATE = re.compile(rf"(?!18\d{{8}}$){YEAR}{MONTH}([0-3]\d)(?:\d\d){{0,3}}")
 # Other runs of digits may be dates or numbers. The last are weeks and days of the year.
-PACKED = [rf"{YEAR}\.?{MONTH}", rf"{MONTH}\.{YEAR}", rf"(\d\d){MONTH}{DATE}"]
+PACKED_MONTHS = rf"{YEAR}\.?{MONTH}", rf"{MONTH}\.{YEAR}"
+PACKED = [*PACKED_MONTHS, rf"(\d\d){MONTH}{DATE}"]
 PACKED += [rf"(0?[1-9]|[12]\d|3[01]){DATE}{YEAR}", rf"{YEAR}(?!0+$)([0-4]\d|5[0-3]|[0-3]\d\d)"]
 PART_DATE = re.compile("|".join(PACKED))
 BEFORE_CLOCK = re.compile(
@@ -100,7 +101,7 @@ def read(cells: Sequence[str], order: str | None, century: int | None) -> Any:
         )
         dates = _dates(day_of, order, century)[day]
         stamps = pd.DatetimeIndex(dates + _span(seconds - np.nan_to_num(offsets)))
-        if np.isnan(offsets[0]):
+        if unzoned[0]:
             return stamps
         zone = dt.timezone(dt.timedelta(seconds=0 if np.ptp(offsets) else offsets[0]))
         return stamps.tz_localize("UTC").tz_convert(zone)
@@ -145,12 +146,7 @@ def _spaced(cells: Sequence[str], order: str) -> Sequence[str]:
         return "-".join(found.groups()) if (found := re.fullmatch(pattern, cell)) else cell
 
     # Where the digits were taken for a number, the first zero has been lost.
-    patterns = [
-        rf"{YEAR}\.?{MONTH}",
-        rf"{MONTH}\.{YEAR}",
-        r"(\d\d?)(\d\d)(\d\d)",
-        rf"(\d\d?)(\d\d){YEAR}",
-    ]
+    patterns = [*PACKED_MONTHS, r"(\d\d?)(\d\d)(\d\d)", rf"(\d\d?)(\d\d){YEAR}"]
     ways = ([cut(pattern, cell) for cell in cells] for pattern in patterns)
     return max(
         [cells, *ways], key=lambda way: sum(bool(_date(c, ORDERS[order])) for c in way[:999])

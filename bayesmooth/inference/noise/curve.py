@@ -16,7 +16,7 @@ from bayesmooth.model.frame import Frame, Schema
 from bayesmooth.model.model import Model
 from bayesmooth.model.parametric import INTERCEPT
 from bayesmooth.model.term import Smooth
-from bayesmooth.numerics.arrays import Floats, bulk
+from bayesmooth.numerics.arrays import Floats, extent
 
 SPAN = 12.0  # the variance stays within this many e-folds of its mean
 
@@ -37,7 +37,7 @@ class NoiseCurve:
     def flat(cls, x: Covariate, schema: Schema) -> NoiseCurve:
         """Begin with constant noise."""
         options, n = Spline(), len(x.values)
-        x = replace(x, values=x.values.clip(*x.distinct[bulk(x.distinct)][[0, -1]]))
+        x = replace(x, values=x.values.clip(*extent(x.distinct)))
         basis = options.build(x, min(len(x.distinct) + 2, int(np.clip(n**0.5 * 1.5, 8, 40))))
         reach = x.distinct[None, [0, -1]]
         smooth = Smooth(
