@@ -16,23 +16,23 @@ from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.inference import sizing
 from bayesmooth.inference.automatic import VARIANTS, choose, evidence
-from bayesmooth.inference.fitting import allowing_for_rho, fit_model
 from bayesmooth.inference.noise.curve import NoiseCurve
-from bayesmooth.inference.noise.heavy import Tails, tied_spread
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.pipeline import fit_model
+from bayesmooth.inference.resize import resize
 from bayesmooth.inference.series import series_of
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import option_names, read_options
+from bayesmooth.likelihoods import FAMILIES
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
-from bayesmooth.model.groups import Random
-from bayesmooth.model.spec import SmoothSpec, Spec
-from bayesmooth.numerics.arrays import Bools, Floats
+from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, tied_spread
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior.baseline import Baseline
@@ -42,6 +42,7 @@ from bayesmooth.results.fit import Fit
 
 METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
 MOST_GROUP_K = 40  # unless the user asks for more
+GROWING = ("spline", "pspline")  # the bases of groups' curves whose size is automatic
 
 
 @one_thread()
@@ -55,7 +56,7 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
             found = choose(partial(_variant, data), _candidates(data))
         else:
             found = fit_penalised(spec, data, _rows(data))
-        return Fit(Core(data, Penalised(*allowing_for_rho(*found))))
+        return Fit(Core(data, Penalised(*found)))
 
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
@@ -63,33 +64,25 @@ def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Soluti
 
     The terms are built on ``data``, and every sum is over ``rows``, wherever those are.
     """
-    best = _as_stated(spec, data, rows)
-    while True:
-        terms = best[0].estimate.model.random
-        sizes = {t.stated: k for t in terms if t.is_curve and (k := _group_size(t, spec, best[0]))}
-        if not sizes:
-            return best
-        random = (
-            replace(r, options=r.options | {"k": sizes[r.name]}) if r.name in sizes else r
-            for r in spec.random
-        )
-        try:
-            trial = _as_stated(replace(spec, random=tuple(random)), data, rows)
-        except InputError:  # past a limit of size
-            return best
-        if evidence(*trial) > evidence(*best) - sizing.WORTHWHILE:
-            return best
-        best = trial
 
+    def wanted(fitted: tuple[Spec, Solution, Noise], stated: RandomSpec) -> Ints:
+        estimate = fitted[1].estimate
+        terms = [term for term in estimate.model.random if term.stated == stated.name]
+        needed, size = max(sizing.missed_by_groups(t, estimate) for t in terms), terms[0].cell_size
+        k = min(max(needed, 2 * size), MOST_GROUP_K)
+        return np.array([k if needed and k > size + 1 else 0])
 
-def _group_size(term: Random, spec: Spec, solution: Solution) -> int:
-    """The k to try next for a group curve whose size is automatic, or 0."""
-    (stated,) = (r for r in spec.random if r.name == term.stated)
-    if stated.method not in ("spline", "pspline") or {"k", "knots"} & set(stated.options):
-        return 0
-    needed = sizing.missed_by_groups(term, solution.estimate)
-    k = min(max(needed, 2 * term.cell_size), MOST_GROUP_K)
-    return k if needed and k > term.cell_size + 1 else 0
+    def refit(
+        fitted: tuple[Spec, Solution, Noise], stated: RandomSpec, k: int
+    ) -> tuple[Spec, Solution, Noise]:
+        larger = replace(stated, options=stated.options | {"k": k})
+        random = tuple(larger if term.name == stated.name else term for term in fitted[0].random)
+        return (grown := replace(spec, random=random)), *_as_stated(grown, data, rows)
+
+    splines = [term for term in spec.random if term.is_curve and term.method in GROWING]
+    automatic = [term for term in splines if not {"k", "knots"} & set(term.options)]
+    first = spec, *_as_stated(spec, data, rows)
+    return resize(first, automatic, wanted, refit, lambda fitted: evidence(*fitted[1:]))[0][1:]
 
 
 def _rows(data: Dataset) -> Observations:
@@ -100,18 +93,16 @@ def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution,
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options = spec.noise
     series = series_of(data, model) if options.correlation else None
-    noise = Noise(rows if series is None else replace(rows, series=series))
-    if options.family != "gaussian":
-        noise = replace(noise, tails=Tails(options.family, float(data.y.std()) or 1.0))
+    likelihood = FAMILIES[options.family](1.0 if options.family == "gaussian" else rows.spread)
+    noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
     if options.noise == "varying":
         along = data.along
         if not along:
             raise InputError(
                 "noise='varying' is a smooth of x, and the model has no numeric column."
             )
-        noise = replace(
-            noise, curve=NoiseCurve.flat(covariate(Expression.of(along[0]), data), data.schema)
-        )
+        x = covariate(Expression.of(along[0]), data)
+        noise = replace(noise, curve=NoiseCurve.flat(x, data.schema, rows.frame))
     return fit_model(model, noise, xs)
 
 

@@ -245,8 +245,10 @@ def test_bands_nest_and_draws_agree(method):
         assert ((outer.lower < inner.lower) & (inner.upper < outer.upper)).all()
         assert outer.attrs["kind"] == kind
     draws, joint = fit.draws(8000, at, seed=1), fit.band(at, kind="simultaneous")
-    assert_allclose(draws.std(axis=0), inner.se, rtol=0.06)
-    assert np.abs((draws.mean(axis=0) - inner.estimate) / inner.se).max() < 0.06
+    errors = draws - inner.estimate.to_numpy()
+    assert_allclose(np.sqrt(np.mean(errors**2, axis=0)), inner.se, rtol=0.06)
+    beyond = np.mean([draws < inner.lower.to_numpy(), draws > inner.upper.to_numpy()], axis=1)
+    assert_allclose(beyond, 0.025, atol=0.007)  # four standard errors
     inside = (draws > joint.lower.to_numpy()) & (draws < joint.upper.to_numpy())
     assert inside.all(axis=1).mean() == pytest.approx(0.95, abs=0.012)
     assert_array_equal(fit.draws(3, at, seed=5), fit.draws(3, at, seed=5))

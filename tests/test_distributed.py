@@ -60,7 +60,7 @@ def test_passes_are_few_and_rows_stay_away():
         return DATA[start : start + 4000]
 
     lazy = dd.from_map(read, [0, 4000, 8000], meta=DATA[:0])
-    for refused in ({"family": "t"}, {"select": "cv"}, {"method": "auto"}):
+    for refused in ({"correlation": "ar1"}, {"select": "cv"}, {"method": "auto"}):
         with pytest.raises(bsm.InputError, match="cannot run on a Dask frame"):
             bsm.fit("y ~ s(x)", lazy, **refused)
     assert not reads
@@ -128,6 +128,28 @@ def test_options_that_need_only_sums(options):
     agrees(f"y ~ s(x, {options})", DATA, np.linspace(0, 1, 50))
 
 
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        (f"s(x, {KNOTS})", {"family": "t"}),
+        (f"s(x, {KNOTS})", {"family": "laplace", "weights": "w"}),
+        (f"s(x, {KNOTS}) + re(g)", {"noise": "varying"}),
+        (f"s(x, {KNOTS}) + z", {"family": "t", "noise": "varying"}),
+    ],
+)
+def test_noise_is_learnt_from_all_the_rows(terms, options, tmp_path):
+    errors = np.random.default_rng(1).standard_t(3, N)
+    data = DATA.assign(x=DATA.x.round(3), y=DATA.y + DATA.x * errors)
+    plain, fit = (bsm.fit(f"y ~ {terms}", each, **options) for each in (data, lazily(data, 3)))
+    assert fit.sigma == pytest.approx(plain.sigma, rel=1e-3)
+    fit.save(tmp_path / "fit")
+    for each in (fit, bsm.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit))):
+        for kind in ("pointwise", "prediction"):
+            ours, theirs = (f.band(data[::500], kind=kind) for f in (each, plain))
+            assert_allclose((ours.upper - theirs.upper) / theirs.se, 0, atol=0.01)
+        assert each.summary() == fit.summary()
+
+
 def test_sorted_integer_labels_stay_labels():
     lazy = lazily(DATA[["x", "y", "outer"]], 7)
     fit = bsm.fit(f"y ~ s(x, {KNOTS}) + outer", lazy.astype({"outer": "category"}))
@@ -157,6 +179,8 @@ def test_a_cluster_gives_the_same_when_a_worker_dies(tmp_path):
         "dashboard_address": None,
     }
     with LocalCluster(**options) as cluster, Client(cluster):
-        fit = bsm.fit(formula, lazy)
+        fit = bsm.fit(formula, lazy, family="t")
     assert marker.exists()
-    assert_allclose(fit.band().upper, bsm.fit(formula, DATA).band().upper, rtol=0, atol=1e-6)
+    assert_allclose(
+        fit.band().upper, bsm.fit(formula, DATA, family="t").band().upper, rtol=0, atol=1e-5
+    )

@@ -8,9 +8,8 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.noise.heavy import untied
 from bayesmooth.inputs.axes import Axis
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, untied
 
 
 @dataclass(frozen=True)

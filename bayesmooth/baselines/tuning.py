@@ -9,9 +9,9 @@ import numpy as np
 
 from bayesmooth.baselines.engine import Sample, Units
 from bayesmooth.baselines.local import Local, Window
-from bayesmooth.inference.search import scan
 from bayesmooth.numerics.arrays import Floats, extent, quartile_range
 from bayesmooth.numerics.progress import advance
+from bayesmooth.numerics.search import scan
 
 BINS = 20_000  # more rows than this are averaged in runs for the search
 # While each window holds the same rows, the criterion can be exactly level. This slope in the log

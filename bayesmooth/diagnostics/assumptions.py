@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import residual_tests, sizing
-from bayesmooth.inference.estimate import residuals
+from bayesmooth.inference.estimate import errors_of, residuals
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import leverages
 from bayesmooth.inputs.axes import Numbers
@@ -29,8 +29,10 @@ def standardised(fit: Fitted) -> Floats:
     """Give residuals that are independent, and of unit variance, if the model is right."""
     model = fit.core.smoother.reference()
     estimate = model.estimate
-    kept = np.maximum(1 - leverages(model.solution), 0.01) if fit.n <= REFITTED else 1.0
-    errors = estimate.observations.standardised(residuals(estimate))
+    errors, kept = estimate.observations.standardised(residuals(estimate)), 1.0
+    if fit.n <= REFITTED:
+        own = leverages(estimate.model, model.solution.covariance, estimate.observations)
+        kept = np.maximum(1 - own, 0.01)
     return np.asarray(errors / np.sqrt(kept) / estimate.sigma)
 
 
@@ -87,7 +89,7 @@ def stray_rows(data: Dataset) -> list[str]:
 
 def _basis(model: Penalised) -> Finding:
     estimate = model.estimate
-    errors = sizing.errors_of(estimate)
+    errors = errors_of(estimate)
     for term, smooth in enumerate(estimate.model.smooths):
         assert smooth.x is not None
         x = Covariate(str(smooth.x), estimate.observations.frame.numbers(smooth.x), Numbers())
@@ -129,7 +131,8 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
     lag, p = residual_tests.serial(
         own, series, residual_tests.shared_leverage(model.solution, series)
     )
-    if (ends := model.errors.rho_interval) is not None and ends[1] - ends[0] > 1 and fit.n > 100:
+    rho = model.solution.variances().others["rho"] if modelled and fit.n > 100 else [0.0]
+    if np.ptp(ends := np.quantile(rho, [0.025, 0.975])) > 1:
         return False, (
             f"The data cannot tell the curve from correlated noise: rho could be {ends[0]:.2f} or "
             f"{ends[1]:.2f}. Say how flexible the curve is with df=, or add a term for a cycle."
@@ -145,7 +148,7 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
             "add a term for a missing cycle, or raise k.",
         )
     option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
-    option += " in place of family" * (model.errors.tails is not None)
+    option += " in place of family" * (model.errors.likelihood.is_heavy)
     return (
         False,
         f"Neighbouring errors are correlated (p = {p:.1g}), and pass for signal. "
@@ -180,7 +183,7 @@ def _logs(fit: Fitted, standard: Floats) -> str:
 
 
 def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
-    if model.errors.tails is not None or fit.smoothing.get("robust"):
+    if model.errors.likelihood.is_heavy or fit.smoothing.get("robust"):
         return True, "The fit allows for outliers."
     row, p = residual_tests.outliers(standard, fit.n - model.edf)
     if p >= ALARM:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,7 @@ from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
 from bayesmooth.distributed.survey import WEIGHT, Source, Survey
 from bayesmooth.fitting import fit_penalised
-from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.observations import Observations, Summed
+from bayesmooth.inference.observations import Observations, Partitions, Summed, Work
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
@@ -29,7 +28,6 @@ from bayesmooth.model.dataset import (
 from bayesmooth.model.expressions import STATEFUL
 from bayesmooth.model.frame import Frame, Schema
 from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec
-from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior.fitted import Core
@@ -66,28 +64,15 @@ def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
             largest=survey.largest,
             weight=weight,
             log_weight=log_weight,
-            passes=_Passes(table, source, few.schema, total / n),
+            deviation=survey.deviation,
+            partitions=Partitions(partial(_total, table, source, few.schema, total / n)),
         )
-        solution: Any = fit_penalised(spec, data, summed)[0]
-    summed = replace(summed, passes=None)
-    found = Penalised(replace(solution, observations=summed), Noise(summed))
-    return SummedFit(Core(data, found, table))
+        return SummedFit(Core(data, Penalised(*fit_penalised(spec, data, summed)), table))
 
 
-@dataclass(frozen=True)
-class _Passes:
-    """Sums arrays that are worked out from each partition's rows."""
-
-    table: Any
-    source: Source
-    schema: Schema
-    level: float
-
-    def __call__(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
-        sums: list[Floats] = _reduce(
-            self.table, partial(_part, self.source, self.schema, self.level, work), _add
-        )
-        return sums
+def _total(table: Any, source: Source, schema: Schema, level: float, work: Work) -> Any:
+    """Sum arrays that are worked out from each partition's rows."""
+    return _reduce(table, partial(_part, source, schema, level, work), _add)
 
 
 def _part(source: Source, schema: Schema, level: float, work: Any, table: pd.DataFrame) -> Any:
@@ -120,7 +105,7 @@ def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) 
 
 
 def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
-    wanted = [f"{name}={value!r}" for name, value in spec.noise.given().items()]
+    wanted = ["correlation='ar1'"] * (spec.noise.correlation is not None)
     wanted += ["method='auto'"] * spec.noise.automatic
     terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
     for term in terms:

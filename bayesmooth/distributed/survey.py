@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesmooth.inference.observations import deviation
 from bayesmooth.inputs.axes import Numbers, learn_axis
 from bayesmooth.inputs.columns import Column, is_labels, read_column
 from bayesmooth.inputs.errors import InputError
@@ -82,6 +83,7 @@ class Survey:
     """What is known of some partitions."""
 
     sums: Floats  # rows, rows with a missing value, Σy, Σw, Σ log w
+    moments: Floats  # a row for each partition: Σw, the weighted mean of y, and Σw(y − mean)²
     largest: float  # |y|
     sample: pd.DataFrame  # an even draw of the distinct rows, each with its number of copies
     landmarks: pd.DataFrame  # every label and extreme, many distinct x, and any proof of crossing
@@ -93,13 +95,16 @@ class Survey:
         rows = pd.DataFrame(columns | ({} if weights is None else {WEIGHT: weights}), copy=False)
         n = len(rows)
         if not n:
-            return cls(np.array([0.0, dropped, 0, 0, 0]), 0.0, rows, rows)
+            return cls(np.array([0.0, dropped, 0, 0, 0]), np.zeros((0, 3)), 0.0, rows, rows)
         y = source.frame(columns).numbers(source.spec.response)
         totals = [n, 0.0] if weights is None else [weights.sum(), np.log(weights).sum()]
         rows[HASH] = pd.util.hash_pandas_object(rows, index=False, categorize=False)
         rows[COPIES] = 1
         return cls(
             np.array([n, dropped, y.sum(), *totals]),
+            np.array(
+                [[totals[0], np.average(y, weights=weights), deviation(y, weights) ** 2 * (n - 1)]]
+            ),
             float(np.abs(y).max()),
             _sample(rows),
             _landmarks(source, rows),
@@ -109,14 +114,26 @@ class Survey:
     def merged(cls, source: Source, parts: Sequence[Survey]) -> Survey:
         """Join surveys."""
         sums = np.sum([part.sums for part in parts], axis=0)
+        moments = np.concatenate([part.moments for part in parts])
         filled = [p for p in parts if len(p.sample)]
         if not filled:
-            return cls(sums, 0.0, parts[0].sample, parts[0].landmarks)
+            return cls(sums, moments, 0.0, parts[0].sample, parts[0].landmarks)
         sample = _stacked([part.sample for part in filled])
         landmarks = _stacked([part.landmarks for part in filled])
         return cls(
-            sums, max(p.largest for p in filled), _sample(sample), _landmarks(source, landmarks)
+            sums,
+            moments,
+            max(p.largest for p in filled),
+            _sample(sample),
+            _landmarks(source, landmarks),
         )
+
+    @property
+    def deviation(self) -> float:
+        """The weighted standard deviation of y."""
+        weights, means, within = self.moments.T
+        between = weights @ (means - np.average(means, weights=weights)) ** 2
+        return float(np.sqrt((within.sum() + between) / (self.sums[0] - 1)))
 
     def skeleton(self) -> tuple[pd.DataFrame, int]:
         """Give an even draw of the rows, then the landmarks that it lacks; and the draw's size."""

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bayesmooth.inference.estimate import residuals
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.estimate import errors_of
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.solution import Solution
 
 VARIANTS: dict[str, dict[str, object]] = {
@@ -28,16 +28,13 @@ def evidence(solution: Solution, noise: Noise) -> float:
     """−2 log marginal likelihood, with log n charged for each parameter of the noise."""
     estimate, given = solution.estimate, noise.observations
     total, extra = estimate.evidence, float(given.series is not None)
-    if noise.tails is not None:
+    if noise.likelihood.is_heavy:
         # Swap the pseudo-data's Gaussian misfit for the real one; the Laplace terms stay.
-        working, variance = estimate.observations, estimate.sigma**2
-        pseudo = residuals(estimate)
-        errors = (given.y - working.y + pseudo) * np.sqrt(noise.precision)
-        total += noise.tails.deviance(errors) - np.log(noise.precision).sum()
-        total -= (
-            working.precision @ pseudo**2 / variance
-            + np.log(2 * np.pi * variance / working.precision).sum()
-        )
+        likelihood, sizes = noise.likelihood, noise.sizes(errors_of(estimate, given))
+        density = likelihood.log_density(sizes.values / likelihood.scale, likelihood.nu)
+        total += 2 * (given.n * np.log(likelihood.scale) - sizes.counts @ density)
+        total += given.mapped(noise.weighted).logdet - estimate.observations.logdet
+        total -= given.n - estimate.edf + given.n * np.log(2 * np.pi * estimate.sigma**2)
         extra += 1
     if noise.curve is not None and noise.curve.solution is not None:
         extra += noise.curve.solution.estimate.edf - 1

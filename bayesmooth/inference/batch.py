@@ -9,12 +9,11 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import sizing
-from bayesmooth.inference.averaging import second_moments
-from bayesmooth.inference.dense import DenseSolution, fit_dense
 from bayesmooth.inference.estimate import criterion_of, prior_variance
-from bayesmooth.inference.observations import Observations, rounding_floor
-from bayesmooth.inference.path import Path
-from bayesmooth.inference.selection import choose
+from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.observations import Observations, deviation, rounding_floor
+from bayesmooth.inference.path import Path, choose
+from bayesmooth.inference.resize import resize
 from bayesmooth.inference.significance import likelihood_ratio
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
@@ -27,17 +26,19 @@ from bayesmooth.solvers.spectral import Spectrum
 class Batch:
     """Series that share a basis. Each array has one row a series."""
 
-    template: DenseSolution  # one of them, for the model and its coordinates
+    template: Marginal  # of one of them, for the model and its coordinates
+    places: Ints  # among all the series
+    spread: Floats
     level: Floats
     fixed: Floats  # (series, p₀)
     spectrum: Spectrum
     lam: Floats
 
     @classmethod
-    def of(cls, model: Model, observations: Observations, series: Floats) -> Batch:
-        """Fit (series, n) values."""
-        template = fit_dense(model, observations, observations.reduce(model))
-        coordinates, root = template.solved.problem.coordinates, np.sqrt(observations.precision)
+    def of(cls, model: Model, observations: Observations, series: Floats, places: Ints) -> Batch:
+        """Fit some rows of (series, n) values."""
+        template, series = Marginal.of(model, observations), series[places]
+        coordinates, root = template.coordinates, np.sqrt(observations.precision)
         (shared,), nullity = coordinates.spectra, coordinates.nullity
         design = (
             model.rows(observations.frame).scaled(root)
@@ -59,12 +60,15 @@ class Batch:
                 Path(spectrum.take(part), template.scale) for part in chunks(len(series), 1000)
             )
             lam = np.concatenate(list(in_parallel(Path.best_each, parts)))
-        return cls(template, level, rotated[:, :nullity], spectrum, np.maximum(lam, 1e-300))
+        spread = np.maximum(deviation(series, observations.weights), np.sqrt(floor / len(root)))
+        return cls(
+            template, places, spread, level, rotated[:, :nullity], spectrum, np.maximum(lam, 1e-300)
+        )
 
     def take(self, rows: slice | Ints) -> Batch:
         """Some of the series."""
         parts = self.level[rows], self.fixed[rows], self.spectrum.take(rows), self.lam[rows]
-        return Batch(self.template, *parts)
+        return Batch(self.template, self.places[rows], self.spread[rows], *parts)
 
     @cached_property
     def edf(self) -> Floats:
@@ -98,78 +102,64 @@ class Batch:
 
     def predict(self, frame: Frame) -> Floats:
         """The curves, of shape (series, points)."""
-        kept = self.spectrum.s * self.spectrum.z / (self.spectrum.eigenvalues + self.lam[:, None])
-        return np.asarray(
-            self.level[:, None] + np.hstack([self.fixed, kept]) @ self._design(frame).T
-        )
+        coordinates = np.hstack([self.fixed, self._wiggles(self.lam[:, None])[:, 0]])
+        return np.asarray(self.level[:, None] + coordinates @ self.design(frame).T)
 
     def residuals(self, series: Floats, rows: Observations) -> Floats:
         """The series less their curves."""
         return series - self.predict(rows.frame)
 
-    def spread(self, frame: Frame, *, conditional: bool) -> tuple[Floats, Floats, float]:
-        """The curves' variances, the noise's, and the degrees of freedom of their errors."""
-        design, scale = self._design(frame), self.template.scale
-        fixed, wiggles = design[:, : scale.nullity], design[:, scale.nullity :]
+    def errors(
+        self, design: Floats, drift: Floats, *, conditional: bool
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Describe the curves' errors as mixtures, at points with this design and this drift.
+
+        Returns the nodes' weights, shifts and variances, their σ², and the errors' dof.
+        """
+        scale, spectrum = self.template.scale, self.spectrum
         if conditional or criterion_of(self.template.model) is None:
-            noise, dof = self.sigma**2, np.inf
-            own = noise[:, None] / (self.spectrum.eigenvalues + self.lam[:, None]) @ wiggles.T**2
-            prior = prior_variance(noise, self.reported_lam)
+            lam, noise, dof = self.lam[:, None], self.sigma[:, None] ** 2, self.lam + np.inf
+            weights, inverse = np.ones_like(lam), prior_variance(1.0, self.reported_lam[:, None])
         else:
-            row, column = np.tril_indices(wiggles.shape[1])
-            pairs = (wiggles[:, row] * wiggles[:, column] * (1 + (row != column))).T
-            flat = row * wiggles.shape[1] + column
+            log_lam, weights, noise, dof, _ = Path(spectrum, scale).nodes(
+                spectrum.total, self.spread
+            )
+            lam, inverse = np.exp(log_lam), np.exp(-log_lam)
+        fixed, wiggles = design[:, : scale.nullity], design[:, scale.nullity :]
+        shifts = np.tensordot(self._wiggles(lam) - self._wiggles(self.lam[:, None]), wiggles.T, 1)
+        sizes = np.dstack([1 / (spectrum.eigenvalues + lam[..., None]), inverse, np.ones_like(lam)])
+        squares = np.vstack([wiggles.T**2, drift, (fixed**2).sum(axis=1)])
+        return weights, shifts, np.tensordot(noise[..., None] * sizes, squares, 1), noise, dof
 
-            def averaged(part: slice) -> Floats:
-                moments, noise, prior = second_moments(
-                    self.spectrum.take(part), scale, self.lam[part]
-                )
-                return np.column_stack(
-                    [noise, prior, moments.reshape(len(noise), -1)[:, flat] @ pairs]
-                )
+    def design(self, frame: Frame) -> Floats:
+        """The model's columns, in its coordinates."""
+        return self.template.model.rows(frame) @ np.asarray(self.template.coordinates.transform)
 
-            parts = chunks(len(self.lam), 2**18 // max(wiggles.shape[1] ** 2, 1))
-            found = np.concatenate(list(in_parallel(averaged, parts)))
-            noise, prior, own, dof = found[:, 0], found[:, 1], found[:, 2:], scale.student
-        variance = np.maximum(own, 0.0) + np.outer(noise, (fixed**2).sum(axis=1))
-        smooth = self.template.model.smooths[0]
+    def drift(self, frame: Frame) -> Floats:
+        """The variance that the prior adds beyond the data, at σ²/λ = 1."""
+        (smooth,) = self.template.model.smooths
         drift = smooth.basis.drift
         if drift and smooth.x and drift.beyond(x := frame.numbers(smooth.x)).any():
-            variance += np.outer(prior, (drift.root(x, 0) ** 2).sum(axis=1))
-        return variance, noise, dof
+            return np.asarray((drift.root(x, 0) ** 2).sum(axis=1))
+        return np.zeros(frame.n)
 
-    def _design(self, frame: Frame) -> Floats:
-        transform = self.template.solved.problem.coordinates.transform
-        return self.template.model.rows(frame) @ np.asarray(transform)
+    def _wiggles(self, lam: Floats) -> Floats:
+        """The penalised coordinates, for each series and each of its λ."""
+        pull = (self.spectrum.s * self.spectrum.z)[:, None]
+        return np.asarray(pull / (self.spectrum.eigenvalues + lam[..., None]))
 
 
-def fit_batch(
-    model: Model, observations: Observations, x: Covariate, series: Floats
-) -> list[tuple[Ints, Batch]]:
-    """Fit every series, and move those that outgrow the basis to larger ones, as single fits do."""
-    settled: list[tuple[Ints, Batch]] = []
-    growing: list[tuple[Ints, Batch]] = [
-        (np.arange(len(series)), Batch.of(model, observations, series))
-    ]
-    while growing:
-        rows, batch = growing.pop()
-        model, stays = batch.template.model, np.ones(len(rows), dtype=bool)
-        errors = partial(batch.residuals, series[rows])
-        floor = rounding_floor(np.abs(series[rows]).max(axis=1), observations.precision.sum())
-        wanted = sizing.wanted_sizes(
-            model, 0, x, observations, batch.edf, errors, batch.sigma, floor
-        )
-        for k in np.unique(wanted[wanted > 0]).tolist():
-            own = np.flatnonzero(wanted == k)
-            trial = Batch.of(model.resized(0, x, k), observations, series[rows[own]])
-            gain = batch.score[own] - trial.score
-            stays[own[gain > sizing.NOTICEABLE]] = False
-            for goal, picked in (
-                (growing, gain > sizing.WORTHWHILE),
-                (settled, (gain > sizing.NOTICEABLE) & (gain <= sizing.WORTHWHILE)),
-            ):
-                if picked.any():
-                    goal.append((rows[own[picked]], trial.take(np.flatnonzero(picked))))
-        if stays.any():
-            settled.append((rows[stays], batch.take(np.flatnonzero(stays))))
-    return settled
+def fit_batch(model: Model, rows: Observations, x: Covariate, series: Floats) -> list[Batch]:
+    """Fit every series, and move those that outgrow the basis to larger ones."""
+
+    def wanted(batch: Batch, term: int) -> Ints:
+        own = series[batch.places]
+        floor = rounding_floor(np.abs(own).max(axis=1), rows.precision.sum())
+        model, errors = batch.template.model, partial(batch.residuals, own)
+        return sizing.wanted_sizes(model, term, x, rows, batch.edf, errors, batch.sigma, floor)
+
+    def refit(batch: Batch, term: int, k: int) -> Batch:
+        return Batch.of(model.resized(term, x, k), rows, series, batch.places)
+
+    first = Batch.of(model, rows, series, np.arange(len(series)))
+    return resize(first, [0], wanted, refit, lambda batch: batch.score, Batch.take)

@@ -1,22 +1,20 @@
-"""A model at its chosen parameters, and the spread about it."""
+"""A model at its chosen parameters, and plausible values of its variances."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtri
 
-from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.search import Record
+from bayesmooth.inference.mixture import Mixture, Node
+from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.search import Record
 from bayesmooth.solvers.covariance import Covariance
-
-# A probability, a model with the same functions, and a ρ.
-Alternative: TypeAlias = tuple[float, Model, float]
 
 
 @dataclass(frozen=True)
@@ -40,49 +38,63 @@ class Estimate:
         """The most degrees of freedom, its level included, that any of a smooth's curves uses."""
         return 1 + float(self.curve_edf[[p.term == term for p in self.model.penalties]].max())
 
+    def conditional(self, covariance: Covariance) -> Mixture:
+        """The posterior of the coefficients with every parameter held."""
+        node = Node(self.coefficients, covariance)
+        return Mixture.at(node, self.sigma**2, self.lam, self.factors)
+
+    def variances(self, others: dict[str, Floats]) -> Variances:
+        """Spread σ² as a χ² on the residual degrees of freedom, with λ held."""
+        dof = np.inf if self.observations.known else max(self.observations.n - self.edf, 0.1)
+        return Variances.of_noise(np.full(4000, self.sigma**2), dof, others)
+
     def with_boundaries(self) -> Estimate:
-        """Name, in the record, the curves whose λ is infinite."""
+        """Name, in the record, the curves whose λ is infinite and the variances that are zero."""
         pairs = zip(self.model.penalties, self.lam, strict=True)
-        straight = tuple(
-            p.name for p, lam in pairs if lam == np.inf and p.smooth.options.lam is None
-        )
-        return replace(self, record=replace(self.record, boundary=straight + self.record.boundary))
-
-
-@dataclass(frozen=True)
-class Spread:
-    """Second moments about the estimate."""
-
-    covariance: Covariance
-    noise: float  # σ²
-    prior: Floats  # σ²/λ for each curve, which sets the drift beyond the data
-    dof: float = np.inf  # of Student's t
-    factors: tuple[Floats, ...] = ()  # a root of each random term's covariance
-    draws: int = 0  # how many, if the covariance is that of a set of draws
+        found = [p.name for p, lam in pairs if lam == np.inf and p.smooth.options.lam is None]
+        for term, factor in zip(self.model.random, self.factors, strict=True):
+            c, effects = len(term.effects), " and ".join(term.effects)
+            if not factor.any():
+                found.append(term.name)
+                continue
+            if c and not factor[:c, :c].any():
+                found.append(f"the {effects} of {term.name}")
+            elif c and np.linalg.matrix_rank(factor[:c, :c]) < c:
+                found.append(f"a combination of the {effects} of {term.name}")
+            if c < len(factor) and not factor[c, c]:
+                found.append(f"the wiggle of {term.name}")
+        return replace(self, record=replace(self.record, boundary=tuple(found)))
 
 
 @dataclass(frozen=True)
 class Variances:
-    """Plausible values of the variance parameters, one row a draw."""
+    """Plausible values of the parameters, one row a draw."""
 
     noise: Floats  # σ²
-    factors: tuple[Floats, ...] = ()  # roots of each random term's covariance
+    factors: tuple[Floats, ...]  # roots of each random term's covariance
+    others: dict[str, Floats]  # of the noise, by name
     posterior: bool = False  # whether their means are the estimates
 
     @classmethod
-    def of_noise(cls, estimate: Estimate, share: float = 1.0) -> Variances:
-        """Spread σ² as a χ² on the residual degrees of freedom, in a share of the usual draws."""
-        if estimate.observations.known:
-            return cls(np.ones(2))
-        dof = max(estimate.observations.n - estimate.edf, 0.1)
-        count = round(4000 * share)
-        return cls(estimate.sigma**2 * dof / chdtri(dof, (np.arange(count) + 0.5) / count))
+    def of_noise(cls, squares: Floats, dof: float, others: dict[str, Floats]) -> Variances:
+        """Spread σ² about some squared scales, as dof/χ²."""
+        shares = (np.arange(len(squares)) + 0.5) / len(squares)
+        return cls(squares * (dof / chdtri(dof, shares) if dof < np.inf else 1.0), (), others)
+
+
+def errors_of(estimate: Estimate, given: Observations | None = None) -> Rowwise:
+    """Give y less the curve, at any of the solver's own rows or of those ``given``."""
+    errors = partial(_errors, estimate.model, estimate.coefficients)
+    return (given or estimate.observations).once(errors)
+
+
+def _errors(model: Model, coefficients: Floats, rows: Observations) -> Floats:
+    return rows.y - model.evaluate(rows.frame, coefficients)
 
 
 def residuals(estimate: Estimate) -> Floats:
     """The solver's own y, less its curve."""
-    observations = estimate.observations
-    return observations.y - estimate.model.evaluate(observations.frame, estimate.coefficients)
+    return _errors(estimate.model, estimate.coefficients, estimate.observations)
 
 
 def criterion_of(model: Model) -> str | None:

@@ -4,37 +4,26 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bayesmooth.bases.basis import Basis, Covariate
+from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
 from bayesmooth.bases.spline import integral_spline
-from bayesmooth.inference.dense import DenseSolution, fit_dense
-from bayesmooth.inference.estimate import (
-    Alternative,
-    Estimate,
-    Spread,
-    Variances,
-    criterion_of,
-    prior_variance,
-)
-from bayesmooth.inference.marginal import DenseMarginal
+from bayesmooth.inference.basis_fit import BasisSolution
+from bayesmooth.inference.estimate import Estimate, Variances, criterion_of
+from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.mixture import Mixture, Node
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.path import Path, Scale
-from bayesmooth.inference.search import Record
-from bayesmooth.inference.selection import choose
+from bayesmooth.inference.path import Path, Scale, choose
 from bayesmooth.inference.validation import left_out
 from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.search import Record
 from bayesmooth.solvers.chain import Chain
-from bayesmooth.solvers.chain_covariance import ChainCovariance, Component
-
-COARSE = 100  # knots of the basis that stands in for tests
-SAMPLED = 500  # and for sampling
+from bayesmooth.solvers.chain_covariance import ChainCovariance
 
 
 def fit_exact(
@@ -82,14 +71,14 @@ class ExactSolution:
     @cached_property
     def estimate(self) -> Estimate:
         """The fit itself."""
-        states, log_lam = self.chain.solve(self.lam), np.log([self.lam])
+        log_lam = np.log([self.lam])
         rss, wiggles = (float(value[0]) for value in self.chain.residual(log_lam))
         given = self.model.smooths[0].options.lam
         score = float(self.path.score(log_lam)[0])
         return Estimate(
             model=self.model,
             observations=self.observations,
-            coefficients=np.append(self.level, states.mean + self.line),
+            coefficients=self._node(self.lam).mean,
             sigma=self.path.scale.sigma(rss, 2 + wiggles),
             edf=2 + wiggles,
             lam=np.array([given or (self.lam if self.lam < self.chain.infinite else np.inf)]),
@@ -115,25 +104,24 @@ class ExactSolution:
             )
         return out / len(weights)
 
-    def spread(self, *, conditional: bool) -> Spread:
-        """Its uncertainty, with or without that of λ and σ."""
-        if not conditional and criterion_of(self.model) == "reml":
-            return self._averaged
-        variance = self.estimate.sigma**2
-        covariance = ChainCovariance(self.chain, self.lam, (Component(1.0, self.lam, variance),))
-        return Spread(covariance, variance, prior_variance(variance, self.estimate.lam))
+    @cached_property
+    def covariance(self) -> ChainCovariance:
+        """The covariance of the coefficients at the estimates, over σ²."""
+        return ChainCovariance(self.chain.solve(self.lam), self.lam)
+
+    def posterior(self, *, conditional: bool) -> Mixture:
+        """The coefficients' posterior, with or without the uncertainty of λ and σ."""
+        if conditional or criterion_of(self.model) != "reml":
+            return self.estimate.conditional(self.covariance)
+        return self._mixture
 
     def variances(self) -> Variances:
         """Plausible values of σ²."""
-        return Variances.of_noise(self.estimate)
+        return self.estimate.variances({})
 
     def held(self, observations: Observations) -> ExactSolution:
         """The fit to other y or weights in the same rows, with the penalty held."""
         return fit_exact(self.model, observations, self.x, self.lam)
-
-    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> ExactSolution:
-        """The same fit: a chain has no alternatives."""
-        return self
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The criteria and the degrees of freedom along λ."""
@@ -151,17 +139,18 @@ class ExactSolution:
         """The same fit with another λ."""
         return replace(self, lam=lam)
 
-    def dense(self, *, exact: bool) -> DenseSolution:
-        """The same fit in dense form; unless ``exact``, a coarser basis may stand in."""
+    def dense(self, knots: int | None = None) -> BasisSolution:
+        """The same fit with its matrices explicit. So many ``knots`` may stand in for every x."""
         options = self.model.smooths[0].options
-        basis = options.build(self.x, 0) if exact else self._coarse(COARSE)
-        return self._densely(
-            options=options.changed(select=None, df=None, lam=self.lam), basis=basis
-        )
-
-    def marginal(self) -> tuple[DenseSolution, DenseMarginal]:
-        """A dense fit to sample: a draw of every state of a long chain would not fit in memory."""
-        return self._densely(basis=self._coarse(SAMPLED)).marginal()
+        if knots is None:
+            basis = options.build(self.x, 0)
+        else:
+            count = min(len(self.x.distinct), max(knots, min(int(3 * self.estimate.edf), MAX_K)))
+            basis = integral_spline(quantiles(self.x.distinct, count), 2, natural=True)
+            basis = replace(basis, settings={"k": count})
+        marginal = Marginal.of(self.model.with_smooth(0, basis=basis), self.observations)
+        lam = np.minimum(self.estimate.lam, marginal.coordinates.infinite)
+        return BasisSolution(marginal.given((), lam), self.estimate.record)
 
     @property
     def _logdet(self) -> float:
@@ -170,25 +159,13 @@ class ExactSolution:
         spread = np.cov((knots - knots[0]) / np.ptp(knots), aweights=weights, ddof=0)
         return float(np.log(weights.sum() ** 2 * spread))
 
-    def _coarse(self, least: int) -> Basis:
-        count = min(len(self.x.distinct), max(least, min(int(3 * self.estimate.edf), MAX_K)))
-        basis = integral_spline(quantiles(self.x.distinct, count), 2, natural=True)
-        return replace(basis, settings={"k": count})
-
-    def _densely(self, **changes: Any) -> DenseSolution:
-        model = self.model.with_smooth(0, **changes)
-        return fit_dense(model, self.observations, self.observations.reduce(model))
+    def _node(self, lam: float) -> Node:
+        states = self.chain.solve(lam)
+        return Node(np.append(self.level, states.mean + self.line), ChainCovariance(states, lam))
 
     @cached_property
-    def _averaged(self) -> Spread:
-        scale = self.path.scale
-        log_lam, weights = np.array([[np.log(self.lam)], [1.0]])
-        if self.chain.rank:
-            log_lam, weights = self.path.posterior()
-        log_lam, weights = log_lam[weights > 1e-4], weights[weights > 1e-4]
-        weights = weights / weights.sum()
-        variances = scale.variance(self.chain.likelihood(log_lam)[0])
-        parts = zip(weights, np.exp(log_lam), variances, strict=True)
-        covariance = ChainCovariance(self.chain, self.lam, tuple(Component(*p) for p in parts))
-        prior = np.array([weights @ (variances * np.exp(-log_lam))])
-        return Spread(covariance, float(weights @ variances), prior, scale.student)
+    def _mixture(self) -> Mixture:
+        spread = np.array(self.observations.spread)
+        log_lam, weights, noise, dof, _ = self.path.nodes(self.chain.total, spread)
+        lam = np.exp(log_lam)
+        return Mixture(list(map(self._node, lam)), weights, noise, lam[:, None], (), float(dof))

@@ -1,11 +1,15 @@
-"""The rows of a fit, and the one pass that reduces them to cross-products."""
+"""The rows of a fit, in memory or in partitions, and the pass that reduces them to cross-products.
+
+Nothing above this module knows where the rows are: it sums over them with ``total``, and reweights
+them with ``mapped``.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,6 +23,17 @@ from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.products import Reduced
 
 ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
+
+Rowwise: TypeAlias = Callable[["Observations"], Floats]  # gives a value for each of some rows
+Work: TypeAlias = Callable[["Observations"], list[Floats]]  # gives arrays that add up over rows
+Change: TypeAlias = Callable[["Observations"], "Observations"]
+
+
+def deviation(y: Floats, weights: Floats | None) -> Floats:
+    """The weighted standard deviation of one series, or of each."""
+    errors = y - np.average(y, axis=-1, weights=weights, keepdims=True)
+    squares = np.vecdot(errors, errors if weights is None else errors * weights)
+    return np.asarray(np.sqrt(squares / max(y.shape[-1] - 1, 1)))
 
 
 def rounding_floor(largest: Floats | float, weight: float) -> Floats:
@@ -56,8 +71,21 @@ class Observations:
     @cached_property
     def floor(self) -> float:
         """The least sum of squares that a fit may claim, so that exact data keep a finite score."""
-        total = self.n if self.weights is None else self.weights.sum()
-        return float(rounding_floor(max(self.y.max(), -self.y.min()), total))
+        return float(rounding_floor(max(self.y.max(), -self.y.min()), self.n * self.unit**2))
+
+    @cached_property
+    def unit(self) -> float:
+        """The root of the mean weight."""
+        return 1.0 if self.weights is None else float(np.sqrt(self.weights.mean()))
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation of y, in the units of σ. It sets the scale of the priors."""
+        return max(self._deviation, float(np.sqrt(self.floor / self.n)), float(self.known))
+
+    @property
+    def _deviation(self) -> float:
+        return float(deviation(self.y, self.weights))
 
     def offset(self, model: Model) -> float:
         """What is taken from y before the algebra and given back to the intercept."""
@@ -67,9 +95,18 @@ class Observations:
     def _mean(self) -> float:
         return float(self.y.mean()) if self.level is None else self.level
 
-    def total(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
+    def total(self, work: Work) -> list[Floats]:
         """Sum arrays that are worked out from the rows."""
         return work(self)
+
+    def mapped(self, change: Change) -> Observations:
+        """Give the rows another response or other weights, by a rule that suits any of them."""
+        return change(self)
+
+    def once(self, values: Rowwise) -> Rowwise:
+        """Give the same function; for rows in memory, it is worked out only once."""
+        found = cache(lambda: values(self))
+        return lambda _: found()
 
     @cached_property
     def logdet(self) -> float:
@@ -152,6 +189,16 @@ class Observations:
         return replace(reduced, rss=max(reduced.rss * (len(reduced.z) < self.n), self.floor))
 
 
+@dataclass(frozen=True)
+class Partitions:
+    """The way to rows that lie elsewhere. It is no part of a pickled or saved fit."""
+
+    total: Callable[[Work], list[Floats]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Partitions, ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summed(Observations):
     """Rows that lie in partitions elsewhere. The frame, y and weights here are a sample of them."""
@@ -160,7 +207,8 @@ class Summed(Observations):
     largest: float  # |y|
     weight: float  # Σw
     log_weight: float
-    passes: Callable[[Callable[[Observations], list[Floats]]], list[Floats]] | None
+    deviation: float | None = None  # of y; if it is not known, the sample gives it
+    partitions: Partitions = Partitions()
 
     @property
     def n(self) -> int:
@@ -178,12 +226,53 @@ class Summed(Observations):
         return float(rounding_floor(self.largest, self.weight))
 
     @cached_property
+    def unit(self) -> float:
+        """The root of the mean weight."""
+        return float(np.sqrt(self.weight / self.rows))
+
+    @property
+    def _deviation(self) -> float:
+        return super()._deviation if self.deviation is None else self.deviation
+
+    @cached_property
     def logdet(self) -> float:
         """log|R|."""
         return -self.log_weight
 
-    def total(self, work: Callable[[Observations], list[Floats]]) -> list[Floats]:
+    def total(self, work: Work) -> list[Floats]:
         """Sum arrays over the partitions, in one pass."""
-        if self.passes is None:
+        if self.partitions.total is None:
             raise InputError("This needs every row in memory: fit data.compute(), or a sample.")
-        return self.passes(work)
+        return self.partitions.total(work)
+
+    def mapped(self, change: Change) -> Summed:
+        """Change the sample now, and each partition whenever it is read."""
+        few = change(Observations(self.frame, self.y, self.weights, self.known))
+        level = float(few.y.mean())
+
+        def total(work: Work) -> list[Floats]:
+            return self.total(lambda rows: work(replace(change(rows), level=level)))
+
+        weight, log_weight, first, second = total(_totals)[0].tolist()
+        return Summed(
+            few.frame,
+            few.y,
+            few.weights,
+            few.known,
+            level=level,
+            rows=self.rows,
+            largest=float(np.abs(few.y).max()),
+            weight=weight,
+            log_weight=log_weight,
+            deviation=float(np.sqrt(max(second - first**2 / weight, 0.0) / (self.rows - 1))),
+            partitions=Partitions(total),
+        )
+
+    def once(self, values: Rowwise) -> Rowwise:
+        """Give the same function, since each partition has its own values."""
+        return values
+
+
+def _totals(rows: Observations) -> list[Floats]:
+    weights, errors = rows.precision, rows.y - (rows.level or 0.0)
+    return [np.array([weights.sum(), -rows.logdet, weights @ errors, weights @ errors**2])]

@@ -9,12 +9,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bayesmooth.inference.search import grid, scan_each
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.model.model import Penalty
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.quadrature import common_dof, gauss_rule, log_logistic
+from bayesmooth.numerics.search import grid, scan_each
 from bayesmooth.solvers.spectral import Spectrum
 
-TAIL = 0.02  # this much of the posterior, at the rough end, is gathered into one λ
+LAM_WIDTH = 2.0  # of the logistic prior on log λ, which is a width of 1 on a log standard deviation
+FAINT = 1e-7  # of the greatest density: less is left out, so that no node is spent on it
+NODES = 6  # of Gauss's rule along one λ
 
 
 class Solver(Protocol):
@@ -38,13 +42,10 @@ class Solver(Protocol):
     def residual(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The residual sum of squares, and Σh."""
 
-    def moments(self, log_lam: Floats) -> tuple[Floats, Floats]:
-        """Σh and Σh², for the shrinkage factors h."""
-
 
 @dataclass(frozen=True)
 class Scale:
-    """How σ enters: integrated out under the prior 1/σ, or known to be 1."""
+    """How σ enters: profiled or integrated out, or known to be 1."""
 
     n: int
     nullity: int
@@ -77,14 +78,41 @@ class Scale:
         """What the score leaves out."""
         return float(self.dof * (np.log(2 * np.pi) + (not self.known)))
 
-    def slopes(self, deviance: float) -> tuple[float, float]:
-        """The score's derivative in D, and D² times its second, which cannot overflow."""
-        return (1.0, 0.0) if self.known else (self.dof / deviance, -float(self.dof))
+    def precision(self, deviance: Any) -> Any:
+        """1/σ² at its best value, which is the score's derivative in D."""
+        return 1.0 if self.known else self.dof / deviance
 
-    def variance(self, deviance: Floats | float) -> Floats:
-        """The posterior mean of σ²; where that is infinite, the squared scale of Student's t."""
-        divisor = self.dof - 2 if self.dof > 2 else self.dof
-        return np.ones_like(deviance) if self.known else np.asarray(deviance) / divisor
+    def derivatives(self, fit: Any) -> tuple[Floats, Floats]:
+        """The score's gradient and Hessian, from a fit's own at a fixed σ."""
+        rise, gradient, hessian = fit.derivatives(self.precision(fit.deviance))
+        share = rise / fit.deviance
+        return gradient, hessian - self.dof * (not self.known) * np.outer(share, share)
+
+    def posterior(
+        self, deviance: Floats, at_one: Floats, rates: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """Integrate over σ at each node, by Laplace's method in log σ.
+
+        The prior is a product of logistics, whose arguments are ``at_one`` + ``rates``·log σ.
+        Returns the log of the integral, and the s² and dof for which s²·dof/χ² has σ²'s mode and
+        curvature. That is exact where the logs of the priors are straight.
+        """
+        if self.known:
+            return (
+                log_logistic(at_one).sum(axis=-1) - deviance / 2,
+                0 * deviance + 1,
+                deviance + np.inf,
+            )
+        log_sigma = np.log(deviance / self.dof) / 2
+        for _ in range(50):
+            misfit, z = deviance * np.exp(-2 * log_sigma), at_one + log_sigma[..., None] * rates
+            curvature = 2 * misfit + (1 - (pull := np.tanh(z / 2)) ** 2) @ rates**2 / 2
+            step = (misfit - self.dof - pull @ rates) / curvature
+            log_sigma += step.clip(-1, 1)
+            if np.abs(step).max(initial=0.0) < 1e-5:
+                break
+        height = log_logistic(z).sum(axis=-1) - self.dof * (log_sigma - step) - misfit / 2
+        return height - np.log(curvature) / 2, np.exp(2 * log_sigma), np.maximum(curvature / 2, 1.0)
 
     def sigma(self, rss: Any, edf: Any) -> Any:
         """The estimate of σ, for one series or for each."""
@@ -113,9 +141,14 @@ class Path:
         return grid(self.solver.bounds, self.step)
 
     @cached_property
+    def likelihood(self) -> tuple[Floats, Floats]:
+        """D and the log-determinant on the grid."""
+        return self.solver.likelihood(self.grid)
+
+    @cached_property
     def scores(self) -> Floats:
         """The REML criterion on the grid."""
-        return self.score(self.grid)
+        return self.scale.score(*self.likelihood)
 
     def score(self, log_lam: Floats) -> Floats:
         """The REML criterion."""
@@ -163,32 +196,61 @@ class Path:
             return self.solver.infinite
         return float(np.exp(low if excess(low) <= 0 else brentq(excess, low, high, xtol=1e-11)))
 
-    def log_prior(self, log_lam: Floats) -> Floats:
-        """The reference prior of log λ (Berger, De Oliveira and Sansó 2001), less a constant."""
-        first, second = self.solver.moments(log_lam)
-        information = second if self.scale.known else second - first**2 / self.scale.dof
-        if self.scale.dof == 1:  # λ and σ cannot be told apart, and the information is zero
-            information = (first - second) ** 2
-        return np.log(np.maximum(information, 1e-300)) / 2
+    def nodes(self, total: float, spread: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Integrate over λ and σ, for one series or for each, whose y have this ``spread``.
 
-    def posterior(self) -> tuple[Floats, Floats]:
-        """Give log λ, and weights for each series that integrate over its posterior.
-
-        The posterior's standard deviation is at least √(2 / Σh²), so the trapezoid rule at that
-        spacing is exact to rounding.
+        Returns a few log λ with their weights, σ's posterior there as ``Scale.posterior`` gives
+        it, and the log marginal likelihood less a constant. The prior of log λ is centred where
+        wiggles whose sum of squares is ``total`` are as large as the noise.
         """
-        near = np.atleast_2d(self.scores <= self.scores.min(axis=-1, keepdims=True) + 45).any(
-            axis=0
+        scale, log_spread = self.scale, np.log(spread)[..., None]
+        if not self.solver.rank:  # an ordinary regression
+            noise = np.ones_like(log_spread) / scale.precision(self.likelihood[0])
+            log_lam, dof = 0 * noise + np.log(self.solver.infinite), 0 * spread + scale.student
+            return log_lam, np.ones_like(noise), noise, dof, 0 * spread
+        log_total = np.log(total)
+
+        def log_density(points: Floats, deviance: Floats, logdet: Floats) -> Floats:
+            own = log_logistic((points - (log_total - np.log(scale.n))) / LAM_WIDTH) - logdet / 2
+            if scale.known:
+                return np.asarray(own - deviance / 2)
+            log_sigma = np.log(deviance / scale.dof) / 2
+            return np.asarray(own - scale.dof * log_sigma + log_logistic(log_sigma - log_spread))
+
+        logs = log_density(self.grid, *self.likelihood)
+        near = logs >= logs.max(axis=-1, keepdims=True) + np.log(FAINT)
+        first, last = np.maximum(near.argmax(axis=-1) - 1, 0), np.nonzero(near)[-1].max()
+        points, logs = (each[..., first.min() : last + 2] for each in (self.grid, logs))
+        # The posterior's standard deviation is about √(2/edf) or more, and the trapezoid rule needs
+        # that spacing. The log-determinant is about four times the edf.
+        edf = np.minimum(self.likelihood[1][first] / 4, self.solver.rank)[..., None]
+        finer = 2 ** np.ceil(np.log2(self.step * np.sqrt(edf / 2 + 1)).clip(0))
+        if (finest := finer.max()) > 1:
+            points = grid((points[0], points[-1]), self.step / finest)
+            own = np.arange(len(points))[::-1] % (finest / finer) == 0  # as if each were alone
+            logs = np.where(own, log_density(points, *self.solver.likelihood(points)), -np.inf)
+        top = logs.max(axis=-1, keepdims=True)
+        density = np.maximum(np.exp(logs - top) - FAINT, 0.0)
+        mass = density.sum(axis=-1, keepdims=True)
+        # The curve's posterior changes smoothly with log(1 + √(total/λ)), even at λ = ∞.
+        places, weights = gauss_rule(
+            np.logaddexp(0, (log_total - points) / 2), density / mass, NODES
         )
-        first, last = np.flatnonzero(near)[[0, -1]]
-        ends = self.grid[max(first - 1, 0)], self.grid[min(last + 1, len(self.grid) - 1)]
-        sharpest = float(self.solver.moments(self.grid[[first]])[1][0])
-        points = grid(ends, self.step / np.ceil(self.step * np.sqrt(max(sharpest, 1e-9) / 2)))
-        density = self.log_prior(points) - self.score(points) / 2
-        weights = np.exp(density - density.max(axis=-1, keepdims=True))
-        if self.solver.rank < 6:
-            # With few distinct x the variance σ²/λ between them has no finite mean, so the far
-            # tail is moved in to its quantile.
-            total = weights.cumsum(axis=-1)
-            weights = np.diff(total * (total >= TAIL * total[..., -1:]), prepend=0.0)
-        return points, weights / weights.sum(axis=-1, keepdims=True)
+        log_lam = log_total - 2 * np.log(np.expm1(np.maximum(places, 1e-9)))
+        deviance = self.solver.likelihood(log_lam)[0]
+        _, noise, dof = scale.posterior(deviance, -log_spread[..., None], np.ones(1))
+        return (
+            log_lam,
+            weights,
+            noise,
+            common_dof(weights, dof),
+            (top + np.log(mass / finer))[..., 0],
+        )
+
+
+def choose(penalty: Penalty, path: Path) -> float:
+    """Give the λ that a curve's options ask for, on its own path."""
+    options = penalty.smooth.options
+    if options.df is not None:
+        return path.with_df(options.df, penalty.smooth.basis.null.shape[1])
+    return path.best() if options.lam is None else min(options.lam, path.solver.infinite)

@@ -5,8 +5,8 @@ from scipy.fft import dct
 
 from bayesmooth.numerics.arrays import Floats, chunks
 
-BINS = 256
-SHUFFLES = 1999
+BINS = 256  # the finest scale that is tested
+SHUFFLES = 1999  # so that a p-value of 0.05 is good to 0.005
 SHUFFLED = 5_000  # rows, past which the means of the bins under shuffling are taken as normal
 
 

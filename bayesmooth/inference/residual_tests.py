@@ -11,14 +11,14 @@ import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, stdtr
 
 from bayesmooth.inference.series import Series
-from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solution import COARSE, Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.model.term import cells
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.solvers.products import FEW
 
-ALTERNATIVE_RHO = (0.2, 0.5, 0.8)
-PAIRS = 5_000
+ALTERNATIVE_RHO = (0.2, 0.5, 0.8)  # within 0.15 of any ρ that matters
+PAIRS = 5_000  # rows, which give a mean leverage to about 1%
 
 
 def serial(standard: Floats, series: Series, taken: float) -> tuple[float, float]:
@@ -48,15 +48,15 @@ def shared_leverage(solution: Solution, series: Series) -> float:
 
     It is edf/n for one curve, but far less where neighbours lie on different curves.
     """
-    estimate, spread = solution.estimate, solution.spread(conditional=True)
+    estimate = solution.estimate
     later = np.flatnonzero(np.isfinite(series.gaps))
     later = later[:: len(later) // PAIRS + 1]
     own, before = (
         estimate.observations.whiten(lambda frame, _: estimate.model.rows(frame), rows)
         for rows in (later, series.previous[later])
     )
-    together, apart = (spread.covariance.variance(own - before.scaled(s)) for s in (-1, 1))
-    return float(np.mean(together - apart) / 4 / spread.noise)
+    together, apart = (solution.covariance.variance(own - before.scaled(s)) for s in (-1, 1))
+    return float(np.mean(together - apart) / 4)
 
 
 def serial_evidence(solution: Solution, series: Series, seen: float) -> float:
@@ -76,7 +76,7 @@ def serial_evidence(solution: Solution, series: Series, seen: float) -> float:
 
 def _likelihood_ratio(solution: Solution, series: Series) -> float:
     estimate, scores = solution.estimate, []
-    model = estimate.model if estimate.model.random else solution.dense(exact=False).model
+    model = solution.dense(COARSE).marginal.model
     for term, smooth in enumerate(model.smooths):
         model = model.with_smooth(
             term,

@@ -6,24 +6,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln
 
-from bayesmooth.inference.dense import DenseSolution
-from bayesmooth.inference.estimate import Alternative, Estimate, Spread, Variances, prior_variance
-from bayesmooth.inference.marginal import Marginal
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.basis_fit import BasisSolution
+from bayesmooth.inference.estimate import Estimate, Variances, prior_variance
+from bayesmooth.inference.mixture import Mixture, Node
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.solvers.covariance import Draws
+from bayesmooth.numerics.arrays import Floats, Ints, lower_root
+from bayesmooth.solvers.covariance import Covariance, Draws
 
 
 @dataclass(frozen=True)
 class SampledSolution:
     """Each array has one row a draw, chain after chain."""
 
-    base: Solution  # the REML fit
+    base: BasisSolution  # the REML fit
     chains: int
     coefficients: Floats
     sigma: Floats
@@ -38,7 +37,7 @@ class SampledSolution:
     def estimate(self) -> Estimate:
         """Posterior means; for λ, whose mean may be infinite, the median."""
         base, curves, edf = self.base.estimate, self.lam.shape[1], self.edf.mean(axis=0)
-        sigma, layout = float(self.sigma.mean()), self.base.dense(exact=True).layout
+        sigma, layout = float(self.sigma.mean()), self.base.marginal.layout
         return replace(
             base,
             coefficients=self.coefficients.mean(axis=0),
@@ -54,15 +53,24 @@ class SampledSolution:
     @property
     def total_edf(self) -> Floats:
         """The whole model's degrees of freedom in each draw."""
-        return np.asarray(self.base.dense(exact=True).scale.nullity + self.edf.sum(axis=1))
+        return np.asarray(self.base.marginal.scale.nullity + self.edf.sum(axis=1))
 
-    def spread(self, *, conditional: bool) -> Spread:
-        """The draws' own spread; if ``conditional``, the REML fit's with its variances held."""
-        return self.base.spread(conditional=True) if conditional else self._spread
+    @property
+    def covariance(self) -> Covariance:
+        """The REML fit's."""
+        return self.base.covariance
+
+    def posterior(self, *, conditional: bool) -> Mixture:
+        """The draws; or, if ``conditional``, the REML fit's covariance about their mean."""
+        if not conditional:
+            return self._mixture
+        held = replace(self.base.estimate, coefficients=self.estimate.coefficients)
+        return held.conditional(self.covariance)
 
     def variances(self) -> Variances:
-        """The draws of σ² and of each random term's covariance."""
-        return Variances(self.sigma**2, self.factors, posterior=True)
+        """The draws of σ², of each random term's covariance, and of any ρ or ν."""
+        others = {name: draws for name, draws in self.extra.items() if name != "noise"}
+        return Variances(self.sigma**2, self.factors, others, posterior=True)
 
     def held(self, observations: Observations) -> Solution:
         """Refuse: there is no one smoother matrix."""
@@ -70,10 +78,6 @@ class SampledSolution:
             "A posterior mean averages over λ, so it is not linear in y. Use the fit that you "
             "called sample() on."
         )
-
-    def averaged_over(self, alternatives: tuple[Alternative, ...]) -> SampledSolution:
-        """The same draws."""
-        return self
 
     def profile(self, curve: int) -> dict[str, Floats]:
         """The REML fit's criteria along one λ."""
@@ -83,13 +87,9 @@ class SampledSolution:
         """The REML fit with another λ for one curve."""
         return self.base.retuned(lam, curve)
 
-    def dense(self, *, exact: bool) -> DenseSolution:
-        """The REML fit in dense form."""
-        return self.base.dense(exact=exact)
-
-    def marginal(self) -> tuple[Solution, Marginal]:
-        """The REML fit, to sample again."""
-        return self.base.marginal()
+    def dense(self, knots: int | None = None) -> BasisSolution:
+        """The REML fit."""
+        return self.base
 
     def trouble(self) -> str:
         """Say what is wrong with the sampling, if anything is."""
@@ -124,28 +124,18 @@ class SampledSolution:
             fresh = np.sqrt(1 - carried**2)
             errors = (errors - carried * standardised(given.series.previous[rows])[0]) / fresh
             scale = scale * fresh
-        if noise.tails is None:
-            density = -(errors**2 + np.log(2 * np.pi)) / 2
-        elif noise.tails.family == "laplace":
-            density = -np.abs(errors) - np.log(2)
-        else:
-            nu = self.extra["nu"][draws, None]
-            density = gammaln((nu + 1) / 2) - gammaln(nu / 2) - np.log(nu * np.pi) / 2
-            density = density - (nu + 1) / 2 * np.log1p(errors**2 / nu)
-        return np.asarray(density - np.log(scale))
+        nu = self.extra["nu"][draws, None] if "nu" in self.extra else np.inf
+        return np.asarray(noise.likelihood.log_density(errors, nu) - np.log(scale))
 
     @cached_property
     def _second_moments(self) -> tuple[Floats, ...]:
-        stacked = (
-            f.transpose(0, 2, 1).reshape(-1, f.shape[1]) / np.sqrt(len(f)) for f in self.factors
-        )
-        return tuple(np.transpose(np.linalg.qr(each, mode="r")) for each in stacked)
+        return tuple(lower_root(np.hstack(list(f)) / np.sqrt(len(f))) for f in self.factors)
 
     @cached_property
-    def _spread(self) -> Spread:
-        deviations = np.ascontiguousarray((self.coefficients - self.estimate.coefficients).T)
-        prior = prior_variance(self.sigma[:, None] ** 2, self.lam).mean(axis=0)
-        noise = float(np.mean(self.sigma**2))
-        return Spread(
-            Draws(deviations), noise, prior, np.inf, self._second_moments, len(self.sigma)
-        )
+    def _mixture(self) -> Mixture:
+        mean, noise = self.estimate.coefficients, float(np.mean(self.sigma**2))
+        deviations = np.ascontiguousarray((self.coefficients - mean).T) / np.sqrt(noise)
+        # The λ and Λ that give the posterior means of the variances that they stand for.
+        lam = prior_variance(noise, prior_variance(self.sigma[:, None] ** 2, self.lam).mean(axis=0))
+        factors = [root / np.sqrt(noise) for root in self._second_moments]
+        return Mixture.at(Node(mean, Draws(deviations)), noise, lam, factors, draws=len(self.sigma))

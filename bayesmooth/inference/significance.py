@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from bayesmooth.inference.path import Scale
-from bayesmooth.inference.search import grid
 from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.search import grid
 from bayesmooth.solvers.spectral import Spectrum
 
-SIMULATIONS = 10_000
+SIMULATIONS = 10_000  # so that a p-value of 0.05 is good to 0.002
 TAIL = 50  # simulated values beyond which the p-value is extrapolated
 
 

@@ -1,16 +1,16 @@
 """Decide whether a basis is too small for what the data hold."""
 
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import named
-from bayesmooth.inference.estimate import Estimate, residuals
-from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.waves import BINS, Bins, Errors, breaks_for, rows_by_code
+from bayesmooth.inference.estimate import Estimate, errors_of
+from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.inference.waves import BINS, Bins, breaks_for, rows_by_code
 from bayesmooth.inputs import checks
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.groups import Random
@@ -18,15 +18,13 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth, cells
 from bayesmooth.numerics.arrays import Floats, Ints
 
-MAX_AUTOMATIC_K = 1280
+MAX_AUTOMATIC_K = 1280  # five doublings of the usual size, and seconds to decompose
 # Error bars that are too small would crowd any basis. From this size, scatter beyond them must form
 # a pattern before it earns more functions.
 TRUSTED_K = 100
 PER_TURN = 2.2  # functions for each half-cycle
-NOISELESS = 1e4  # times the rounding floor
+NOISELESS = 1e4  # times the rounding floor: smaller residuals say nothing of the basis
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
-NOTICEABLE = 0.5  # the fall in the REML criterion for which a larger basis is kept
-WORTHWHILE = 2.0  # and for which it may grow again
 
 
 def functions_of(smooth: Smooth) -> int:
@@ -48,7 +46,7 @@ def wanted_sizes(
     x: Covariate,
     observations: Observations,
     edf: Floats,
-    errors: Errors,
+    errors: Rowwise,
     sigma: Floats,
     floor: Floats | float,
 ) -> Ints:
@@ -71,16 +69,8 @@ def wanted_sizes(
     return np.where(noisy & (crowded | (needed > 0)), sizes, 0)
 
 
-def errors_of(estimate: Estimate) -> Errors:
-    """Give a fit's residuals at any of its rows. Those in memory are worked out only once."""
-    if not estimate.observations.is_whole:
-        return partial(_errors, estimate.model, estimate.coefficients)
-    once = cache(lambda: residuals(estimate)[None])
-    return lambda _: once()
-
-
 def missed(
-    smooth: Smooth, x: Covariate, observations: Observations, errors: Errors, sigma: Floats
+    smooth: Smooth, x: Covariate, observations: Observations, errors: Rowwise, sigma: Floats
 ) -> tuple[Ints, Floats]:
     """For each series, give the half-cycles of any wave left, and the k that it needs."""
     assert smooth.x is not None
@@ -132,12 +122,8 @@ def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
     )
 
 
-def _errors(model: Model, coefficients: Floats, rows: Observations) -> Floats:
-    return (rows.y - model.evaluate(rows.frame, coefficients))[None]
-
-
-def _squares(errors: Errors, rows: Observations) -> list[Floats]:
-    return [np.array([np.sum(rows.standardised(row) ** 2) for row in errors(rows)])]
+def _squares(errors: Rowwise, rows: Observations) -> list[Floats]:
+    return [np.array([np.sum(rows.standardised(row) ** 2) for row in np.atleast_2d(errors(rows))])]
 
 
 def _codes(grouping: str, frame: Frame) -> Ints:

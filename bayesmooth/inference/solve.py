@@ -4,20 +4,32 @@ from collections.abc import Sequence
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.natural import States
-from bayesmooth.inference.dense import fit_dense
+from bayesmooth.inference.basis_fit import BasisSolution, fit_marginal, fit_shapes
 from bayesmooth.inference.exact import fit_exact
-from bayesmooth.inference.groups.solution import NestedSolution, fit_nested
+from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.model.model import Model
 
 
 def solve(
-    model: Model, observations: Observations, xs: Sequence[Covariate], start: Solution | None = None
+    model: Model,
+    rows: Observations,
+    xs: Sequence[Covariate] = (),
+    start: Solution | None = None,
+    shapes: str = "held",
 ) -> Solution:
-    """Choose the smoothing. ``start`` is a fit of the same terms, on bases of any size."""
-    if model.random:
-        return fit_nested(model, observations, start if isinstance(start, NestedSolution) else None)
+    """Choose the smoothing. ``start`` is a fit of the same terms, on bases of any size.
+
+    Any length scale and ρ are ``"held"``, or sought ``"near"`` where they stand or ``"afresh"``.
+    """
     if model.smooths and isinstance(model.smooths[0].functions, States):
-        return fit_exact(model, observations, xs[0])
-    return fit_dense(model, observations, observations.reduce(model))
+        return fit_exact(model, rows, xs[0])
+    earlier = start.gaussian if isinstance(start, BasisSolution) else None
+    hierarchy = None
+    if earlier is not None and earlier.marginal.model.starts == model.starts:
+        hierarchy = earlier.marginal.hierarchy
+    marginal = Marginal.of(model, rows, hierarchy=hierarchy)
+    if shapes == "held":
+        return fit_marginal(marginal, earlier)
+    return fit_shapes(marginal, earlier, afresh=shapes == "afresh")

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,16 +17,13 @@ from scipy.fft import dct
 
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.piecewise import Intervals
-from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints
 
-BINS = 2048
+BINS = 2048  # more than the largest automatic basis could follow
 SURPRISE = 7.0  # −log of the chance of a false alarm
-
-# Gives the residuals at some of the rows, with one row of the result for each series.
-Errors: TypeAlias = Callable[[Observations], Floats]
 
 
 @dataclass(frozen=True)
@@ -43,9 +39,12 @@ class Bins:
     period: float | None = None
 
     def half_cycles(
-        self, observations: Observations, errors: Errors, sigma: Floats, slowest: list[int]
+        self, observations: Observations, errors: Rowwise, sigma: Floats, slowest: list[int]
     ) -> Ints:
-        """Count, for each curve and series, the half-cycles of any wave above ``slowest``, or 0."""
+        """Count, for each curve and series, the half-cycles of any wave above ``slowest``, or 0.
+
+        ``errors`` gives the residuals of one series, or a row for each of several.
+        """
         sums = observations.total(partial(self._sums, errors))
         parts = zip(sums[::2], sums[1::2], slowest, strict=True)
         return np.array(
@@ -57,9 +56,9 @@ class Bins:
             ]
         )
 
-    def _sums(self, errors: Errors, rows: Observations) -> list[Floats]:
+    def _sums(self, errors: Rowwise, rows: Observations) -> list[Floats]:
         """Give each curve's weighted sums of whitened residuals, and its sums of weights."""
-        values, pull, x = errors(rows), rows.precision, rows.frame.numbers(self.x)
+        values, pull, x = np.atleast_2d(errors(rows)), rows.precision, rows.frame.numbers(self.x)
         if rows.series is not None:
             values, pull = np.array([rows.standardised(row) for row in values]), np.ones(len(x))
         weights = pull

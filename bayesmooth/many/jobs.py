@@ -109,7 +109,7 @@ def fit_series(
                 model, (x,) = build_model(data.spec, data)
                 observations = Observations(data.frame, data.y, data.weights)
                 batches = fit_batch(model, observations, x, values[np.ix_(rows, data.used)])
-                parts += [Together(places[rows[own]], batch, first) for own, batch in batches]
+                parts += [Together(places[rows[batch.places]], batch, first) for batch in batches]
                 alone[places[rows]] = False
     rest = np.flatnonzero(alone).tolist()
     jobs = [job(place) for place in rest]

@@ -14,7 +14,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.model.frame import Frame, Schema
 from bayesmooth.model.groups import Random
 from bayesmooth.model.term import VALUE, Derivative, Parametric, Roughness, Smooth, Term
-from bayesmooth.numerics.arrays import Floats, Ints, chunks
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 
@@ -33,6 +33,11 @@ class Penalty:
     def profile(self) -> Roughness | None:
         """How its λ varies along x, if it does."""
         return self.smooth.profiles[self.cell] if self.smooth.profiles else None
+
+    @property
+    def is_free(self) -> bool:
+        """Whether neither ``lam`` nor ``df`` fixes its λ."""
+        return self.smooth.options.lam is None and self.smooth.options.df is None
 
     @property
     def wiggle(self) -> Floats:
@@ -85,6 +90,11 @@ class Model:
         return found
 
     @cached_property
+    def free(self) -> Bools:
+        """Mark the curves whose λ is to be estimated."""
+        return np.array([penalty.is_free for penalty in self.penalties], dtype=bool)
+
+    @cached_property
     def cells(self) -> Ints | None:
         """A row of columns for each level of the ``by`` factor that has most of them."""
         found = []
@@ -117,16 +127,21 @@ class Model:
         smooths[term] = replace(smooths[term], **stale | changes)
         return replace(self, smooths=tuple(smooths))
 
-    def centred(self, frame: Frame, weights: Floats) -> Model:
+    def column_sums(self, frame: Frame, weights: Floats) -> list[Floats]:
+        """Give the weighted sums of each smooth's columns."""
+        sums = [np.zeros(smooth.size) for smooth in self.smooths]
+        for smooth, total in zip(self.smooths, sums, strict=True):
+            for part in chunks(frame.n):
+                rows = smooth.rows(frame[part]).scaled(weights[part])
+                total += np.bincount(rows.index.ravel(), rows.value.ravel(), smooth.size)
+        return sums
+
+    def centred(self, sums: list[Floats]) -> Model:
         """Fix where each curve is centred, so that no model of the noise can move that."""
         model = self
         for term, smooth in enumerate(self.smooths):
             if smooth.means is None and smooth.multiplier is None and smooth.basis.wiggle.size:
-                sums = np.zeros(smooth.size)
-                for part in chunks(frame.n):
-                    rows = smooth.rows(frame[part]).scaled(weights[part])
-                    sums += np.bincount(rows.index.ravel(), rows.value.ravel(), smooth.size)
-                each = sums.reshape(-1, smooth.cell_size)
+                each = sums[term].reshape(-1, smooth.cell_size)
                 model = model.with_smooth(term, means=each / (each @ smooth.basis.null[:, :1]))
         return model
 

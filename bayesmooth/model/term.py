@@ -163,7 +163,6 @@ class Roughness:
     """How log λ departs from its mean, wiggle by wiggle, in an adaptive curve."""
 
     log: Floats  # (r,)
-    root: Floats  # (r, m): of the posterior covariance of log λ
     walk: Floats  # (r, m − 1): of the prior covariance of the departure
     cost: float  # what integrating over the profile adds to −2 log marginal likelihood
 

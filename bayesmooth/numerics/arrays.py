@@ -30,6 +30,12 @@ def frozen(array: Floats) -> Floats:
     return array
 
 
+def lower_root(root: Floats) -> Floats:
+    """Give the Cholesky factor of root·root', without forming that product."""
+    lower = np.transpose(np.linalg.qr(root.T, mode="r"))
+    return np.where(lower.diagonal() < 0, -lower, lower)
+
+
 def quartile_range(values: Floats) -> float:
     """The distance between the quartiles."""
     return float(np.ptp(np.quantile(values, [0.25, 0.75])))
@@ -67,3 +73,20 @@ def extent(values: Floats) -> tuple[float, float]:
         return low, high
     kept = (distinct := np.unique(values))[bulk(distinct)]
     return float(kept[0]), float(kept[-1])
+
+
+def untied(y: Floats) -> Bools:
+    """Mark the rows that differ from a value that a fifth of y share; if there is none, all."""
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) == 1 or counts.max() < max(len(y) / 5, 3):
+        return np.ones(len(y), dtype=bool)
+    return np.asarray(y != values[counts.argmax()])
+
+
+def tied_spread(y: Floats) -> float:
+    """Where a fifth of y are one value, give the typical distance of the rest from it; else 0.
+
+    The likelihood of heavy tails then grows without bound as their scale shrinks onto the ties.
+    """
+    rest = untied(y)
+    return 0.0 if rest.all() else float(np.median(np.abs(y[rest] - y[rest.argmin()])))

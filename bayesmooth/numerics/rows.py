@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -87,6 +88,7 @@ class Rows:
         """Multiply each row by a number."""
         return replace(self, value=self.value * factor)
 
+    @cached_property
     def compact(self) -> tuple[Ints, Rows]:
         """List the columns that have entries, and give the matrix of those alone."""
         used, index = np.unique(self.index, return_inverse=True)
@@ -111,6 +113,12 @@ class Rows:
         for part in chunks(len(self), 2**17 // max(root.shape[1], 1)):
             product = self[part] @ root
             out[part] = np.einsum("ij,ij->i", product, product)
+        return out
+
+    def sparse_squared_norms(self, root: csr_array) -> Floats:
+        """The same for a sparse root."""
+        out, work = np.zeros(len(self)), np.zeros(root.shape[1])
+        _sparse_norms(self.index, self.value, root.indptr, root.indices, root.data, work, out)
         return out
 
     def quadratic(self, matrix: Floats) -> Floats:
@@ -150,6 +158,26 @@ def _multiply(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
             entry, source = value[a, i], index[a, i]
             for j in range(right.shape[1]):
                 out[i, j] += entry * right[source, j]
+
+
+@compiled
+def _sparse_norms(
+    index: Ints,
+    value: Floats,
+    ends: Ints,
+    columns: Ints,
+    entries: Floats,
+    work: Floats,
+    out: Floats,
+) -> None:
+    for i in range(value.shape[1]):
+        for a in range(value.shape[0]):
+            for j in range(ends[index[a, i]], ends[index[a, i] + 1]):
+                work[columns[j]] += value[a, i] * entries[j]
+        for a in range(value.shape[0]):
+            for j in range(ends[index[a, i]], ends[index[a, i] + 1]):
+                out[i] += work[columns[j]] ** 2
+                work[columns[j]] = 0.0
 
 
 @compiled

@@ -1,17 +1,20 @@
-"""Every band, from a curve's estimate, its standard error and its draws."""
+"""Every band, from a curve's estimate, the distribution of its errors, and its draws."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri, stdtr, stdtrit
 
-from bayesmooth.inference.noise.readings import Readings
-from bayesmooth.numerics.arrays import Floats, Ints, chunks
+from bayesmooth.inference.mixture import inflation
+from bayesmooth.likelihoods.readings import Readings
+from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
+from bayesmooth.numerics.quadrature import mixture_limits
+from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.covariance import Sampler
 
 Kind: TypeAlias = Literal["pointwise", "simultaneous", "prediction"]
@@ -21,42 +24,78 @@ BATCH = 200_000  # numbers drawn at once
 
 
 @dataclass(frozen=True)
+class Errors:
+    """A curve's errors at some points, as mixtures of Student's t; normal, if ``dof`` is infinite.
+
+    The first axis of each array is for series, where several were fitted together.
+    """
+
+    weights: Floats  # (series, nodes)
+    shifts: Floats  # (series, nodes, points): each node's mean, less the estimate
+    squared_scales: Floats  # (series, nodes, points)
+    noise: Floats  # (series, nodes): the squared scale of σ
+    dof: Floats  # (series,)
+    classical: bool = False  # whether se is the scale of Student's t, and not its second moment
+
+    @classmethod
+    def single(cls, variance: Floats, dof: float) -> Errors:
+        """Make the errors of a linear smoother, with an estimated σ."""
+        one, variance = np.ones((1, 1)), variance[None, None]
+        return cls(one, 0 * variance, variance, one, np.array([dof]), classical=True)
+
+    @property
+    def inflation(self) -> Floats:
+        """The ratio of a variance to its squared scale."""
+        return np.ones((1, 1)) if self.classical else np.asarray(inflation(self.dof)[:, None])
+
+    def plus(self, squared_scales: Floats) -> Errors:
+        """Add independent errors that share their σ."""
+        return replace(self, squared_scales=self.squared_scales + squared_scales)
+
+    def summary(self, level: float) -> Floats:
+        """Stack the standard error and the two limits.
+
+        The first is the root mean square error. With very few groups or distinct x that is ruled by
+        the far tail, and may be infinite, so it is never let pass the 95% limits.
+        """
+        variance = np.einsum("sk,skp->sp", self.weights, self.squared_scales) * self.inflation
+        variance += np.einsum("sk,skp,skp->sp", self.weights, self.shifts, self.shifts)
+        limits = self._limits(level)
+        usual = limits if level == 0.95 else self._limits(0.95)
+        return np.array([np.minimum(np.sqrt(variance), np.abs(usual).max(axis=0)), *limits])
+
+    def _limits(self, level: float) -> Floats:
+        tail = (1 - level) / 2
+        if self.weights.shape[1] > 1:
+            return mixture_limits(self.weights, self.shifts, self.squared_scales, self.dof, tail)
+        reach = stdtrit(self.dof[:, None], tail) * np.sqrt(self.squared_scales[:, 0])
+        return np.array([self.shifts[:, 0] + reach, self.shifts[:, 0] - reach])
+
+    def tail(self, values: Floats) -> Floats:
+        """The smaller of the probabilities, for one series, on either side of each value."""
+        standard = (values - self.shifts[0]) / np.sqrt(self.squared_scales[0])
+        return np.asarray(np.minimum(*self.weights[0] @ stdtr(self.dof[0], [standard, -standard])))
+
+
+@dataclass(frozen=True)
 class Curve:
-    """A curve at some points, with Student's t errors (normal, if ``dof`` is infinite)."""
+    """A curve at some points."""
 
     estimate: Floats
-    variance: Callable[[], Floats]
-    errors: Callable[[Ints], Sampler]  # joint errors at some of the points, before t's scaling
-    dof: float = np.inf
+    errors: Callable[[slice], Errors]  # at some of the points
+    sampler: Callable[[Ints], Sampler]  # prepares joint draws of the errors at some of the points
+    nodes: int = 1  # in the errors' mixture
     draws: int = 0  # how many, if the errors are a finite set whose quantiles make the bands
-    classical: bool = False  # whether se is the scale of Student's t, and not its second moment
+
+    def each(self, work: Callable[[Errors, slice], Floats]) -> Floats:
+        """Join, along the last axis, what is worked out from the errors a piece at a time."""
+        parts = chunks(len(self.estimate), min(CHUNK, 2**16 // self.nodes))
+        return np.concatenate(list(in_parallel(lambda p: work(self.errors(p), p), parts)), axis=-1)
 
     @cached_property
     def se(self) -> Floats:
         """The root mean square error."""
-        return np.sqrt(self.variance())
-
-    @property
-    def shrink(self) -> float:
-        """Student's scale, as a share of its standard deviation, where that is finite."""
-        return float(np.sqrt(1 - 2 / self.dof)) if self.dof > 2 and not self.classical else 1.0
-
-    def quantile(self, level: float) -> float:
-        """The number of standard errors that a pointwise band reaches."""
-        p = (1 + level) / 2
-        return float(ndtri(p) if self.dof == np.inf else stdtrit(self.dof, p) * self.shrink)
-
-    def sampler(self, points: Ints) -> Sampler:
-        """Prepare joint draws, less the estimate, at some of the points."""
-        errors = self.errors(points)
-
-        def draw(n: int, rng: np.random.Generator) -> Floats:
-            if self.dof == np.inf:
-                return errors(n, rng)
-            scale = self.shrink * np.sqrt(self.dof / rng.chisquare(self.dof, (n, 1)))
-            return errors(n, rng) * scale
-
-        return draw
+        return self.each(lambda errors, _: errors.summary(0.95)[0, 0])
 
 
 @dataclass(frozen=True)
@@ -69,12 +108,13 @@ class Band:
     upper: Floats
 
     @classmethod
-    def around(cls, estimate: Floats, se: Floats, multiple: float) -> Band:
-        """Reach a number of standard errors either side."""
-        return cls(estimate, se, estimate - multiple * se, estimate + multiple * se)
+    def of(cls, estimate: Floats, summary: Floats) -> Band:
+        """Place the errors' ``summary``. A band holds its estimate, even at a low level."""
+        se, lower, upper = summary
+        return cls(estimate, se, estimate + np.minimum(lower, 0), estimate + np.maximum(upper, 0))
 
     def enclosing(self, inner: Band) -> Band:
-        """Widen, where skewed draws would put a pointwise band outside this one."""
+        """Widen, where skewed errors would put a pointwise band outside this one."""
         lower, upper = np.minimum(self.lower, inner.lower), np.maximum(self.upper, inner.upper)
         return Band(self.estimate, self.se, lower, upper)
 
@@ -82,7 +122,7 @@ class Band:
 def pointwise(curve: Curve, level: float) -> Band:
     """Hold the curve at each point with probability ``level``."""
     if not curve.draws:
-        return Band.around(curve.estimate, curve.se, curve.quantile(level))
+        return Band.of(curve.estimate, curve.each(lambda errors, _: errors.summary(level)[:, 0]))
     ends, points = np.empty((2, len(curve.estimate))), np.arange(len(curve.estimate))
     for part in chunks(len(points), 500):
         errors = curve.sampler(points[part])(curve.draws, np.random.default_rng(0))
@@ -91,24 +131,33 @@ def pointwise(curve: Curve, level: float) -> Band:
 
 
 def simultaneous(curve: Curve, level: float, points: Ints, rng: np.random.Generator) -> Band:
-    """Hold the curve at all the points at once: the largest standardised error sets the width."""
-    multiple = curve.quantile(level)
-    points = points[curve.se[points] > 1e-7 * curve.se.max(initial=0.0)]
+    """Stretch the pointwise band about its middle, until it holds all the points at once."""
+    band, stretch = pointwise(curve, level), 1.0
+    middle, reach = (band.upper + band.lower) / 2, (band.upper - band.lower) / 2
+    points = points[reach[points] > 1e-7 * reach.max(initial=0.0)]
     if len(points) > 1:
-        draw, weight, largest = curve.sampler(points), 1 / curve.se[points], []
-        batch = max(BATCH // len(points), 50)
+        draw, centre, largest = curve.sampler(points), (middle - curve.estimate)[points], []
+        batch = max(BATCH // len(points), 50) * min(curve.nodes, 5)
         if curve.draws * len(points) <= 50 * BATCH:  # take each draw exactly once
             batch = curve.draws or batch
         for part in chunks(curve.draws or SIMULATIONS, batch):
-            errors = draw(part.stop - part.start, rng) * weight
+            errors = (draw(part.stop - part.start, rng) - centre) / reach[points]
             largest.append(np.abs(errors, out=errors).max(axis=1))
-        multiple = max(multiple, float(np.quantile(np.concatenate(largest), level)))
-    return Band.around(curve.estimate, curve.se, multiple).enclosing(pointwise(curve, level))
+        stretch = max(stretch, float(np.quantile(np.concatenate(largest), level)))
+    wider = (stretch - 1) * reach
+    return Band(curve.estimate, band.se, band.lower - wider, band.upper + wider)
 
 
 def prediction(curve: Curve, level: float, noise: Readings) -> Band:
     """Hold a new reading with probability ``level``."""
-    reach = noise.reach(level, curve.se**2) * curve.quantile(level) / ndtri((1 + level) / 2)
-    se = np.sqrt(curve.se**2 + noise.variance)
-    band = Band(curve.estimate, se, curve.estimate - reach, curve.estimate + reach)
-    return band.enclosing(pointwise(curve, level))
+
+    def normal(errors: Errors, part: slice) -> Floats:
+        shares = errors.noise / (np.vecdot(errors.weights, errors.noise) * errors.inflation)
+        return errors.plus(shares[..., None] * noise.squared_scale[part]).summary(level)[:, 0]
+
+    if not noise.likelihood.is_heavy and not curve.draws:
+        return Band.of(curve.estimate, curve.each(normal))
+    inner, dof, p = pointwise(curve, level), curve.errors(slice(1)).dof[0], (1 + level) / 2
+    reach = noise.reach(level, inner.se**2) * stdtrit(dof, p) / np.sqrt(inflation(dof)) / ndtri(p)
+    se = np.sqrt(inner.se**2 + noise.variance)
+    return Band(curve.estimate, se, curve.estimate - reach, curve.estimate + reach).enclosing(inner)

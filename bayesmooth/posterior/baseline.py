@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import comb
 from typing import Any, NoReturn
 
@@ -11,20 +11,21 @@ import numpy as np
 from scipy import sparse
 
 from bayesmooth.baselines.engine import Engine
-from bayesmooth.inference.fitting import fit_model
-from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.readings import Readings, leave_one_out
+from bayesmooth.inference.mixture import student
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.permutation import permutation_test
+from bayesmooth.inference.pipeline import fit_model
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods.readings import Readings, leave_one_out
 from bayesmooth.model.build import build_model
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
-from bayesmooth.posterior.bands import Curve
+from bayesmooth.posterior.bands import Curve, Errors
 from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.posterior.query import Needs, Query
-from bayesmooth.solvers.covariance import Root, Sampler
+from bayesmooth.solvers.covariance import Sampler, canonical_turn
 
 MAX_JOINT = 5_000
 
@@ -88,6 +89,7 @@ class Baseline:
     def curve(self, query: Query, *, conditional: bool) -> Curve:
         """The estimate with its sampling error."""
         noise = self.sigma**2 / self.engine.sample.w
+        dof = np.inf if conditional else max(self.engine.dof, 1.0)
 
         def errors(points: Ints) -> Sampler:
             if len(points) > MAX_JOINT:
@@ -98,13 +100,14 @@ class Baseline:
             )
             values, vectors = np.linalg.eigh(covariance)
             kept = values > 1e-7 * values.max(initial=0)
-            root = Root(vectors[:, kept] * np.sqrt(values[kept])).canonical
-            return lambda n, rng: rng.standard_normal((n, root.shape[1])) @ root.T
+            root = vectors[:, kept] * np.sqrt(values[kept])
+            root = root @ canonical_turn(root)
+            return lambda n, rng: (
+                student(dof, n, rng) * (rng.standard_normal((n, root.shape[1])) @ root.T)
+            )
 
-        dof = np.inf if conditional else max(self.engine.dof, 1.0)
-        return Curve(
-            self.predict(query), lambda: self._variance(query, noise), errors, dof, classical=True
-        )
+        variance = cache(lambda: self._variance(query, noise))
+        return Curve(self.predict(query), lambda part: Errors.single(variance()[part], dof), errors)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data, or in an empty window."""

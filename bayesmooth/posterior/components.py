@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from bayesmooth.inference.estimate import errors_of
+from bayesmooth.likelihoods.likelihood import Sizes
 from bayesmooth.model.groups import Random
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.penalised import Penalised
@@ -17,7 +19,7 @@ def components_table(fit: Penalised) -> pd.DataFrame:
         values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
     sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma
-    noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit)
+    noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit, plausible.others)
     rows += [_row("Residual", name, *found) for name, found in noise.items()]
     table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
     means = table.pop("mean")
@@ -29,20 +31,15 @@ def components_table(fit: Penalised) -> pd.DataFrame:
     return table
 
 
-def _noise_parameters(fit: Penalised) -> dict[str, tuple[float, Floats]]:
+def _noise_parameters(fit: Penalised, others: dict[str, Floats]) -> dict[str, tuple[float, Floats]]:
     """Give each further parameter of the noise, with values whose middle 95% is its interval."""
-    if fit.sampled:
-        return {name: (0.0, draws) for name, draws in fit.sampled.extra.items() if name != "noise"}
-    noise, found = fit.errors, {}
-    if noise.rho_interval is not None:
-        found["rho"] = noise.observations.rho, np.repeat(noise.rho_interval, 2)
-    if noise.tails is not None:
-        given = noise.observations
-        errors = given.y - fit.model.evaluate(given.frame, fit.estimate.coefficients)
-        for name, ends in noise.tails.intervals(
-            errors * np.sqrt(noise.precision), known=given.known
-        ).items():
-            found[name] = noise.tails.nu if name == "nu" else noise.tails.scale, np.repeat(ends, 2)
+    given, likelihood = fit.errors.observations, fit.errors.likelihood
+    found = {name: (given.rho, draws) for name, draws in others.items()}
+    if likelihood.is_heavy and not fit.sampled:  # a sample of a Dask frame's rows stands for all
+        errors = errors_of(fit.estimate, given)(given) * np.sqrt(fit.errors.precision)
+        sizes = Sizes(np.sort(np.abs(errors)), np.full(len(errors), given.n / len(errors)))
+        for name, ends in likelihood.intervals(sizes, known=given.known).items():
+            found[name] = likelihood.nu if name == "nu" else likelihood.scale, np.repeat(ends, 2)
     return found
 
 

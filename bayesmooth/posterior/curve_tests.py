@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
-from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solution import COARSE, Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.posterior import naming
@@ -22,16 +22,16 @@ def test_curves(solution: Solution, term: str | None, *, linear: bool) -> tuple[
         for j, p in enumerate(solution.estimate.model.penalties)
         if p.smooth.name in names and (only is None or p is only)
     ]
-    dense, observations = solution.dense(exact=False), solution.estimate.observations
-    model = dense.model
-    for place, smooth in enumerate(dense.model.smooths):
+    dense, observations = solution.dense(COARSE), solution.estimate.observations
+    model = dense.marginal.model
+    for place, smooth in enumerate(dense.marginal.model.smooths):
         free_of_lines = smooth.basis.null.shape[1] != 2 or smooth.options.lam == 0
         if linear and smooth.name in names and free_of_lines and smooth.x is not None:
             # The null must be what the penalty leaves free, so a cubic spline stands in.
             x = Covariate(str(smooth.x), observations.frame.numbers(smooth.x), Numbers())
             basis = Spline().build(x, min(len(x.distinct) + 2, max(40, smooth.cell_size)))
             model = model.with_smooth(place, options=Spline(), basis=basis, profiles=())
-    if model is not dense.model:
-        dense = solve(model, observations, []).dense(exact=False)
+    if model is not dense.marginal.model:
+        dense = solve(model, observations).dense()
     statistic, p = min((dense.test(j, whole=not linear) for j in curves), key=lambda each: each[1])
     return statistic, float(-np.expm1(len(curves) * np.log1p(-p))) if p < 1 else 1.0

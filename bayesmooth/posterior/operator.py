@@ -42,13 +42,13 @@ class BasisOperator:
         precision = self._data.precision
         if self._data.series is None:
             return precision * self._variance(self.solution, Query(self._data.frame))
-        spread = self.solution.spread(conditional=True)
+        covariance = self.solution.covariance
 
         def between(part: slice) -> Floats:
             """Each covariance follows from the variances of a sum and of a difference."""
             own, weighed = self._plain(part), self._weighed(part).scaled(1 / precision[part])
-            plus, minus = (spread.covariance.variance(own - weighed.scaled(s)) for s in (-1, 1))
-            return np.asarray((plus - minus) * precision[part] / (4 * spread.noise))
+            plus, minus = (covariance.variance(own - weighed.scaled(s)) for s in (-1, 1))
+            return np.asarray((plus - minus) * precision[part] / 4)
 
         return np.concatenate([between(part) for part in chunks(self._data.n)])
 
@@ -110,13 +110,11 @@ class BasisOperator:
         return self._times(np.transpose(self._reduced(self._weighed).root))
 
     def _times(self, right: Floats) -> Floats:
-        spread = self.solution.spread(conditional=True)
-        return spread.covariance.times(right) / spread.noise
+        return self.solution.covariance.times(right)
 
     def _variance(self, solution: Solution, query: Query) -> Floats:
-        spread = solution.spread(conditional=True)
-        parts = (spread.covariance.variance(self.rows(query, p)) for p in chunks(query.frame.n))
-        return np.asarray(np.concatenate(list(parts)) / spread.noise)
+        parts = (solution.covariance.variance(self.rows(query, p)) for p in chunks(query.frame.n))
+        return np.concatenate(list(parts))
 
     @cached_property
     def _nudged(self) -> list[Solution]:

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
-from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.readings import Readings, leave_one_out
+from bayesmooth.inference.mixture import Mixture, student
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods.readings import Readings, leave_one_out
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
-from bayesmooth.numerics.arrays import CHUNK, Bools, Floats, Ints, chunks
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
-from bayesmooth.posterior.bands import Curve
+from bayesmooth.posterior.bands import Curve, Errors
 from bayesmooth.posterior.curve_tests import test_curves
 from bayesmooth.posterior.operator import BasisOperator
 from bayesmooth.posterior.query import Needs, Operator, Query
@@ -70,8 +72,8 @@ class Penalised:
     @property
     def sigma(self) -> float:
         """The size of the noise."""
-        tails = self.errors.tails
-        return self.estimate.sigma if tails is None or self.sampled else tails.scale
+        likelihood = self.errors.likelihood
+        return likelihood.scale if likelihood.is_heavy and not self.sampled else self.estimate.sigma
 
     @property
     def smoothing(self) -> dict[str, Any]:
@@ -94,8 +96,8 @@ class Penalised:
 
     def _noise_options(self) -> dict[str, str]:
         noise, options = self.errors, {}
-        if noise.tails is not None:
-            options["family"] = noise.tails.family
+        if noise.likelihood.is_heavy:
+            options["family"] = noise.likelihood.family
         if noise.curve is not None:
             options["noise"] = "varying"
         if noise.observations.series is not None:
@@ -145,33 +147,19 @@ class Penalised:
 
     def curve(self, query: Query, *, conditional: bool) -> Curve:
         """The estimate with its uncertainty."""
-        spread = self.solution.spread(conditional=conditional)
+        mixture = self.solution.posterior(conditional=conditional)
+        terms = naming.select(self.model, query.term)[0]
+        # A short query's design serves both the estimate and its errors.
+        whole = self.rows(query) if query.frame.n <= 2000 else None
 
-        # A short query's design serves both the estimate and its variance.
-        whole = self.rows(query) if query.frame.n <= CHUNK else None
+        def rows(points: slice | Ints) -> Rows:
+            return self.rows(query, points) if whole is None else whole[points]
 
         def unobserved(points: slice | Ints) -> Unobserved:
-            return Unobserved.of(
-                self.model, naming.select(self.model, query.term)[0], query.part(points), spread
-            )
-
-        def variance() -> Floats:
-            parts = chunks(query.frame.n)
-            known = spread.covariance.variance
-            return np.concatenate(
-                [
-                    known(self.rows(query, p) if whole is None else whole)
-                    + unobserved(p).variance()
-                    for p in parts
-                ]
-            )
-
-        def errors(points: Ints) -> Sampler:
-            known, rest = spread.covariance.sampler(self.rows(query, points)), unobserved(points)
-            return (lambda n, rng: known(n, rng) + rest.draw(n, rng)) if rest else known
+            return Unobserved.of(self.model, terms, query.part(points), mixture)
 
         estimate = self.predict(query) if whole is None else whole @ self.estimate.coefficients
-        return Curve(estimate, variance, errors, spread.dof, spread.draws)
+        return mixture_curve(mixture, estimate, rows, unobserved)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""
@@ -186,17 +174,16 @@ class Penalised:
 
     def noise(self, query: Query, *, conditional: bool) -> Readings:
         """The noise of a new reading of weight 1."""
-        tails, variance = self.errors.tails, self.solution.spread(conditional=conditional).noise
+        likelihood = self.errors.likelihood
         logs, se = self.relative_noise(query.frame)
         relative = np.exp(logs + (0.0 if conditional else np.minimum(se, 1.5) ** 2 / 2))
-        if tails is None:
-            return Readings(variance * relative)
-        nu = (
-            float(np.median(self.sampled.extra["nu"]))
-            if self.sampled and tails.family == "t"
-            else tails.nu
-        )
-        return Readings(self.sigma**2 * relative, tails.family, nu)
+        if not likelihood.is_heavy:
+            return Readings(
+                self.solution.posterior(conditional=conditional).noise_variance * relative
+            )
+        if self.sampled and "nu" in self.sampled.extra:
+            likelihood = replace(likelihood, nu=float(np.median(self.sampled.extra["nu"])))
+        return Readings(self.sigma**2 * relative, likelihood)
 
     def relative_noise(self, frame: Frame) -> tuple[Floats, Floats]:
         """The log of the noise's variance over σ², and its standard error."""
@@ -215,7 +202,7 @@ class Penalised:
             return self.reference().left_out()
         if not self.errors.is_plain or any(smooth.profiles for smooth in self.model.smooths):
             return None
-        leverage = leverages(self.solution)
+        leverage = leverages(self.model, self.solution.covariance, self.estimate.observations)
         noise = self.sigma**2 / self.estimate.observations.precision
         others = noise * leverage / np.maximum(1 - leverage, 1e-9)
         return leave_one_out(residuals(self.estimate), leverage, noise, others)
@@ -259,10 +246,48 @@ class Penalised:
     def operator(self) -> Operator:
         """The fit as a linear map of y."""
         solution, weights = self.solution, self.errors.weights
-        if self.sampled or self.errors.tails is not None:  # a posterior refuses, and says why
+        if self.sampled or self.errors.likelihood.is_heavy:  # a posterior refuses, and says why
             solution = solution.held(replace(self.errors.observations, weights=weights))
         return BasisOperator(solution, self.rows)
 
     def penalised(self, member: str) -> Penalised:
         """This model."""
         return self
+
+
+def mixture_curve(
+    mixture: Mixture,
+    estimate: Floats,
+    rows: Callable[[slice | Ints], Rows],
+    unobserved: Callable[[slice | Ints], Unobserved | None] = lambda _: None,
+) -> Curve:
+    """Describe Bθ, given the rows of B at any of its points and what the prior adds there."""
+    weights, noise, dof = mixture.weights[None], mixture.noise[None], np.array([mixture.dof])
+
+    def errors(points: slice) -> Errors:
+        means, variances = mixture.moments(rows(points))
+        if rest := unobserved(points):
+            variances += rest.variance()
+        return Errors(
+            weights, (means - estimate[points])[None], noise[..., None] * variances, noise, dof
+        )
+
+    def sampler(points: Ints) -> Sampler:
+        own, rest = rows(points), unobserved(points)
+        shifts = mixture.moments(own)[0] - estimate[points]
+        about = mixture.sampler(own)
+
+        def draw(n: int, rng: np.random.Generator) -> Floats:
+            nodes, out = mixture.pick(n, rng), np.empty((n, len(points)))
+            for node in np.unique(nodes).tolist():
+                count = int(np.count_nonzero(nodes == node))
+                drawn = about(node)(count, rng)
+                if rest:
+                    drawn += rest.draw(node, count, rng)
+                drawn *= np.sqrt(mixture.noise[node]) * student(mixture.dof, count, rng)
+                out[nodes == node] = drawn + shifts[node]
+            return out
+
+        return draw
+
+    return Curve(estimate, errors, sampler, len(mixture.weights), mixture.draws)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, Protocol
 
 from bayesmooth.baselines.engine import Engine
-from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.noise.readings import Readings
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.solution import Solution
+from bayesmooth.likelihoods.readings import Readings
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.posterior.bands import Curve
 from bayesmooth.posterior.penalised import Penalised

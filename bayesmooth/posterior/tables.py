@@ -2,21 +2,22 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr
+from scipy.special import ndtri
 
+from bayesmooth.inference.solution import COARSE
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
-from bayesmooth.posterior.bands import Band, Curve, pointwise
-from bayesmooth.posterior.penalised import Penalised
+from bayesmooth.posterior.bands import Band, pointwise
+from bayesmooth.posterior.penalised import Penalised, mixture_curve
 from bayesmooth.posterior.places import Places
 from bayesmooth.posterior.query import Query
 
 
 def terms_table(fit: Penalised) -> pd.DataFrame:
     """One row a curve, with the test that it is zero."""
-    estimate, dense = fit.estimate, fit.solution.dense(exact=False)
+    estimate, dense = fit.estimate, fit.solution.dense(COARSE)
     penalties = fit.model.penalties
     rows = [
         (penalty.name, estimate.curve_edf[j], estimate.lam[j], dense.test(j, whole=True)[1])
@@ -33,7 +34,7 @@ def terms_table(fit: Penalised) -> pd.DataFrame:
 
 def parametric_rows(fit: Penalised) -> tuple[list[str], Rows]:
     """Name the parametric coefficients that were not dropped, and read them off the raw ones."""
-    model, layout = fit.model, fit.solution.dense(exact=False).layout
+    model, layout = fit.model, fit.solution.dense(COARSE).marginal.layout
     own = layout.owner < 0
     columns = layout.fixed[: model.starts[len(model.parametric)], own]
     norms = np.linalg.norm(columns, axis=0)
@@ -45,17 +46,10 @@ def parametric_rows(fit: Penalised) -> tuple[list[str], Rows]:
 def coefficients_table(fit: Penalised) -> pd.DataFrame:
     """One row for each parametric coefficient."""
     labels, rows = parametric_rows(fit)
-    spread = fit.solution.spread(conditional=False)
-    curve = Curve(
-        rows @ fit.estimate.coefficients,
-        lambda: spread.covariance.variance(rows),
-        lambda points: spread.covariance.sampler(rows[points]),
-        spread.dof,
-        spread.draws,
-    )
-    band = pointwise(curve, 0.95)
-    ratio = np.abs(band.estimate) / (band.se * curve.shrink)
-    return pd.DataFrame({"term": labels, **vars(band), "p_value": 2 * stdtr(curve.dof, -ratio)})
+    mixture = fit.solution.posterior(conditional=False)
+    curve = mixture_curve(mixture, rows @ fit.estimate.coefficients, rows.__getitem__)
+    p = curve.each(lambda errors, part: 2 * errors.tail(-curve.estimate[part]))
+    return pd.DataFrame({"term": labels, **vars(pointwise(curve, 0.95)), "p_value": p})
 
 
 def noise_table(
@@ -78,7 +72,7 @@ def basis_matrix(fit: Penalised, query: Query) -> Floats:
     naming.curve_index(fit.model, query.term)
     terms, penalty = naming.select(fit.model, query.term)
     names, parts = {term.name for term in terms}, []
-    smooths = [s for s in fit.solution.dense(exact=True).model.smooths if s.name in names]
+    smooths = [s for s in fit.solution.dense().marginal.model.smooths if s.name in names]
     size = sum(smooth.size for smooth in smooths)
     checks.cells("The basis", query.frame.n, size, "Ask for fewer points, or a smaller k.")
     for smooth in smooths:

@@ -204,7 +204,7 @@ def residuals(fit: Fitted, ax: Any) -> Any:
     rows, standard = shown_rows(fit, x), standardised(fit)
     if (
         fit.core.smoother.interval == "credible"
-        and (noise := fit.core.smoother.reference().errors).tails
+        and (noise := fit.core.smoother.reference().errors).likelihood.is_heavy
     ):
         standard = fit.residuals[fit.core.data.used] * np.sqrt(noise.precision) / fit.sigma
     elif fit.core.smoother.interval != "credible":

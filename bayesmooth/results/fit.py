@@ -15,11 +15,12 @@ import pandas as pd
 from bayesmooth.diagnostics import questions
 from bayesmooth.diagnostics.assumptions import check
 from bayesmooth.diagnostics.questions import Test
-from bayesmooth.inference.search import Record
+from bayesmooth.inference.solution import SAMPLED
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.inputs.paths import destination
 from bayesmooth.numerics.arrays import Floats, chunks, frozen
+from bayesmooth.numerics.search import Record
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior import bands, tables
 from bayesmooth.posterior.bands import Kind
@@ -415,9 +416,8 @@ class Fit:
         penalised = self.core.smoother.penalised("pymc_model")
         from bayesmooth.sampling.explicit import explicit_model
 
-        return explicit_model(
-            penalised.solution.marginal()[0], penalised.errors, priors or {}, observed=observed
-        )
+        solution = penalised.solution.dense(SAMPLED)
+        return explicit_model(solution, penalised.errors, priors or {}, observed=observed)
 
     def prior_draws(
         self,
@@ -430,7 +430,7 @@ class Fit:
     ) -> Floats:
         """Return ``n`` curves from the prior of ``sample``, about the fitted straight line."""
         penalised = self.core.smoother.penalised("prior_draws")
-        solution = penalised.solution.marginal()[0]
+        solution = penalised.solution.dense(SAMPLED)
         n, rng, places = (
             checks.whole("n", n, 1),
             checks.generator(seed),

@@ -75,9 +75,9 @@ class MixedModel:
 def mixed_model(solution: Solution) -> MixedModel:
     """Write a solution in mixed-model form."""
     noise = _noise_covariance(solution.estimate.observations)
-    dense = solution.dense(exact=True)
-    model, observations, layout = dense.model, dense.observations, dense.layout
-    coordinates, mean = dense.solved.problem.coordinates, dense.solved.mean
+    dense = solution.dense()
+    model, observations = dense.marginal.model, dense.marginal.observations
+    coordinates, mean = dense.marginal.coordinates, dense.gaussian.solved.mean
     checks.cells("X and Z", observations.n, len(mean), "Fit a subset of the rows to see them.")
     times = partial(replace(model, random=()).evaluate, observations.frame)
     nullity = coordinates.nullity
@@ -108,7 +108,7 @@ def mixed_model(solution: Solution) -> MixedModel:
 
     return MixedModel(
         y=observations.y.copy(),
-        X=times(layout.fixed),
+        X=times(dense.marginal.layout.fixed),
         Z=fitting(sparse.hstack([sparse.csr_array(d) for d in designs]))
         if model.random
         else designs[0],
@@ -117,7 +117,7 @@ def mixed_model(solution: Solution) -> MixedModel:
         beta=beta,
         u=np.concatenate(effects),
         sigma=estimate.sigma,
-        fixed_names=layout.labels,
+        fixed_names=dense.marginal.layout.labels,
         blocks=blocks,
         _root=root,
         _whiten=observations.whitener(),

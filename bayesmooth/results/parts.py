@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inference.batch import Batch
-from bayesmooth.inference.noise.readings import Readings
 from bayesmooth.inputs import checks
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.processes import across_cores
+from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.posterior import bands
 from bayesmooth.posterior.query import Query
 from bayesmooth.results.fit import Fit
@@ -48,15 +48,21 @@ class Together:
         query: Query = places.query
         remedy = "Give at fewer points."
         checks.cells("The bands", count, len(places.complete), remedy, checks.MAX_BAND_ROWS)
-        variance, noise, dof = self.batch.spread(query.frame, conditional=conditional)
-        curve = bands.Curve(self.batch.predict(query.frame), lambda: variance, None, dof)  # type: ignore[arg-type]
-        if kind == "prediction":
-            weight = self.template.core.data.precision.mean()
-            band = bands.prediction(curve, level, Readings(noise[:, None] / weight))
-        else:
-            band = bands.pointwise(curve, level)
+        design, drift = self.batch.design(query.frame), self.batch.drift(query.frame)
+        weight = self.template.core.data.precision.mean()
+
+        def band(part: slice) -> Floats:
+            batch = self.batch.take(part)
+            errors = bands.Errors(*batch.errors(design, drift, conditional=conditional))
+            if kind == "prediction":
+                errors = errors.plus(errors.noise[..., None] / weight)
+            return errors.summary(level)
+
+        parts = chunks(count, 2**18 // (6 * (sum(design.shape) + 1)))
+        found = np.concatenate(list(in_parallel(band, parts)), axis=1)
+        limits = bands.Band.of(self.batch.predict(query.frame), found)
         one = self.template.band(at)
-        numbers = {name: places.filled(values).ravel() for name, values in vars(band).items()}
+        numbers = {name: places.filled(values).ravel() for name, values in vars(limits).items()}
         again = np.tile(np.arange(len(one)), count)
         columns = {
             name: numbers[name] if name in numbers else one[name].array.take(again) for name in one

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,39 +10,44 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 
 from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.parameters import Parameters
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.sampling.priors import Priors
+from bayesmooth.sampling.priors import declare_given
 from bayesmooth.sampling.versions import DifferentiableOp, pm
 
 NUDGE = 1e-30  # of the complex step, which differentiates with no error of rounding
 
 
-def collapsed_model(density: LogPosterior) -> tuple[Any, dict[str, Floats]]:
+def collapsed_model(
+    density: LogPosterior, given: Mapping[str, Any]
+) -> tuple[Any, dict[str, Floats]]:
     """Build the model, which records z in units of ``density.scales``, and say where it starts.
 
     One op holds the likelihood and the default priors, so the graph is too small to be worth
     compiling.
     """
-    first = density.priors.start
-    start = {"standardised": first / density.scales[: len(first)]} if len(first) else {}
+    parameters, default = density.parameters, ~density.parameters.own
+    start = {"standardised": (parameters.start / density.scales)[default]} if default.any() else {}
     with pm.Model() as built:
-        pieces = [pm.Flat(name, shape=len(values)) for name, values in start.items()]
-        pieces += density.priors.declare_given()
-        scaled = pm.Deterministic("scaled", pt.concatenate(pieces) if pieces[1:] else pieces[0])
-        pm.Potential("marginal", density(scaled)[0])
+        scaled = declare_given(parameters, given)
+        for name, values in start.items():
+            flat = pm.Flat(name, shape=len(values))
+            scaled = scaled + flat @ np.eye(len(default))[default] if given else flat
+        pm.Potential("marginal", density(pm.Deterministic("scaled", scaled))[0])
     return built, start
 
 
 class LogPosterior(DifferentiableOp):
     """The solver's log marginal likelihood, plus the log density of the default priors."""
 
-    def __init__(self, marginal: Marginal, dof: int, priors: Priors) -> None:
-        self.marginal, self.dof, self.priors = marginal, dof, priors
+    def __init__(self, marginal: Marginal, parameters: Parameters) -> None:
+        self.marginal, self.parameters = marginal, parameters
         # Many rows pin σ far more tightly than λ. On one scale, warm-up would crawl.
-        z = np.append(priors.start, [p.start for p in priors.own])
+        z = parameters.start
         slope, self.scales = self.evaluate(z)[1], np.ones(len(z))
-        for i, step in enumerate(1e-4 * np.eye(len(z))[: len(priors.start)]):
-            self.scales[i] = np.fmax((slope[i] - self.evaluate(z + step)[1][i]) / 1e-4, 1.0) ** -0.5
+        for i in np.flatnonzero(~parameters.own):
+            moved = self.evaluate(z + 1e-4 * np.eye(len(z))[i])[1]
+            self.scales[i] = np.fmax((slope[i] - moved[i]) / 1e-4, 1.0) ** -0.5
 
     def make_node(self, scaled: Any) -> Any:
         """Declare the value and its gradient."""
@@ -54,22 +60,36 @@ class LogPosterior(DifferentiableOp):
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """Give the value and its gradient. Where the algebra fails, the point is impossible."""
-        priors = self.priors
         try:
             with np.errstate(all="ignore"):
-                packed = priors.parameters.packed(priors.unbounded(z + 1j * NUDGE * np.eye(len(z))))
-                value, slope = self._likelihood(packed[0].real)
-                prior, gradient = priors.log_density(z)
-                return value + prior, gradient + packed.imag @ slope / NUDGE
+                sigma, factors, _, log_lam = self.parameters.values(z + 1j * NUDGE * np.eye(len(z)))
+                here = [factor[0].real for factor in factors]
+                value, slope = self._likelihood(sigma[0].real, here, log_lam[0].real)
+                moves = np.column_stack([sigma, log_lam, *(f.reshape(len(z), -1) for f in factors)])
+                prior, gradient = self.parameters.log_density(z)
+                return value + prior, gradient + moves.imag @ slope / NUDGE
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros(len(z))
 
-    def _likelihood(self, packed: Floats) -> tuple[float, Floats]:
-        sigma, lam, roots = self.priors.parameters.unpack(packed)
-        value = self.marginal.value(lam, [root / sigma for root in roots])
-        slope = -(value.deviance_slope / sigma**2 + value.logdet_slope) / 2
-        slope[len(lam) :] /= sigma
-        through_roots = slope[len(lam) :] @ packed[1 + len(lam) :]
-        in_sigma = (value.deviance / sigma**2 - self.dof - through_roots) / sigma
-        total = -self.dof * np.log(sigma) - (value.deviance / sigma**2 + value.logdet) / 2
-        return float(total), np.concatenate([[in_sigma], slope])
+    def _likelihood(
+        self, sigma: float, factors: list[Floats], log_lam: Floats
+    ) -> tuple[float, Floats]:
+        """Give the log likelihood, and its slopes in σ, each log λ, and the entries of each Λ."""
+        marginal, precision = self.marginal, sigma**-2
+        if marginal.diagonal:
+            (spectrum,) = marginal.coordinates.spectra
+            (deviance,), (logdet,) = spectrum.likelihood(log_lam)
+            rss, edf = spectrum.residual(log_lam)
+            slopes = [precision * (deviance - rss) - edf]
+        else:
+            fit = marginal.given(factors, np.exp(log_lam))
+            deviance, logdet, pairs = (
+                fit.deviance,
+                fit.logdet,
+                zip(fit.sensitivities, factors, strict=True),
+            )
+            slopes = [precision * fit.solved.penalties - fit.solved.edf]
+            slopes += [2 * part.slope(precision) @ factor for part, factor in pairs]
+        in_sigma = 2 * (marginal.scale.dof - precision * deviance) / sigma
+        misfit = 2 * marginal.scale.dof * np.log(sigma) + precision * deviance + logdet
+        return float(-misfit / 2), -np.concatenate([in_sigma, *slopes], axis=None) / 2

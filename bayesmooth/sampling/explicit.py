@@ -8,47 +8,45 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 
-from bayesmooth.inference.dense import DenseSolution
+from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate
-from bayesmooth.inference.marginal import local_penalties
-from bayesmooth.inference.noise.model import Noise
-from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
-from bayesmooth.sampling.parameters import Parameters
-from bayesmooth.sampling.priors import LINKS, Priors
+from bayesmooth.sampling.priors import LINKS, declare, parameters_of
 from bayesmooth.sampling.versions import pm
 
 VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
 
 
 def explicit_model(
-    solution: Solution, noise: Noise, priors: Mapping[str, Any], *, observed: bool = True
+    solution: BasisSolution, noise: Noise, priors: Mapping[str, Any], *, observed: bool = True
 ) -> Any:
     """Build the model, with ``theta``, the curve ``mu`` at the rows used, ``sigma`` and ``lam``.
 
     It records the variance parameters as ``unbounded``.
     """
-    estimate, dense = solution.estimate, solution.dense(exact=True)
+    estimate = solution.estimate
     model, observations = estimate.model, noise.observations
     checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
-    parameters = Parameters.of(solution, noise, priors)
+    parameters = parameters_of(solution, noise, priors)
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
-        u, start = Priors(parameters, priors).declare(observations.n)
-        u = pm.Deterministic("unbounded", u)
-        sigma, log_lam = pm.Deterministic("sigma", parameters.sigma(u, pt)), parameters.log_lam(u)
-        departures = {
-            j: parameters.departures(u)[np.flatnonzero(parameters.owners == j)]
-            for j in local_penalties(model)
-        }
-        shared = _coefficients("errors", dense, sigma, log_lam, departures)
+        u, start = declare(parameters, priors, observations.n)
+        log_sigma, groups, curves = parameters.split(pm.Deterministic("unbounded", u))
+        sigma, pairs = (
+            pm.Deterministic("sigma", pt.exp(log_sigma)),
+            list(zip(parameters.curves, curves, strict=True)),
+        )
+        log_lam = pt.concatenate([pt.zeros(0), *(prior.level(own) for prior, own in pairs)])
+        departures = {j: p.departures(own) for j, (p, own) in enumerate(pairs) if len(p.walk)}
+        shared = _coefficients("errors", solution, sigma, log_lam, departures)
         mean = Rows.side_by_side(model.shared_rows(observations.frame)).dense() @ shared
         parts = [shared]
         for j, term in enumerate(model.random):
             local = term.local_rows(observations.frame).value.T
-            factor = parameters.root(j, u, pt).reshape((term.cell_size, term.cell_size))
+            factor = parameters.groups[j].root(groups[j], pt)
             effects = _effects(j, estimate, local, factor, sigma)
             mean += (local * effects[observations.frame.codes[term.grouping.name]]).sum(axis=1)
             parts.append(effects.ravel())
@@ -71,11 +69,11 @@ def _likelihood(built: Any, noise: Noise) -> None:
     scale = built["sigma"] / np.sqrt(given.precision)
     if noise.curve is not None and (fitted := noise.curve.solution) is not None:
         # The same smooth as for the curve, on the scale of the gamma regression's pseudo-data.
-        total = float(fitted.solved.problem.coordinates.spectra[0].eigenvalues.sum()) or 1.0
-        start = np.log(min(fitted.solved.lam[0], total))
+        total = fitted.marginal.coordinates.spectra[0].total or 1.0
+        start = np.log(min(fitted.gaussian.solved.lam[0], total))
         log_lam = pm.Logistic("log_lam_noise", np.log(total / given.n), 2.0, initval=start)
         curve = _coefficients("noise_errors", fitted, fitted.estimate.sigma, log_lam[None], {})
-        logs = noise.curve.model.rows(noise.curve.frame).dense() @ curve
+        logs = noise.curve.model.rows(noise.curve.clipped(given.frame)).dense() @ curve
         level = pt.log(pt.mean(pt.exp(logs)))
         pm.Potential("level", -((curve[0] - fitted.estimate.coefficients[0]) ** 2) * given.n / 2)
         pm.Deterministic("noise", curve - level * np.eye(noise.curve.model.size)[0])
@@ -89,20 +87,16 @@ def _likelihood(built: Any, noise: Noise) -> None:
         )
         mean = mean + carried * scale * ((given.y - mean) / scale)[previous]
         scale = scale * pt.sqrt(1 - carried**2)
-    shared = {"observed": given.y, "dims": "row"}
-    if noise.tails is None:
-        pm.Normal("y", mean, scale, **shared)
-    elif noise.tails.family == "laplace":
-        pm.Laplace("y", mean, scale, **shared)
-    else:
-        pm.StudentT("y", built["nu"], mu=mean, sigma=scale, **shared)
+    name, width = noise.likelihood.distribution
+    own = {width: scale} | ({"nu": built["nu"]} if "nu" in built.named_vars else {})
+    getattr(pm, name)("y", mu=mean, observed=given.y, dims="row", **own)
 
 
 def _coefficients(
-    name: str, dense: DenseSolution, sigma: Any, log_lam: Any, departures: Mapping[int, Any]
+    name: str, dense: BasisSolution, sigma: Any, log_lam: Any, departures: Mapping[int, Any]
 ) -> Any:
     """Standardise each coefficient by its approximate posterior given λ, which leaves no funnel."""
-    solved, observations = dense.solved, dense.observations
+    solved, observations = dense.gaussian.solved, dense.marginal.observations
     coordinates, information = solved.problem.coordinates, solved.problem.information
     spread = np.sqrt(observations.precision.sum()) * (observations.y.std() + dense.estimate.sigma)
     vague = (sigma / (VAGUE * spread)) ** 2 * np.ones(coordinates.nullity)
@@ -116,7 +110,7 @@ def _coefficients(
         squares = (coordinates.rotations[j] @ values[coordinates.blocks[j]] / sigma) ** 2
         change = departure - pt.exp(log_lam[j]) * pt.expm1(departure) * squares
         pm.Potential(f"adaptive{j + 1}", change.sum() / 2)
-    offset = np.eye(dense.model.size)[0] * observations.offset(dense.model)
+    offset = np.eye(dense.marginal.model.size)[0] * observations.offset(dense.marginal.model)
     return offset + np.asarray(coordinates.transform) @ values
 
 

@@ -10,7 +10,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, chunks

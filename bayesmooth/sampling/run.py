@@ -13,19 +13,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.marginal import Marginal, local_penalties
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.basis_fit import BasisSolution
+from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.sampled import SampledSolution
-from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solution import SAMPLED, Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.numerics.progress import working
+from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
 from bayesmooth.sampling.collapsed import LogPosterior, collapsed_model
 from bayesmooth.sampling.explicit import explicit_model
-from bayesmooth.sampling.parameters import Parameters
-from bayesmooth.sampling.priors import Priors
+from bayesmooth.sampling.priors import declare, parameters_of
 from bayesmooth.sampling.versions import az, exclusive, pm, sampler_options, uncompiled
 
 RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise")
@@ -44,30 +44,30 @@ def sample(
     """Sample the full posterior, starting from the REML fit. ``options`` go to ``pymc.sample``."""
     for name in options:  # PyMC passes on what it does not know, and at last ignores it
         checks.choice("option of sample", name, sampler_options())
-    solution, marginal = solution.marginal()
+    solution = solution.dense(SAMPLED)
     estimate = solution.estimate
     checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
-    stated = Priors(parameters := Parameters.of(solution, noise, priors), priors)
+    parameters = parameters_of(solution, noise, priors)
     if noise.is_plain:
-        if not parameters.listed and not len(parameters.steps):
+        if not parameters.listed:
             raise InputError(
                 "λ and σ are both fixed, so the fit's bands are already the posterior's."
             )
-        density = LogPosterior(marginal, solution.dense(exact=True).scale.dof, stated)
+        density = LogPosterior(solution.marginal.unfolded(), parameters)
         with exclusive, uncompiled():
-            built, start = collapsed_model(density)
-            init = "adapt_full" if len(stated.start) < 30 else "adapt_diag"
+            built, start = collapsed_model(density, priors)
+            init = "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"
             own = {"tune": 500, "target_accept": 0.9, "init": init, "initvals": start or None}
             trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
-        rows = parameters.packed(stated.unbounded(arrays.pop("scaled") * density.scales))
+        rows = arrays.pop("scaled") * density.scales
     else:  # the coefficients cannot be integrated out once and for all
         own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
         with exclusive:
             built = explicit_model(solution, noise, priors)
             trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
-        rows = parameters.packed(arrays.pop("unbounded"))
+        rows = parameters.standard(arrays.pop("unbounded"))
     with working("Drawing the curves", len(rows)):
-        drawn = _completed(solution, marginal, parameters, rows, rng)
+        drawn = _completed(solution, parameters, rows, rng)
     drawn = replace(drawn, coefficients=arrays.pop("theta", drawn.coefficients), extra=arrays)
     if not noise.is_plain:
         shared = drawn.coefficients[:, : estimate.model.size]
@@ -79,45 +79,52 @@ def sample(
 
 
 def prior_coefficients(
-    solution: Solution, noise: Noise, n: int, rng: np.random.Generator, priors: Mapping[str, Any]
+    solution: BasisSolution,
+    noise: Noise,
+    n: int,
+    rng: np.random.Generator,
+    priors: Mapping[str, Any],
 ) -> Floats:
     """Draw coefficients from the prior. The unpenalised ones have none, so they stay as fitted."""
-    dense = solution.dense(exact=True)
-    model = dense.model
-    coordinates = dense.solved.problem.coordinates.split(local_penalties(model))[0]
-    parameters = Parameters.of(solution, noise, priors)
+    marginal, parameters = solution.marginal.unfolded(), parameters_of(solution, noise, priors)
+    model, coordinates = marginal.model, marginal.coordinates
     with exclusive, pm.Model(), uncompiled():
-        u = pm.draw(Priors(parameters, priors).declare()[0], n, random_seed=rng)
-    sigma, lam, roots = parameters.unpack(parameters.packed(np.reshape(u, (n, u.shape[-1]))))
-    wiggles = sigma[:, None] / np.sqrt(lam[:, coordinates.owner])
-    fixed = np.tile(dense.solved.mean[: coordinates.nullity], (n, 1))
+        u = pm.draw(declare(parameters, priors)[0], n, random_seed=rng)
+    sigma, factors, _, log_lam = parameters.values(parameters.standard(u.reshape(n, u.shape[-1])))
+    wiggles = sigma[:, None] * np.exp(-log_lam[:, coordinates.owner] / 2)
+    fixed = np.tile(solution.gaussian.solved.mean[: coordinates.nullity], (n, 1))
     drawn = np.hstack([fixed, wiggles * rng.standard_normal(wiggles.shape)])
     parts = [(coordinates.transform @ drawn.T).T]
-    parts[0][:, 0] += dense.observations.offset(model)
-    for term, root in zip(model.random, roots, strict=True):
-        effects = rng.standard_normal((n, term.groups, term.cell_size)) @ root.transpose(0, 2, 1)
-        parts.append(effects.reshape(n, -1))
+    parts[0][:, 0] += marginal.observations.offset(model)
+    for term, factor in zip(model.random, factors, strict=True):
+        effects = rng.standard_normal((n, term.groups, term.cell_size)) @ factor.transpose(0, 2, 1)
+        parts.append(sigma[:, None] * effects.reshape(n, -1))
     return np.hstack(parts)
 
 
 def _completed(
-    solution: Solution,
-    marginal: Marginal,
-    parameters: Parameters,
-    rows: Floats,
-    rng: np.random.Generator,
+    solution: BasisSolution, parameters: Parameters, z: Floats, rng: np.random.Generator
 ) -> SampledSolution:
-    estimate, model = solution.estimate, solution.estimate.model
-    sigma, lam, roots = parameters.unpack(rows)
-    coefficients, edf = marginal.draw(sigma, lam, [r / sigma[:, None, None] for r in roots], rng)
-    coefficients[:, 0] += estimate.observations.offset(model)
-    members = parameters.owners[:, None] == np.arange(len(model.penalties))
-    edf = np.hstack([edf[:, : len(members)] @ members, edf[:, len(members) :]])
-    lam = np.exp(np.log(lam) @ members / members.sum(axis=0))
-    for j, penalty in enumerate(model.penalties):
+    """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
+    marginal, coefficients, edf = solution.marginal.unfolded(), [], []
+    sigma, factors, levels, log_lam = parameters.values(z)
+    owners = np.repeat(np.arange(levels.shape[1]), [len(c.fitted) for c in parameters.curves])
+    groups = marginal.hierarchy.levels[:-1] if marginal.hierarchy else ()
+    for i, scale in enumerate(sigma):
+        fit = marginal.given([factor[i] for factor in factors], np.exp(log_lam[i]))
+        top = fit.solved.mean + fit.solved.root @ rng.normal(0, scale, len(fit.solved.mean))
+        errors = [rng.normal(0, scale, (level.groups, level.width, 1)) for level in groups]
+        coefficients.append(fit.coefficients(top, errors))
+        edf.append(np.append(np.bincount(owners, fit.solved.edf), fit.group_edf))
+        advance()
+    lam = np.exp(levels)
+    for j, penalty in enumerate(marginal.model.penalties):
         if penalty.smooth.options.lam is not None:
             lam[:, j] = penalty.smooth.options.lam
-    return SampledSolution(solution, 1, coefficients, sigma, lam, tuple(roots), edf, {}, {}, {})
+    roots = tuple(sigma[:, None, None] * factor for factor in factors)
+    return SampledSolution(
+        solution, 1, np.array(coefficients), sigma, lam, roots, np.array(edf), {}, {}, {}
+    )
 
 
 def _nuts(

@@ -18,8 +18,6 @@ from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.solvers import chain_loops as loops
 from bayesmooth.solvers.spectral import INFINITE
 
-DIFFERENCE = 0.02  # in log λ
-
 
 @dataclass(frozen=True)
 class Chain:
@@ -61,6 +59,12 @@ class Chain:
         low = np.log(np.median(self.weights)) + 3 * np.log(gap) - 18
         return float(self.log_unit + low), float(self.log_unit + np.log(self.weights.sum()) + 6)
 
+    @property
+    def total(self) -> float:
+        """The wiggles' sum of squares at σ²/λ = 1: the log-determinant times a large λ."""
+        large = self.bounds[1] - 6
+        return float(self.likelihood(np.array([large]))[1][0] * np.exp(large))
+
     @cached_property
     def load(self) -> Floats:
         """B'Wy, for each knot's state."""
@@ -83,13 +87,6 @@ class Chain:
             rss[i] = self.within + self.weights @ (self.means - states.mean[:, 0]) ** 2
             edf[i] = self.weights @ states.covariance[:, 0] - 2
         return rss, edf
-
-    def moments(self, log_lam: Floats) -> tuple[Floats, Floats]:
-        """Σh and Σh², from the first two derivatives of the log-determinant."""
-        around = log_lam + DIFFERENCE * np.array([[-1], [0], [1]])
-        below, middle, above = self.likelihood(around.ravel())[1].reshape(3, -1)
-        first = (below - above) / (2 * DIFFERENCE)
-        return first, first - (below - 2 * middle + above) / DIFFERENCE**2
 
     def solve(self, lam: float, load: Floats | None = None) -> States:
         """Find the states' moments at one λ, for the data or for another right-hand side."""

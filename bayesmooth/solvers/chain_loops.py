@@ -183,19 +183,3 @@ def walk(move: Floats, root: Floats, normals: Floats) -> None:
         for a in range(4):
             for j in range(normals.shape[2]):
                 normals[i, a, j] = previous[a, j] = current[a, j]
-
-
-@compiled
-def accumulate(
-    shift: Floats, covariance: Floats, probability: float, variance: float, total: Floats
-) -> None:
-    """Add one λ's second moments, laid out as ``propagate`` lays out the covariance."""
-    m = len(shift)
-    for i in range(m):
-        moved = (shift[i, 0], shift[i, 1], shift[i, 2], shift[min(i + 1, m - 1), 2])
-        entry = 0
-        for a in range(4):
-            for b in range(a + 1):
-                moment = variance * covariance[i, entry] + moved[a] * moved[b]
-                total[i, entry] += probability * moment
-                entry += 1

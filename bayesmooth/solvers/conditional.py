@@ -22,13 +22,12 @@ class Conditional:
     spectrum: Spectrum
     root: Arrow
     cell: int
-    errors: Floats  # (r, columns): each direction's row of the root
     weights: Floats  # (columns, r): the mix of them that moves each direction by 1
 
     @cached_property
     def response(self) -> Floats:
         """How all the coefficients move with each direction."""
-        weights = np.zeros((len(self.root.border) + 1, len(self.errors)))
+        weights = np.zeros((len(self.root.border) + 1, self.weights.shape[1]))
         weights[np.append(self.root.columns[self.cell], self.root.shared)] = self.weights
         return self.root @ weights[:-1]
 
@@ -86,5 +85,4 @@ class Whitened:
         coefficient = rows - (len(stacked.border) - 1 - len(self.mean))
         kept = (coefficient < block.start) | (coefficient >= block.stop)
         spectrum = Spectrum.of(design[kept], response[kept], self.rss, negligible)
-        vectors = spectrum.vectors
-        return Conditional(spectrum, root, int(cell), vectors.T @ errors, weights @ vectors)
+        return Conditional(spectrum, root, int(cell), weights @ spectrum.vectors)

@@ -28,6 +28,7 @@ class Coordinates:
     spectra: tuple[Spectrum, ...]  # of each penalty, were it the only one
     logdet: float  # log|X'X|
     rotations: tuple[Floats, ...]  # from each penalty's coordinates to its wiggles as given
+    sizes: tuple[float, ...] = ()  # each one's sum of squares, beyond all the unpenalised columns
 
     @classmethod
     def of(
@@ -51,6 +52,7 @@ class Coordinates:
         to_fixed[order, :nullity] = lapack.dtrtri(upper)[0] if nullity else 0.0
         transform[:, :nullity] = fixed @ to_fixed[:, :nullity]
         homes, blocks, spectra, rotations, start = homes[order], [], [], [], nullity
+        sizes = []
         for columns, wiggle in wiggles:
             design, rss = root[:, columns] @ wiggle, reduced.rss
             negligible = NEGLIGIBLE * float(np.linalg.norm(design))
@@ -62,6 +64,10 @@ class Coordinates:
             overlap = q[:, beside].T @ design
             design -= q[:, beside] @ overlap
             spectrum = Spectrum.of(design[rows], response[rows], rss, negligible)
+            size = spectrum.total
+            if isinstance(root, Arrow):
+                size -= float(np.sum((q[rows].T @ design[rows]) ** 2))
+            sizes.append(size * (size > 1e-12 * spectrum.total))
             block, taken = (
                 slice(start, start := start + wiggle.shape[1]),
                 -overlap @ spectrum.vectors,
@@ -75,12 +81,12 @@ class Coordinates:
         logdet = 2 * float(np.log(np.abs(upper.diagonal())).sum())
         parts = to_fixed, nullity, tuple(blocks), tuple(spectra), logdet, tuple(rotations)
         if not isinstance(root, Arrow):
-            return cls(transform, *parts)
+            return cls(transform, *parts, tuple(sizes))
         homes = np.concatenate(
             [homes, *(np.full(w.shape[1], cell_of[c.start]) for c, w in wiggles)]
         )
         cells = padded([np.flatnonzero(homes == cell) for cell in range(len(root.columns))])
-        return cls(Arrow.cut(transform, root.columns, cells), *parts)
+        return cls(Arrow.cut(transform, root.columns, cells), *parts, tuple(sizes))
 
     @cached_property
     def owner(self) -> Ints:
@@ -100,8 +106,8 @@ class Coordinates:
         """For each penalty, a λ that stands for infinity."""
         return np.array([spectrum.infinite for spectrum in self.spectra])
 
-    def split(self, penalties: Sequence[int]) -> tuple[Coordinates, Floats]:
-        """Give each wiggle of some penalties its own λ; also return the change of basis."""
+    def split(self, penalties: Sequence[int]) -> Coordinates:
+        """Give each wiggle of some penalties its own λ."""
         change = np.eye(self.transform.shape[1])
         blocks: list[slice] = []
         for j, block in enumerate(self.blocks):
@@ -113,7 +119,7 @@ class Coordinates:
                 else [block]
             )
         parts = self.transform @ change, self.to_fixed @ change, self.nullity, tuple(blocks)
-        return Coordinates(*parts, (), self.logdet, ()), change
+        return Coordinates(*parts, (), self.logdet, ())
 
     def totals(self, values: Floats) -> Floats:
         """Sum values for the penalised coefficients, along the first axis, within each penalty."""

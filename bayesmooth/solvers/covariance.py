@@ -9,7 +9,8 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrow import Arrow, Matrix
 from bayesmooth.numerics.rows import Rows
 
 # Gives n joint draws, of shape (n, rows).
@@ -31,25 +32,38 @@ class Covariance(Protocol):
 
 @dataclass(frozen=True)
 class Root:
-    """V = FF' + SS', for a dense F and, where there are groups, a sparse S."""
+    """V = FF' + SS', for a dense F and, where there are groups or cells, a sparse S."""
 
     dense: Floats  # (size, p)
     sparse: Any = None  # (size, size)
+    cells: Arrow | None = None  # whose blocks make S
+
+    @classmethod
+    def of(cls, root: Matrix) -> Root:
+        """Take a dense root, or one in cells."""
+        if isinstance(root, Arrow):
+            return cls(root.border, _spread_out(root, root.blocks), root)
+        return cls(root)
 
     def variance(self, rows: Rows) -> Floats:
         """The diagonal of B V B'."""
         out = rows.squared_norms(self.dense)
         if self.sparse is not None:
-            for part in chunks(len(rows), 2000):
-                out[part] += (rows[part].sparse() @ self.sparse).power(2).sum(axis=1)
+            out += rows.sparse_squared_norms(self.sparse)
         return out
 
-    def sampler(self, rows: Rows) -> Sampler:
-        """Prepare draws of Bθ about zero, from only the coefficients that the rows touch."""
-        used, local = rows.compact()
-        dense, sparse = self.canonical[used], None
-        if self.sparse is not None:
-            sparse = self.sparse[used]
+    def sampler(self, rows: Rows, like: Root | None = None) -> Sampler:
+        """Prepare draws of Bθ about zero, from only the coefficients that the rows touch.
+
+        The root is turned so that a seed draws alike in any row order. One that is ``like`` it, in
+        the same coordinates, can lend its turns.
+        """
+        (used, local), (turn, cells) = rows.compact, (like or self).turns
+        dense, sparse = self.dense[used] @ turn, self.sparse
+        if self.cells is not None:
+            sparse = _spread_out(self.cells, self.cells.blocks @ cells)
+        if sparse is not None:
+            sparse = sparse[used]
             sparse = sparse[:, np.unique(sparse.indices)]
 
         def draw(n: int, rng: np.random.Generator) -> Floats:
@@ -62,15 +76,24 @@ class Root:
 
     def times(self, right: Floats) -> Floats:
         """V times a (size, m) matrix."""
-        out = self.dense @ (self.dense.T @ right)
-        return np.asarray(
-            out if self.sparse is None else out + self.sparse @ (self.sparse.T @ right)
-        )
+        out, sparse = self.dense @ (self.dense.T @ right), self.sparse
+        return np.asarray(out if sparse is None else out + sparse @ (sparse.T @ right))
 
     @cached_property
-    def canonical(self) -> Floats:
-        """The dense root that FF' alone decides: a seed then draws alike in any row order."""
-        return np.asarray(self.dense @ canonical_turn(self.dense))
+    def turns(self) -> tuple[Floats, Floats | None]:
+        """The rotations of F, and of any cells, that leave roots which V alone decides."""
+        cells = None if self.cells is None else canonical_turn(self.cells.blocks)
+        return canonical_turn(self.dense), cells
+
+
+def _spread_out(cells: Arrow, blocks: Floats) -> Any:
+    """Give each cell's block its own columns of a sparse matrix."""
+    from scipy.sparse import csr_array
+
+    (count, _, m), rows = blocks.shape, np.maximum(cells.rows, 0)  # the padding adds zeros
+    places = np.broadcast_arrays(rows[:, :, None], np.arange(count * m).reshape(-1, 1, m))
+    entries = blocks.ravel(), tuple(place.ravel() for place in places)
+    return csr_array(entries, (len(cells.border), count * m))
 
 
 def canonical_turn(root: Floats) -> Floats:
@@ -95,7 +118,7 @@ class Draws:
 
         def draw(n: int, rng: np.random.Generator) -> Floats:
             picks = np.resize(rng.permutation(self.deviations.shape[1]), n)
-            used, local = rows.compact()
+            used, local = rows.compact
             return np.asarray((local @ self.deviations[np.ix_(used, picks)]).T)
 
         return draw

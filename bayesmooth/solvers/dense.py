@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,25 +26,12 @@ class Problem:
     diagonal: bool = False  # whether the coordinates' one spectrum describes it
 
     @classmethod
-    def of(
-        cls, reduced: Reduced, fixed: Floats, wiggles: Sequence[tuple[slice, Floats]]
+    def within(
+        cls, coordinates: Coordinates, reduced: Reduced, *, diagonal: bool = False
     ) -> Problem:
-        """Set up the problem in coordinates made for it."""
-        coordinates = Coordinates.of(reduced, fixed, wiggles)
-        return replace(cls.within(coordinates, reduced), diagonal=len(wiggles) == 1)
-
-    @classmethod
-    def within(cls, coordinates: Coordinates, reduced: Reduced) -> Problem:
         """Set up the problem in coordinates made for the same rows, perhaps weighted otherwise."""
         design = reduced.root @ coordinates.transform * coordinates.reached
-        return cls(coordinates, design, reduced.z, reduced.rss)
-
-    def split(self, penalties: Sequence[int]) -> Problem:
-        """Give each wiggle of some penalties a λ of its own."""
-        if not penalties:
-            return self
-        coordinates, change = self.coordinates.split(penalties)
-        return Problem(coordinates, self.design @ change, self.z, self.rss)
+        return cls(coordinates, design, reduced.z, reduced.rss, diagonal)
 
     @cached_property
     def information(self) -> Floats:
@@ -114,8 +100,8 @@ class Solved:
         coordinates = self.problem.coordinates
         return coordinates.totals((self.ridge * self.mean**2)[coordinates.nullity :])
 
-    def derivatives(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
-        """The gradient and Hessian in log λ of D, and of the log-determinant (Wood 2011)."""
+    def derivatives(self, precision: float) -> tuple[Floats, Floats, Floats]:
+        """In log λ: D's gradient, and the gradient and Hessian of precision·D + logdet."""
         coordinates, root, weight = (
             self.problem.coordinates,
             Arrow.of(self.root),
@@ -138,7 +124,8 @@ class Solved:
                     total.shape
                 )
         penalty, left = self.penalties, totals(self.shrinkage[penalised])
-        return (penalty, np.diag(penalty) - 2 * sums[0]), (-self.edf, np.diag(left) - sums[1])
+        hessian = np.diag(precision * penalty + left) - 2 * precision * sums[0] - sums[1]
+        return penalty, precision * penalty - self.edf, hessian
 
     def conditional(self, j: int) -> Conditional:
         """Integrate out every other coefficient, with the other λ held, to leave one penalty."""
@@ -149,9 +136,9 @@ class Solved:
             negligible = NEGLIGIBLE * float(np.sqrt(problem.information[block].sum()))
             return self._whitened.conditional(block, negligible)
         root = Arrow.of(self.root)
-        own = np.eye(r, root.columns.shape[1] + len(root.shared), block.start)
-        sd = root.border.diagonal()[block, None]
-        return Conditional(problem.coordinates.spectra[j], root, 0, own * sd, (own / sd).T)
+        own = np.eye(root.columns.shape[1] + len(root.shared), r, -block.start)
+        weights = own / root.border.diagonal()[block]
+        return Conditional(problem.coordinates.spectra[j], root, 0, weights)
 
     @cached_property
     def _whitened(self) -> Whitened:

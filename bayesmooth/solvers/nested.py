@@ -157,7 +157,7 @@ class Eliminated:
         scores, alone, information = zip(*in_parallel(of, _pieces(self.blocks[i])), strict=True)
         return Sensitivity(np.concatenate(scores), np.concatenate(alone), np.sum(information, 0))
 
-    def root(self, starts: Sequence[Ints], size: int, sigma: float) -> Any:
+    def root(self, starts: Sequence[Ints], size: int) -> Any:
         """The sparse part of the coefficients' covariance root: what each ξ moves.
 
         ``starts`` gives, for each level, the place of each group's effects among all coefficients.
@@ -166,7 +166,7 @@ class Eliminated:
         for source, level in enumerate(levels):
             # One pass serves all of a level's groups, since no two have a descendant in common.
             moved = [np.zeros((1, upper.width, level.width)) for upper in self.tree.levels]
-            moved[source] = sigma * self.whitens[source].transpose(0, 2, 1)
+            moved[source] = self.whitens[source].transpose(0, 2, 1)
             for i in range(source, -1, -1):
                 columns = starts[source]
                 if i < source:
@@ -184,6 +184,10 @@ class Sensitivity:
     scores: Floats  # (groups, width): Z'Py
     alone: Floats  # (groups, width, width): each group's Z'PZ, were its ancestors known
     information: Floats  # (width, width): Σ Z'PZ
+
+    def slope(self, weight: float) -> Floats:
+        """The derivative of weight·D + log|V|."""
+        return np.asarray(self.information - weight * self.scores.T @ self.scores)
 
 
 def accumulate(block: Floats, rows: Rows, codes: Ints, own: int) -> None:

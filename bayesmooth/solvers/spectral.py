@@ -55,6 +55,11 @@ class Spectrum:
         return int(np.count_nonzero(self.s))
 
     @property
+    def total(self) -> float:
+        """The wiggles' sum of squares over the rows, at σ²/λ = 1."""
+        return float(self.eigenvalues.sum())
+
+    @property
     def infinite(self) -> float:
         """A λ that stands for infinity."""
         return INFINITE * float(self.eigenvalues[0]) if self.rank else 1e200
@@ -89,11 +94,6 @@ class Spectrum:
         ratio = self.eigenvalues * np.exp(-log_lam)[..., None]
         lost = 1 / (1 + ratio)
         return self._total(lost**2), (ratio * lost).sum(axis=-1)
-
-    def moments(self, log_lam: Floats) -> tuple[Floats, Floats]:
-        """Σh and Σh²."""
-        kept = self.shrinkage(log_lam)
-        return kept.sum(axis=-1), (kept**2).sum(axis=-1)
 
     def means(self, log_lam: Floats) -> Floats:
         """The posterior mean of v, with one row for each λ."""

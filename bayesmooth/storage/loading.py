@@ -26,12 +26,12 @@ from bayesmooth.baselines.local_loops import KERNELS
 from bayesmooth.baselines.react import Taper
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.natural import States
-from bayesmooth.inference.dense import dense_at
+from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.exact import fit_exact
-from bayesmooth.inference.groups.hierarchy import Hierarchy
-from bayesmooth.inference.groups.solution import nested_at
+from bayesmooth.inference.hierarchy import Hierarchy
+from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.noise.curve import NoiseCurve
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.series import series_of
@@ -39,10 +39,12 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import read_columns
+from bayesmooth.likelihoods import FAMILIES
 from bayesmooth.model.dataset import Dataset, SummedData, read_dataset
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.threads import one_thread
+from bayesmooth.solvers.nested import Tree
 from bayesmooth.solvers.products import Reduced
 from bayesmooth.storage import version1
 from bayesmooth.storage.codec import decode
@@ -106,7 +108,7 @@ def _restored(document: dict[str, Any], array: Callable[[int], Any]) -> tuple[Da
             sample, **saved["grid"]
         )
     solution = _solution(data, data.frame, saved["fit"])
-    noise = _noise(data, solution.estimate.observations, **saved["noise"])
+    noise = _noise(data, solution.estimate.observations, saved["noise"])
     return data, (
         _sampled(solution, noise, saved["draws"]) if "draws" in saved else solution,
         noise,
@@ -155,45 +157,30 @@ def _solution(data: Dataset, frame: Frame, saved: dict[str, Any]) -> Solution:
     y = data.y if saved["response"] is None else saved["response"]
     series = None if saved["rho"] is None else series_of(data, model)
     given = frame, y, saved["weights"], saved["known"], series, saved["rho"] or 0.0
-    rows = Observations(*given) if sums is None else Summed(*given, **saved["totals"], passes=None)
+    rows = Observations(*given) if sums is None else Summed(*given, **saved["totals"])
     solution: Solution
-    if model.random:
-        levels = Hierarchy.of(model, frame).levels if sums else ()
-        for i, (level, block) in enumerate(zip(levels, sums or (), strict=True)):
-            _shaped("the sums", block, level.groups, level.width, sum(v.width for v in levels[i:]))
-        solution = nested_at(model, rows, sums, lam, factors, saved["search"])
-    elif model.smooths and isinstance(functions := model.smooths[0].functions, States):
+    if model.smooths and isinstance(functions := model.smooths[0].functions, States):
         x = Covariate("x", frame.numbers(data.spec.smooths[0].x.frozen(frame.values)), Numbers())
         _shaped("the knots", functions.intervals.breaks, len(x.distinct))
         solution = fit_exact(model, rows, x, lam[0])
     else:
-        if sums is not None:
-            _shaped("the sums", sums[0], len(sums[1]), model.size)
-        reduced = (
-            rows.reduce(model)
-            if sums is None
-            else Reduced.from_root(sums[0], sums[1], sums[2], model.cells)
-        )
-        solution = dense_at(model, rows, reduced, lam, saved["search"])
-        solution = solution.averaged_over(
-            tuple(_alternative(model, **node) for node in saved["mixture"])
-        )
-    if (
-        saved["coefficients"] is not None
-    ):  # they stand, whatever this machine's rounding makes of them
-        vars(solution)["estimate"] = replace(solution.estimate, coefficients=saved["coefficients"])
+        marginal = Marginal.of(model, rows, sums and _sums(model, frame, sums))
+        lam = np.minimum(lam, marginal.coordinates.infinite)
+        solution = BasisSolution(marginal.given(factors, lam), saved["search"])
+    if (coefficients := saved["coefficients"]) is not None:
+        # They stand, whatever this machine's rounding makes of them.
+        vars(solution)["estimate"] = replace(solution.estimate, coefficients=coefficients)
     return solution
 
 
-def _alternative(model: Model, weight: float, rho: float, bases: Any) -> Any:
-    smooths = tuple(
-        smooth if basis is None else replace(smooth, basis=basis)
-        for smooth, basis in zip(model.smooths, bases, strict=True)
-    )
-    _check_terms(other := replace(model, smooths=smooths))
-    if other.starts != model.starts:
-        raise ValueError("the bases that it averages over differ in size")
-    return weight, other, rho
+def _sums(model: Model, frame: Frame, sums: list[Any]) -> Reduced | Tree:
+    if not model.random:
+        _shaped("the sums", sums[0], len(sums[1]), model.size)
+        return Reduced.from_root(sums[0], sums[1], sums[2], model.cells)
+    levels = Hierarchy.of(model, frame).levels
+    for i, (level, block) in enumerate(zip(levels, sums, strict=True)):
+        _shaped("the sums", block, level.groups, level.width, sum(v.width for v in levels[i:]))
+    return Tree(levels, tuple(sums))
 
 
 def _check_terms(model: Model) -> None:
@@ -212,7 +199,7 @@ def _check_terms(model: Model) -> None:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
         for profile in smooth.profiles:
-            for matrix in (profile.log[:, None], profile.root, profile.walk):
+            for matrix in (profile.log[:, None], profile.walk):
                 _shaped(f"the profile of {smooth.name}", matrix, basis.wiggle.shape[1], None)
     for groups in model.random:
         width = 1 if groups.mapped is None else groups.mapped.matrix.shape[1]
@@ -222,18 +209,18 @@ def _check_terms(model: Model) -> None:
             _shaped(f"the basis of {groups.name}", groups.mapped.matrix, size, None)
 
 
-def _noise(
-    data: Dataset, working: Observations, column: str = "", fit: Any = None, **rest: Any
-) -> Noise:
-    _shaped("the weights", rest["weights"], data.frame.n)
-    _shaped("the interval of rho", rest["rho_interval"], 2)
-    curve = None
-    if fit is not None:
-        x = data.frame.values[column].clip(*fit["smooths"][0].reach[0])
-        found = _solution(data, frame := Frame(len(x), {column: x}, {}), fit).dense(exact=True)
-        curve = NoiseCurve(column, found.model, frame, found)
-    given = replace(working, y=data.y, weights=data.weights, known=data.spec.noise.known)
-    return Noise(given, curve=curve, **rest)
+def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise:
+    _shaped("the weights", saved["weights"], data.frame.n)
+    own = {"y": data.y, "weights": data.weights, "known": data.spec.noise.known}
+    given, curve = replace(working, **own | saved.get("totals", {})), None
+    if "fit" in saved:
+        x = data.frame.values[column := saved["column"]].clip(*saved["fit"]["smooths"][0].reach[0])
+        found = _solution(data, Frame(len(x), {column: x}, {}), saved["fit"]).dense()
+        curve = NoiseCurve(column, found.marginal.model, data.frame, found, saved.get("level", 0.0))
+        curve = curve if "level" in saved else curve.levelled(given)
+    parameters = saved.get("likelihood", {"family": "gaussian"})
+    likelihood = FAMILIES[parameters.pop("family")](**parameters)
+    return Noise(given, likelihood, curve, saved["weights"], saved["converged"], saved["choice"])
 
 
 def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolution:
@@ -247,7 +234,7 @@ def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolu
     for name, values in (draws["extra"] | draws["statistics"]).items():
         columns = [noise.curve.model.size] if noise.curve and name == "noise" else []
         _shaped(f"the draws of {name}", values.astype(float), count, *columns)
-    return SampledSolution(base, **draws)
+    return SampledSolution(base.dense(), **draws)
 
 
 def _local(sample: Sample, window: Any, weights: Any, **rest: Any) -> LocalFit:

@@ -13,13 +13,12 @@ from bayesmooth.baselines.react import Taper
 from bayesmooth.baselines.wavelet import Shrinker
 from bayesmooth.bases import FUNCTIONS
 from bayesmooth.bases.basis import Basis
-from bayesmooth.inference.noise.heavy import Tails
-from bayesmooth.inference.search import Record
 from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.groups import Mapped, Random
 from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec, Variable
 from bayesmooth.model.term import Line, Parametric, Roughness, Smooth
+from bayesmooth.numerics.search import Record
 
 TERM = "name factors x multiplier reach"
 LISTED: dict[str, tuple[type, str]] = {
@@ -41,8 +40,7 @@ LISTED: dict[str, tuple[type, str]] = {
     "line": (Line, "centre scale"),
     "mapped": (Mapped, "functions matrix"),
     # What was estimated.
-    "profile": (Roughness, "log root walk cost"),
-    "tails": (Tails, "family scale nu unit rounding"),
+    "profile": (Roughness, "log walk cost"),
     "search": (Record, "method converged scores gradient boundary"),
     "window": (Window, "kernel degree bandwidth neighbours factor"),
     "wavelets": (Pyramid, "wavelet level size padded shifts"),

@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import os
 import zipfile
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,14 @@ import numpy as np
 from bayesmooth.baselines.engine import Engine
 from bayesmooth.baselines.grid import GridFit
 from bayesmooth.baselines.local_fit import LocalFit
-from bayesmooth.inference.dense import DenseSolution
-from bayesmooth.inference.groups.solution import NestedSolution
-from bayesmooth.inference.noise.model import Noise
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Summed
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.paths import replacing
 from bayesmooth.model.dataset import Dataset, SummedData
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.solvers.nested import Tree
 from bayesmooth.storage.codec import Encoder
 
 FORMAT, VERSION, MANIFEST = "bayesmooth", 2, "manifest.json"
@@ -38,7 +38,7 @@ DRAWS = (
     "diagnostics",
     "extra",
 )
-TOTALS = ("rows", "largest", "weight", "log_weight", "level")
+TOTALS = ("rows", "largest", "weight", "log_weight", "level", "deviation")
 
 
 def save(
@@ -73,11 +73,14 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
         document["draws"] = {name: getattr(solution, name) for name in DRAWS}
         solution = solution.base
     document["fit"] = _fit(solution, data.y)
-    kept = ("tails", "rho_interval", "weights", "converged", "choice")
-    document["noise"] = {name: getattr(noise, name) for name in kept}
+    document["noise"] = {name: getattr(noise, name) for name in ("weights", "converged", "choice")}
+    document["noise"]["likelihood"] = {"family": noise.likelihood.family} | asdict(noise.likelihood)
+    if isinstance(noise.observations, Summed):
+        document["noise"]["totals"] = {name: getattr(noise.observations, name) for name in TOTALS}
     if noise.curve is not None and noise.curve.solution is not None:
         document["noise"] |= {
             "column": noise.curve.column,
+            "level": noise.curve.level,
             "fit": _fit(noise.curve.solution, data.y),
         }
     return document
@@ -100,21 +103,14 @@ def _fit(solution: Solution, y: Floats) -> dict[str, Any]:
         "coefficients": estimate.coefficients,
         "search": getattr(solution, "record", None),
     }
-    if isinstance(solution, DenseSolution):
-        found["mixture"] = [
-            {"weight": weight, "rho": rho, "bases": [
-                None if theirs.basis is ours.basis else theirs.basis
-                for theirs, ours in zip(other.smooths, model.smooths, strict=True)
-            ]}
-            for weight, other, rho in solution.alternatives
-        ]  # fmt: skip
     if isinstance(rows, Summed):
         found["totals"] = {name: getattr(rows, name) for name in TOTALS}
-        if isinstance(solution, NestedSolution):
-            found["sums"] = list(solution.state.system.tree.blocks)
-        else:
-            reduced = solution.dense(exact=True).reduced
-            found["sums"] = [np.asarray(reduced.root), reduced.z, reduced.rss]
+        sums = solution.dense().marginal.sums
+        found["sums"] = (
+            list(sums.blocks)
+            if isinstance(sums, Tree)
+            else [np.asarray(sums.root), sums.z, sums.rss]
+        )
     return found
 
 

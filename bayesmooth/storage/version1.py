@@ -28,7 +28,6 @@ KINDS = {
     "Line": "line",
     "Mapped": "mapped",
     "Relief": "profile",
-    "Tails": "tails",
     "Record": "search",
     "Window": "window",
     "Pyramid": "wavelets",
@@ -74,7 +73,13 @@ def read(manifest: dict[str, Any], array: Callable[[int], Any]) -> dict[str, Any
         fields = {n: value(node) for n, node in manifest["objects"][number]["fields"].items()}
         if name in KINDS:
             renamed = RENAMED.get(name, {})
-            return {f"${KINDS[name]}": {renamed.get(n, n): v for n, v in fields.items()}}
+            return {
+                f"${KINDS[name]}": {
+                    renamed.get(n, n): v
+                    for n, v in fields.items()
+                    if (name, n) != ("Relief", "root")
+                }
+            }
         if name in OPTIONS:
             return {"$options": [OPTIONS[name], fields]}
         if name in ("Factor", "Grouping"):
@@ -93,7 +98,9 @@ def read(manifest: dict[str, Any], array: Callable[[int], Any]) -> dict[str, Any
         names = "chains coefficients sigma lam factors edf statistics diagnostics extra"
         document["draws"], solution = _some(solution, names), solution.base
     document["fit"] = _fit(solution)
-    document["noise"] = _some(noise, "tails rho_interval weights converged choice")
+    document["noise"] = _some(noise, "weights converged choice")
+    if noise.tails is not None:
+        document["noise"]["likelihood"] = _some(noise.tails, "family scale nu unit rounding")
     if noise.curve is not None:
         document["noise"] |= {"column": noise.curve.column, "fit": _fit(noise.curve.solution)}
     return document
@@ -125,14 +132,6 @@ def _fit(solution: Any) -> dict[str, Any]:
     else:
         solved, reduced = solution.solved, solution.reduced
         sums = [_dense(reduced.root), reduced.z, reduced.rss]
-        found["mixture"] = [
-            {
-                "weight": weight,
-                "rho": rho,
-                "bases": [s["$smooth"]["basis"] for s in other.smooths["$tuple"]],
-            }
-            for weight, other, rho in (rival["$tuple"] for rival in solution.rivals["$tuple"])
-        ]
     # A λ of 1e20 times the largest eigenvalue, or 1e200 if there is none, stood for infinity.
     largest = [s.s.max(initial=0.0) for s in solved.problem.coordinates.spectra["$tuple"]]
     infinite = np.array([1e20 * s**2 or 1e200 for s in largest])

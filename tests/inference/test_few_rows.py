@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import bayesmooth as bsm
-from bayesmooth.inference import saturation
 
 
 def levels(count, rows, frequency, noise, seed=0):
@@ -35,16 +34,13 @@ def test_additive_curves_are_found_where_each_hides_the_others():
 
 
 @pytest.mark.parametrize("groups", ["", " + re(site)"])
-def test_bands_keep_their_width_where_reml_would_interpolate(groups, monkeypatch):
+def test_bands_hold_where_reml_would_interpolate(groups):
     def coverage(seed):
         data, truth = levels(3, 10, 1, 0.1, seed)
         band = bsm.fit(f"y ~ s(x, by=C(g)){groups}", data).band(data)
         return np.mean((band.lower < truth) & (truth < band.upper))
 
-    kept = np.mean([coverage(seed) for seed in range(20)])
-    monkeypatch.setattr(saturation, "LEFT", -1.0)
-    assert coverage(0) < 0.1
-    assert kept > 0.7  # short of 0.95, since even the posterior halves σ on this design
+    assert np.mean([coverage(seed) for seed in range(20)]) > 0.9
 
 
 @pytest.mark.parametrize("groups", ["", " + re(site)"])

@@ -61,7 +61,7 @@ def test_agrees_with_dense_algebra(formula):
     )
 
     best, rng = restricted_deviance(y, m.X, signal + noise), np.random.default_rng(1)
-    system, state = fit.core.smoother.solution.state.system, fit.core.smoother.solution.state
+    state = fit.core.smoother.solution.gaussian
     assert fit.optimizer.converged
     for block in m.blocks.values():
         part = (m.Z[:, block] @ m.G[block, block] @ m.Z[:, block].T).toarray()
@@ -69,20 +69,22 @@ def test_agrees_with_dense_algebra(formula):
             assert restricted_deviance(y, m.X, signal + change * part + noise) > best - 1e-6
     for _ in range(20):
         moved = state.t + rng.normal(0, 0.1, len(state.t))
-        assert system.at(moved, state.solved.lam).score > state.score
+        assert state.marginal.at(moved, state.solved.lam).score > state.score
 
 
 @pytest.mark.parametrize("formula", FORMULAS[1:5])
 def test_the_gradient_is_exact(formula):
-    state = bsm.fit(formula, unbalanced()).core.smoother.solution.state
+    state = bsm.fit(formula, unbalanced()).core.smoother.solution.gaussian
     count = len(state.t)
     here = np.append(state.t + 0.3, np.full(len(state.solved.lam), -4.0))
 
     def at(point):
-        return state.system.at(point[:count], np.exp(point[count:]))
+        return state.marginal.at(point[:count], np.exp(point[count:]))
 
     assert_allclose(
-        at(here).derivatives()[0], approx_fprime(here, lambda p: at(p).score, 1e-6), atol=2e-4
+        state.marginal.scale.derivatives(at(here))[0],
+        approx_fprime(here, lambda p: at(p).score, 1e-6),
+        atol=2e-4,
     )
 
 

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import bayesmooth as bsm
-from bayesmooth.inference.selection import score_derivatives
 from bayesmooth.numerics.arrow import Arrow
 from bayesmooth.solvers import products
 
@@ -53,7 +52,7 @@ APART = {
 
 
 def solved(fit):
-    return fit.core.smoother.solution.dense(exact=True).solved
+    return fit.core.smoother.solution.gaussian.solved
 
 
 @pytest.fixture
@@ -98,8 +97,8 @@ def test_the_fit_is_its_mixed_models_best_predictor(both):
 
 def test_derivatives_match_the_dense_ones(both):
     fits, lam = both(f"{BY} + s(z, by=g, k=5) + s(z, k=6)"), np.geomspace(1e-5, 1, 9)
-    scale = fits[0].core.smoother.solution.scale
-    dense, apart = (score_derivatives(solved(f).problem.solve(lam), scale) for f in fits)
+    scale = fits[0].core.smoother.solution.marginal.scale
+    dense, apart = (scale.derivatives(solved(f).problem.solve(lam)) for f in fits)
     for ours, theirs in zip(apart, dense, strict=True):
         assert_allclose(ours, theirs, atol=1e-8)
 
@@ -144,22 +143,25 @@ def test_the_posterior_agrees(both):
     assert_allclose(ours.se, theirs.se, rtol=0.2)
 
 
-def test_many_levels_are_apart_by_default_and_stay_small():
-    fit = bsm.fit("y ~ s(x, by=g, k=10) + s(z)", curves(100, 4000))
-    assert isinstance(solved(fit).root, Arrow)
+def peak_memory(work):
     tracemalloc.start()
-    fit.band()
-    assert tracemalloc.get_traced_memory()[1] < 8 * 1100**2  # one dense covariance
-    tracemalloc.stop()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_many_levels_are_apart_by_default_and_stay_small():
+    fit = bsm.fit("y ~ s(x, by=g, k=10) + s(z)", curves(300, 12_000))
+    assert isinstance(solved(fit).root, Arrow)
+    assert peak_memory(fit.band)[1] < 8 * 3300**2  # one dense covariance
 
 
 def test_beyond_the_data_each_level_drifts_alone_in_little_memory():
     fit = bsm.fit("y ~ s(x, by=g, k=10)", curves(60, 3000))
     at = fit.band()[["g", "x"]].assign(x=lambda d: 1.5 * d.x)
-    tracemalloc.start()
-    band = fit.band(at)
-    assert tracemalloc.get_traced_memory()[1] < 2500 * len(at)
-    tracemalloc.stop()
+    band, peak = peak_memory(lambda: fit.band(at))
+    assert peak < 2500 * len(at)
     ends = band[band.x == band.x.max()].nlargest(2, "se")
     assert_allclose(ends.se, [fit.band(ends[i : i + 1]).se.item() for i in range(2)])
     draws = fit.draws(20_000, ends, seed=0)

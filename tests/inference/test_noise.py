@@ -10,7 +10,8 @@ from scipy.optimize import approx_fprime
 from scipy.signal import lfilter
 
 import bayesmooth as bsm
-from bayesmooth.inference.noise.heavy import student
+from bayesmooth.likelihoods.likelihood import Sizes
+from bayesmooth.likelihoods.student import misfit
 
 EXB, MCYCLE = bsm.datasets.load("exb"), bsm.datasets.load("mcycle")
 
@@ -88,13 +89,13 @@ def test_t_is_its_maximum_likelihood():
     assert band.upper[0] - band.estimate[0] == pytest.approx(
         scale * stats.t.ppf(0.995, nu), rel=0.01
     )
-    point = np.log([0.7, 5.0])
-    _, gradient, hessian = student(y, *np.exp(point))
+    point, sizes = np.log([0.7, 5.0]), Sizes(np.abs(y), np.ones(len(y)))
+    _, gradient, hessian = misfit(sizes, *np.exp(point))
     assert_allclose(
-        gradient, approx_fprime(point, lambda p: student(y, *np.exp(p))[0], 1e-7), rtol=1e-4
+        gradient, approx_fprime(point, lambda p: misfit(sizes, *np.exp(p))[0], 1e-7), rtol=1e-4
     )
     assert_allclose(
-        hessian, approx_fprime(point, lambda p: student(y, *np.exp(p))[1], 1e-7), rtol=1e-4
+        hessian, approx_fprime(point, lambda p: misfit(sizes, *np.exp(p))[1], 1e-7), rtol=1e-4
     )
 
 

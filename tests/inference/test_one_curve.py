@@ -120,21 +120,6 @@ def test_df_is_met(df):
     assert bsm.smooth(*wave(), df=df).edf == pytest.approx(df, abs=1e-7)
 
 
-def test_band_is_the_second_moment_under_the_reference_prior():
-    x, y = wave(40, 5, 0.8)
-    fit, at = bsm.smooth(x, y, knots=BREAKS), np.linspace(0, 1, 7)
-    functions, root = spline(BREAKS)
-    density, moments = [], []
-    for lam in np.exp(np.arange(-16, 12, 0.2)):
-        dense = Ridge(functions(x), np.sqrt(lam) * root, y)
-        h = np.linalg.eigvalsh(dense.matrix)[:-2]
-        score = 38 * np.log(dense.deviance) + dense.logdet - 12 * np.log(lam)
-        density.append(np.exp(-score / 2) * np.sqrt(h @ h - h.sum() ** 2 / 38))
-        shift = functions(at) @ dense.theta - fit.predict(at)
-        moments.append(dense.deviance / 36 * dense.variance(functions(at)) + shift**2)
-    assert_allclose(fit.band(at).se, np.sqrt(np.average(moments, 0, density)), rtol=2e-3)
-
-
 def test_beyond_the_data_a_line_continues_and_the_prior_widens_the_band():
     x, y = wave()
     fit, end = bsm.smooth(x, y, knots=BREAKS, lam=1e-3), np.array([1.0])

@@ -10,8 +10,7 @@ from scipy import stats
 
 import bayesmooth as bsm
 from bayesmooth.sampling.collapsed import LogPosterior
-from bayesmooth.sampling.parameters import Parameters
-from bayesmooth.sampling.priors import Priors
+from bayesmooth.sampling.priors import parameters_of
 from bayesmooth.sampling.versions import az, pm
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
@@ -137,8 +136,8 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
 )
 def test_the_ops_gradient_is_exact(terms):
     fit = bsm.fit(f"reaction ~ {terms}", SLEEP).core.smoother
-    priors = Priors(Parameters.of(fit.solution, fit.errors, {}), {})
-    op = LogPosterior(fit.solution.marginal()[1], fit.solution.dense(exact=True).scale.dof, priors)
+    priors = parameters_of(fit.solution, fit.errors, {})
+    op = LogPosterior(fit.solution.marginal.unfolded(), priors)
 
     def evaluate(z):
         op.perform(None, [z], found := [[None], [None]])

@@ -7,7 +7,6 @@ from oracle import restricted_deviance
 from scipy.optimize import approx_fprime
 
 import bayesmooth as bsm
-from bayesmooth.inference.selection import score, score_derivatives
 
 FORMULA = "y ~ s(a, k=10) + s(b, k=8) + s(c, k=6)"
 
@@ -22,12 +21,16 @@ def additive(seed, n=150):
 
 def test_derivatives_are_exact():
     solution = bsm.fit(FORMULA, additive(0)).core.smoother.solution
-    solve, scale, here = solution.solved.problem.solve, solution.scale, np.array([-7.0, -5, -3])
-    gradient, hessian = score_derivatives(solve(np.exp(here)), scale)
-    assert_allclose(
-        gradient, approx_fprime(here, lambda r: score(solve(np.exp(r)), scale), 1e-6), atol=1e-4
+    solve, scale, here = (
+        solution.gaussian.retuned,
+        solution.marginal.scale,
+        np.array([-7.0, -5, -3]),
     )
-    numeric = approx_fprime(here, lambda r: score_derivatives(solve(np.exp(r)), scale)[0], 1e-6)
+    gradient, hessian = scale.derivatives(solve(np.exp(here)))
+    assert_allclose(
+        gradient, approx_fprime(here, lambda r: solve(np.exp(r)).score, 1e-6), atol=1e-4
+    )
+    numeric = approx_fprime(here, lambda r: scale.derivatives(solve(np.exp(r)))[0], 1e-6)
     assert_allclose(hessian, numeric, atol=1e-4)
 
 

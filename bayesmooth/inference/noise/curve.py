@@ -9,7 +9,8 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
-from bayesmooth.inference.dense import DenseSolution, fit_dense
+from bayesmooth.inference.basis_fit import BasisSolution, fit_marginal
+from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.frame import Frame, Schema
@@ -30,11 +31,12 @@ class NoiseCurve:
 
     column: str
     model: Model
-    frame: Frame
-    solution: DenseSolution | None = None
+    frame: Frame  # the rows in memory
+    solution: BasisSolution | None = None
+    level: float = 0.0  # the log of the mean over the rows
 
     @classmethod
-    def flat(cls, x: Covariate, schema: Schema) -> NoiseCurve:
+    def flat(cls, x: Covariate, schema: Schema, frame: Frame) -> NoiseCurve:
         """Begin with constant noise."""
         options, n = Spline(), len(x.values)
         x = replace(x, values=x.values.clip(*extent(x.distinct)))
@@ -48,48 +50,51 @@ class NoiseCurve:
             options=options,
             basis=basis,
         )
-        return cls(x.name, Model(schema, (INTERCEPT,), (smooth,)), Frame(n, {x.name: x.values}, {}))
+        return cls(x.name, Model(schema, (INTERCEPT,), (smooth,)), frame)
 
-    @cached_property
-    def at_rows(self) -> Floats:
-        """The relative variance of each row."""
-        return np.exp(self._logs - self._level)
+    def logs(self, frame: Frame) -> Floats:
+        """The log relative variance at some of the rows."""
+        raw = self._own if frame is self.frame else self._raw(frame)
+        return np.asarray(np.maximum(raw, self._least) - self.level)
 
     def at(self, frame: Frame) -> tuple[Floats, Floats]:
         """The log relative variance at new rows, and its standard error."""
         assert self.solution is not None
         rows = self.model.rows(self.clipped(frame))
-        variance = self.solution.spread(conditional=False).covariance.variance(rows)
-        logs = np.maximum(rows @ self.solution.estimate.coefficients, self._logs.min())
-        return logs - self._level, np.sqrt(variance)
+        mixture = self.solution.posterior(conditional=False)
+        means, variances = mixture.moments(rows)
+        logs = rows @ self.solution.estimate.coefficients
+        variance = mixture.weights @ (mixture.noise[:, None] * variances + (means - logs) ** 2)
+        return np.maximum(logs, max(self._own.min(), self._least)) - self.level, np.sqrt(variance)
 
     def clipped(self, frame: Frame) -> Frame:
         """Bring new rows within the data."""
         x = np.clip(frame.values[self.column], *self.model.smooths[0].reach[0])
         return Frame(frame.n, {self.column: x}, {})
 
-    def started(self, standard: Floats, kept: Floats) -> NoiseCurve:
-        """Smooth the log squared residuals, which no outlier can throw far."""
-        squares = standard**2 + 1e-300
-        return self._fitted(np.log(squares + 0.02 * np.quantile(squares, 0.25)), kept)
-
-    def stepped(self, pull: Floats, kept: Floats) -> NoiseCurve:
-        """Take one step, given each row's score over its information."""
-        return self._fitted(self._logs - self._level + pull, kept)
-
-    def _fitted(self, response: Floats, kept: Floats) -> NoiseCurve:
-        observations = Observations(self.frame, response, kept)
-        return replace(
-            self, solution=fit_dense(self.model, observations, observations.reduce(self.model))
+    def fitted(self, working: Observations, given: Observations) -> NoiseCurve:
+        """Smooth a working response."""
+        return replace(self, solution=fit_marginal(Marginal.of(self.model, working))).levelled(
+            given
         )
 
-    @cached_property
-    def _logs(self) -> Floats:
+    def levelled(self, given: Observations) -> NoiseCurve:
+        """Make the relative variance average 1 over the rows."""
+        top = self._own.max() - self.level
+        (total,) = given.total(lambda rows: [np.exp(self.logs(rows.frame) - top).sum()])
+        found = replace(self, level=float(self.level + top + np.log(total / given.n)))
+        vars(found)["_own"] = self._own
+        return found
+
+    def _raw(self, frame: Frame) -> Floats:
         if self.solution is None:
-            return np.zeros(self.frame.n)
-        logs = self.model.evaluate(self.frame, self.solution.estimate.coefficients)
-        return np.asarray(np.maximum(logs, logs.max() - SPAN))
+            return np.zeros(frame.n)
+        return self.model.evaluate(self.clipped(frame), self.solution.estimate.coefficients)
 
     @cached_property
-    def _level(self) -> float:
-        return float(self._logs.max() + np.log(np.mean(np.exp(self._logs - self._logs.max()))))
+    def _own(self) -> Floats:
+        return self._raw(self.frame)
+
+    @cached_property
+    def _least(self) -> float:
+        return float(self._own.max() - SPAN)

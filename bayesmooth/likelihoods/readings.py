@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
+from bayesmooth.likelihoods.likelihood import Likelihood
 from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.quadrature import normalised
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,7 @@ class Readings:
     """Noise about the curve at some points. Laplace's scale is its mean absolute value."""
 
     squared_scale: Floats
-    family: str = "gaussian"
-    nu: float = np.inf
+    likelihood: Likelihood = field(default_factory=Likelihood)
 
     def weighted(self, weights: Floats | float) -> Readings:
         """The noise of readings with these weights."""
@@ -26,10 +27,9 @@ class Readings:
     @property
     def variance(self) -> Floats:
         """Its variance; where that is infinite, the one that gives a normal law its 95% range."""
-        if self.family == "t" and self.nu <= 2:
+        if self.likelihood.variance == np.inf:
             return np.asarray((self.reach(0.95, 0 * self.squared_scale) / ndtri(0.975)) ** 2)
-        factor = {"gaussian": 1.0, "laplace": 2.0}.get(self.family) or 1 + 2 / (self.nu - 2)
-        return self.squared_scale * factor
+        return self.squared_scale * self.likelihood.variance
 
     def log_density(self, errors: Floats, curve_variance: Floats) -> Floats:
         """The log density of errors that add normal uncertainty about the curve to this noise."""
@@ -67,17 +67,8 @@ class Readings:
     @cached_property
     def _mixture(self) -> tuple[Floats, Floats]:
         """Multiples of the squared scale, and their probabilities."""
-        if self.family == "gaussian":
-            return np.ones(1), np.ones(1)
-        if self.family == "laplace":  # exponential, with mean 2
-            z = np.linspace(-14, 5, 96)
-            density = z - np.exp(z) / 2
-        else:  # inverse gamma
-            half = self.nu / 2
-            z = np.linspace(-min(4, 8 / np.sqrt(half)), 22 / half + 6 / np.sqrt(half), 96)
-            density = -half * (z + np.exp(-z)) - gammaln(half)
-        shares = np.exp(density - density.max())
-        return np.exp(z), shares / shares.sum()
+        variances, weights = self.likelihood.mixing
+        return np.exp(variances), normalised(weights)
 
 
 def leave_one_out(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,49 @@ from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
-from bayesmooth.solvers.nested import Level, Sensitivity, Tree, accumulate
+from bayesmooth.solvers.nested import Eliminated, Level, Sensitivity, Tree, accumulate
+
+LIMIT = 13.0  # on a pattern's t: a group's effect of 200,000 times its noise
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """A term's Λ = Σ sinh(tᵢ)·shapesᵢ: a lower triangle, then one number for all the wiggles.
+
+    Each shape is scaled so that t = 1 is about a typical group's own noise. sinh is a straight
+    line near zero, which leaves zero variance an ordinary point, and logarithmic far from it.
+    """
+
+    shapes: Floats  # (parameters, q, q)
+    unit: Floats  # (q,)
+    correlated: int
+
+    @classmethod
+    def of(cls, correlated: int, information: Floats) -> Pattern:
+        """Lay out the parameters, given each effect's mean sum of squares in a group."""
+        q, information = len(information), information.copy()
+        information[correlated:] = information[correlated:].max(initial=0.0)
+        unit = 1 / np.sqrt(np.where(information > 0, information, 1.0))
+        row, column = np.tril_indices(correlated)
+        shapes = np.zeros((len(row) + (q > correlated), q, q))
+        shapes[np.arange(len(row)), row, column] = unit[row]
+        shapes[len(row) :] = np.diag(unit * (np.arange(q) >= correlated))
+        return cls(shapes, unit, correlated)
+
+    def factor(self, t: Floats) -> Floats:
+        """Give Λ."""
+        return np.tensordot(np.sinh(t), self.shapes, 1)
+
+    def parameters(self, covariance: Floats) -> Floats:
+        """The parameters that give a covariance."""
+        standard = covariance / np.outer(self.unit, self.unit)
+        ridge = np.diag(1e-12 * standard.diagonal() + 1e-18)
+        return self.place(self.unit[:, None] * np.linalg.cholesky(standard + ridge))
+
+    def place(self, factor: Floats) -> Floats:
+        """The parameters that give a lower triangular Λ, or each of several."""
+        sizes = np.einsum("...ab,iab->...i", factor, self.shapes)
+        return np.asarray(np.arcsinh(sizes / (self.shapes**2).sum(axis=(1, 2))))
 
 
 @dataclass(frozen=True)
@@ -90,7 +133,15 @@ class Hierarchy:
         ]
         return cls(tuple(levels), tuple(names), tuple(slots))
 
-    def check_size(self) -> None:
+    def patterns(self, model: Model, tree: Tree) -> tuple[Pattern, ...]:
+        """Lay out each random term's parameters."""
+        blocks = (slot.matrices(tree.blocks[slot.level]) for slot in self.slots)
+        return tuple(
+            Pattern.of(len(term.effects), np.einsum("gaa->a", own) / len(own))
+            for term, own in zip(model.random, blocks, strict=True)
+        )
+
+    def _check_size(self) -> None:
         """Refuse a model whose cross-products would take too much memory or time."""
         widths, crossed = [level.width for level in self.levels], None in self.groupings
         if crossed and widths[-2] > checks.MAX_CROSSED:
@@ -105,6 +156,7 @@ class Hierarchy:
 
     def gather(self, model: Model, observations: Observations) -> Tree:
         """Form the cross-products in one pass, with y less its offset."""
+        self._check_size()
         return Tree(self.levels, tuple(observations.total(partial(self._blocks, model))))
 
     def _blocks(self, model: Model, observations: Observations) -> list[Floats]:
@@ -131,11 +183,6 @@ class Hierarchy:
             factors[slot.level][slot.columns, slot.columns] = own
         return factors
 
-    def flat(self, values: Sequence[Floats]) -> Floats:
-        """Put every level's coefficients, (groups, width, j), in the model's order."""
-        parts = [slot.vectors(values[slot.level]) for slot in self.slots]
-        return np.concatenate([values[-1][0, :-1], *(p.reshape(-1, p.shape[2]) for p in parts)])
-
     @cached_property
     def places(self) -> list[Ints]:
         """For each level, the place of each group's effects in the model's order."""
@@ -152,6 +199,33 @@ class Hierarchy:
         terms = [t for t, slot in zip(model.random, self.slots, strict=True) if slot.level == level]
         crossed = self.groupings[level] is None
         return Rows.side_by_side([t.rows(frame) if crossed else t.local_rows(frame) for t in terms])
+
+
+@dataclass(frozen=True)
+class Effects:
+    """The Gaussian of the groups' coefficients, given those of the other terms."""
+
+    hierarchy: Hierarchy
+    eliminated: Eliminated
+
+    def given(self, top: Floats, noise: Sequence[Floats] | None = None) -> Floats:
+        """Give all the coefficients, in the model's order, for each column of the top level's."""
+        values = self.eliminated.descend(top, noise)
+        parts = [slot.vectors(values[slot.level]) for slot in self.hierarchy.slots]
+        return np.concatenate([top[:-1], *(part.reshape(-1, part.shape[2]) for part in parts)])
+
+    @cached_property
+    def root(self) -> Any:
+        """A sparse root of their covariance."""
+        places = self.hierarchy.places
+        size = self.hierarchy.levels[-1].width - 1 + sum(own.size for own in places)
+        return self.eliminated.root(places, size)
+
+    def sensitivities(self, top: Floats, root: Floats) -> list[Sensitivity]:
+        """Give each term's, from the top level's mean and a root of its covariance."""
+        means, count = self.eliminated.descend(top), len(self.hierarchy.groupings)
+        levels = [self.eliminated.sensitivity(i, means, root) for i in range(count)]
+        return [slot.part(levels[slot.level]) for slot in self.hierarchy.slots]
 
 
 def _codes(frame: Frame, grouping: str | None) -> Ints:

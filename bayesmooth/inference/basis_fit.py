@@ -1,0 +1,195 @@
+"""The fit of a model from the cross-products of its columns, with or without groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesmooth.inference.estimate import Estimate, Variances, criterion_of
+from bayesmooth.inference.importance import Joint
+from bayesmooth.inference.integrate import Integral
+from bayesmooth.inference.marginal import Gaussian, Marginal
+from bayesmooth.inference.mixture import Mixture
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.optimise import at_stated_df, optimise
+from bayesmooth.inference.parameters import Parameters
+from bayesmooth.inference.path import Path
+from bayesmooth.inference.shapes import Shape, shapes_of
+from bayesmooth.inference.significance import likelihood_ratio
+from bayesmooth.inference.validation import Criteria, by_validation
+from bayesmooth.numerics.arrays import Floats, lower_root
+from bayesmooth.numerics.progress import advance
+from bayesmooth.numerics.search import Record, scan
+from bayesmooth.solvers.covariance import Root
+
+LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
+
+
+def fit_marginal(marginal: Marginal, start: Gaussian | None = None) -> BasisSolution:
+    """Choose the variances by REML, with any length scale and ρ held.
+
+    With several variances, REML can take σ to be zero and pass through every reading. The estimate
+    is then the mode of the posterior that the bands integrate over.
+    """
+    found = BasisSolution(*optimise(marginal, start))
+    fit, scale = found.gaussian, marginal.scale
+    several = len(fit.solved.lam) > 1 or marginal.patterns
+    if not several or scale.known or scale.n - fit.edf >= LEFT * scale.dof:
+        return found
+    model = marginal.model  # a stated df is set aside, since it has forced its λ towards zero too
+    for term, smooth in enumerate(model.smooths):
+        model = model.with_smooth(term, options=smooth.options.changed(df=None))
+    freed = replace(fit, marginal=replace(marginal, model=model))
+    parameters = Parameters.of(freed, found.estimate.sigma, marginal.observations)
+    joint = Joint(freed.marginal.unfolded(), parameters, start=0 * parameters.start)
+    _, factors, log_lam, _ = parameters.values(joint.standard(joint.mode))
+    return replace(found, gaussian=at_stated_df(marginal.given(factors, np.exp(log_lam))))
+
+
+def fit_shapes(marginal: Marginal, start: Gaussian | None, *, afresh: bool) -> BasisSolution:
+    """Choose each length scale and ρ as well: over its whole range, or near where it stands."""
+    shapes, latest = shapes_of(marginal), start
+
+    def at(shape: Shape, value: float) -> BasisSolution:
+        nonlocal latest
+        latest = (found := fit_marginal(shape.applied(marginal, value), latest)).gaussian
+        advance()
+        return found
+
+    def scores(shape: Shape, points: Floats) -> Floats:
+        return np.array([at(shape, value).estimate.evidence for value in points])
+
+    for turn in range(len(shapes) * min(len(shapes), 1 + afresh)):
+        shape = shapes_of(marginal)[turn % len(shapes)]
+        near = np.clip(shape.parameter.start + np.array([-0.1, 0, 0.1]), *shape.grid[[0, -1]])
+        points, criterion = shape.grid if afresh else np.unique(near), partial(scores, shape)
+        found = at(shape, scan(criterion, points, criterion(points), refinements=2 * afresh)[0])
+        marginal = found.gaussian.marginal
+    return found if shapes else fit_marginal(marginal, start)
+
+
+@dataclass(frozen=True)
+class BasisSolution:
+    """A model factored at its chosen parameters."""
+
+    gaussian: Gaussian
+    record: Record
+
+    @property
+    def marginal(self) -> Marginal:
+        """The model as a function of its variances."""
+        return self.gaussian.marginal
+
+    @cached_property
+    def estimate(self) -> Estimate:
+        """The fit itself."""
+        fit, marginal, solved = self.gaussian, self.marginal, self.gaussian.solved
+        model, rows, coordinates = marginal.model, marginal.observations, marginal.coordinates
+        pairs = zip(fit.factors, fit.sensitivities, strict=True)
+        rss = solved.rss - sum(np.sum((part.scores @ factor) ** 2) for factor, part in pairs)
+        lam = np.where(solved.lam >= coordinates.infinite, np.inf, solved.lam)
+        for j, penalty in enumerate(model.penalties):
+            if penalty.smooth.options.lam is not None:
+                lam[j] = penalty.smooth.options.lam
+        score, edf = fit.score, fit.edf
+        return Estimate(
+            model=model,
+            observations=rows,
+            coefficients=fit.mean,
+            sigma=marginal.scale.sigma(max(rss, marginal.floor), edf),
+            edf=edf,
+            lam=lam,
+            curve_edf=marginal.layout.free(len(lam)) + solved.edf,
+            score=score,
+            evidence=score + marginal.scale.constant + coordinates.logdet + rows.logdet,
+            record=self.record,
+            factors=fit.factors,
+            group_edf=fit.group_edf,
+        ).with_boundaries()
+
+    @property
+    def covariance(self) -> Root:
+        """The covariance of the coefficients at the estimates, over σ²."""
+        return self.gaussian.covariance
+
+    def posterior(self, *, conditional: bool) -> Mixture:
+        """The coefficients' posterior, with or without the uncertainty of the parameters."""
+        if conditional or criterion_of(self.marginal.model) != "reml":
+            return self.estimate.conditional(self.covariance)
+        return self._integral.mixture
+
+    def variances(self) -> Variances:
+        """Plausible values of σ², of each random term's covariance, and of any ρ."""
+        if criterion_of(self.marginal.model) == "reml":
+            return self._integral.variances()
+        correlated = self.marginal.observations.series is not None
+        return self.estimate.variances(self._integral.variances().others if correlated else {})
+
+    def held(self, observations: Observations) -> BasisSolution:
+        """The fit to other y or weights in the same rows, with the penalty held."""
+        fit, marginal = self.gaussian, self.marginal.reweighted(observations)
+        return replace(self, gaussian=marginal.given(fit.factors, fit.solved.lam))
+
+    def validated(self, select: str) -> BasisSolution:
+        """Choose λ afresh by ``"gcv"`` or ``"cv"``."""
+        return BasisSolution(*by_validation(self.gaussian, select))
+
+    def profile(self, curve: int) -> dict[str, Floats]:
+        """The criteria and the degrees of freedom along one λ, with the other variances held."""
+        fit, rows = self.gaussian, self.marginal.observations
+        criteria = Criteria(fit, curve)
+        path = Path(criteria.conditional.spectrum, self.marginal.scale)
+        log_lam = path.overview()
+        here = path.score(np.log(np.maximum(fit.solved.lam[[curve]], 1e-300)))
+        table = {"lam": np.exp(log_lam), "reml": path.score(log_lam) - here + fit.score}
+        if fit.factors:
+            others = self.estimate.edf - fit.solved.edf[curve]
+            return table | {"edf": path.solver.residual(log_lam)[1] + others}
+        table |= {"edf": criteria.sums(log_lam)[1], "gcv": criteria.gcv(log_lam)}
+        return table | ({"cv": criteria.cv(log_lam)} if rows.is_whole else {})
+
+    def retuned(self, lam: float, curve: int) -> BasisSolution:
+        """The same fit with another λ for one curve."""
+        changed = self.gaussian.solved.lam.copy()
+        changed[curve] = lam
+        return replace(self, gaussian=self.gaussian.retuned(changed))
+
+    def dense(self, knots: int | None = None) -> BasisSolution:
+        """This fit."""
+        return self
+
+    def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
+        """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
+        fit, marginal = self._tested, self.marginal
+        penalty, solved = marginal.model.penalties[curve], fit.solved
+        if penalty.profile is not None:  # it was fitted to these data, and would flatter the test
+            even = replace(marginal.model, random=()).with_smooth(penalty.term, profiles=())
+            posed = Marginal.of(even, marginal.observations, fit.reduced)
+            return fit_marginal(posed).test(curve, whole=whole)
+        conditional, coordinates = solved.conditional(curve), marginal.coordinates
+        tested = coordinates.to_fixed[(marginal.layout.owner == curve) & whole]
+        # Those coefficients, and their covariance, given that the wiggles are zero.
+        removal = tested @ conditional.response @ conditional.spectrum.vectors.T
+        block = coordinates.blocks[curve]
+        mean = tested @ solved.mean - removal @ solved.mean[block]
+        root = tested @ solved.root - removal @ solved.root[block]
+        explained = float(np.sum(np.linalg.lstsq(root, mean, rcond=None)[0] ** 2))
+        found = likelihood_ratio(conditional.spectrum, marginal.scale, explained, len(tested))
+        return float(found[0][0]), float(found[1][0])
+
+    @cached_property
+    def _integral(self) -> Integral:
+        return Integral(self.gaussian, self.estimate.sigma)
+
+    @cached_property
+    def _tested(self) -> Gaussian:
+        """Tests take the groups' covariances at their posterior means, since REML's may be zero."""
+        if not self.gaussian.factors:
+            return self.gaussian
+        mixture = self._integral.mixture
+        sizes = np.sqrt(mixture.weights * mixture.noise / (mixture.weights @ mixture.noise))
+        stacked = (np.hstack(list(sizes[:, None, None] * roots)) for roots in mixture.factors)
+        factors = [lower_root(roots) for roots in stacked]
+        return self.marginal.given(factors, self.gaussian.solved.lam)

@@ -1,1 +1,0 @@
-"""Models with groups: their levels, their covariances, and the search for them."""

@@ -1,0 +1,59 @@
+"""What is modelled about the noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.likelihoods.likelihood import Likelihood, Sizes
+from bayesmooth.numerics.arrays import Floats
+
+PER_OCTAVE, OCTAVES = 256, (-50, 14)  # bins of residuals, about the spread of y: each is 0.3% wide
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The rows as given, and what is modelled about their noise beyond their weights."""
+
+    observations: Observations
+    likelihood: Likelihood = field(default_factory=Likelihood)
+    curve: NoiseCurve | None = None
+    weights: Floats | None = None  # those that give a robust fit as a weighted least-squares one
+    converged: bool = True
+    choice: str = ""  # how ``method="auto"`` came to this model
+
+    @property
+    def reweights(self) -> bool:
+        """Whether the weights depend on y."""
+        return self.likelihood.is_heavy or self.curve is not None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the noise is independent and Gaussian, with the weights as given."""
+        return not self.reweights and self.observations.series is None
+
+    @cached_property
+    def precision(self) -> Floats:
+        """Each row's weight, over its relative variance where that varies."""
+        return self.weighted(self.observations).precision
+
+    def weighted(self, rows: Observations) -> Observations:
+        """Divide some rows' weights by their relative variances."""
+        if self.curve is None:
+            return rows
+        return replace(rows, weights=rows.precision * np.exp(-self.curve.logs(rows.frame)))
+
+    def sizes(self, errors: Rowwise) -> Sizes:
+        """Gather the weighted residuals into narrow bins, which add up over partitions."""
+        given = self.observations
+        counts, sums = given.total(partial(self._binned, errors, given.spread))
+        return Sizes(sums[counts > 0] / counts[counts > 0], counts[counts > 0])
+
+    def _binned(self, errors: Rowwise, spread: float, rows: Observations) -> list[Floats]:
+        sizes, (low, high) = np.abs(self.weighted(rows).standardised(errors(rows))), OCTAVES
+        bins = ((np.log2(sizes / spread + 1e-300).clip(low, high) - low) * PER_OCTAVE).astype(int)
+        return [np.bincount(bins, each, (high - low) * PER_OCTAVE + 1) for each in (None, sizes)]

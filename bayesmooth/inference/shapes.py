@@ -1,0 +1,64 @@
+"""Parameters that change the design or the rows: a length scale, and the ρ of AR(1) noise.
+
+Each value needs the model posed afresh, so they are searched and integrated one axis at a time,
+outside the variances.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.gp import GaussianProcess
+from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.parameters import Parameter
+from bayesmooth.inputs.axes import Numbers
+from bayesmooth.numerics.arrays import Floats
+
+RHO_GRID = np.linspace(-2.0, 3.2, 14)  # of arctanh ρ, for ρ from −0.96 to 0.997
+
+
+@dataclass(frozen=True)
+class Shape:
+    """One such parameter, which starts at its present value."""
+
+    parameter: Parameter
+    grid: Floats  # even steps over its whole range
+    term: int | None = None  # the smooth whose length scale it is
+
+    def applied(self, marginal: Marginal, value: float) -> Marginal:
+        """Pose the model at another value. The cross-products serve every length scale."""
+        model, rows = marginal.model, marginal.observations
+        if self.term is None:
+            rows = replace(rows, rho=float(np.tanh(value)))
+            return Marginal.of(model, rows, hierarchy=marginal.hierarchy)
+        smooth = model.smooths[self.term]
+        assert smooth.x is not None
+        x = Covariate("x", np.array([np.nanmin(smooth.reach), np.nanmax(smooth.reach)]), Numbers())
+        options = smooth.options.changed(lengthscale=float(np.exp(value)))
+        basis = options.build(x, smooth.basis.settings["k"])
+        model = model.with_smooth(self.term, basis=basis, means=smooth.means)
+        return Marginal.of(model, rows, marginal.sums, marginal.hierarchy)
+
+
+def shapes_of(marginal: Marginal) -> list[Shape]:
+    """List those that a model leaves to be estimated."""
+    found, rows = [], marginal.observations
+    for term, smooth in enumerate(marginal.model.smooths):
+        if isinstance(smooth.options, GaussianProcess) and smooth.options.lengthscale is None:
+            # From the shortest that the basis can show, to one that leaves the curve a parabola.
+            span, chosen = np.nanmax(smooth.reach) - np.nanmin(smooth.reach), smooth.basis.settings
+            grid = np.linspace(np.log(1.5 * span / chosen["k"]), np.log(4 * span), 12)
+            prior = grid.mean(), np.ptp(grid) / 2, np.log(chosen["lengthscale"])
+            found.append(Shape(Parameter("lengthscale", smooth.name, *prior), grid, term))
+    if rows.series is not None:  # ρ is uniform: over positive values, if the times are uneven
+        grid = RHO_GRID if rows.series.regular else np.linspace(0, RHO_GRID[-1], 9)
+        found.append(Shape(rho_parameter(rows.rho), grid))
+    return found
+
+
+def rho_parameter(rho: float) -> Parameter:
+    """Describe arctanh ρ. A logistic of width ½ makes ρ uniform."""
+    return Parameter("rho", None, 0.0, 0.5, np.arctanh(rho), "arctanh", 1 - rho**2)

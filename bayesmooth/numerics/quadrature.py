@@ -1,0 +1,133 @@
+"""Rules that replace a distribution by a few weighted points, and quantiles of mixtures."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled
+
+TABLE = 2048  # steps in each half of a table of Student's t
+
+
+def gauss_rule(places: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
+    """Find the nodes and weights that share their first 2·count moments with a distribution.
+
+    Each row of ``weights`` is one distribution on the ``places``. The method is Golub and Welsch's
+    (1969), with the recurrence found by Stieltjes's procedure.
+    """
+    centre = (weights @ places)[..., None]
+    x, jacobi = places - centre, np.zeros((*weights.shape[:-1], count + 1, count))
+    present, carried = np.sqrt(weights), 0.0
+    for j in range(count):
+        following = x * present - carried
+        jacobi[..., j, j] = mean = np.vecdot(following, present)
+        following -= mean[..., None] * present
+        jacobi[..., j + 1, j] = length = np.sqrt(np.vecdot(following, following))
+        present, carried = following / (length[..., None] + 1e-300), length[..., None] * present
+    nodes, vectors = np.linalg.eigh(jacobi[..., :count, :])
+    return nodes + centre, vectors[..., 0, :] ** 2
+
+
+@lru_cache(32)
+def latin_hypercube(count: int, dimensions: int) -> Floats:
+    """Give probabilities that fill every stratum of each column once, in uncorrelated orders."""
+    order = np.random.default_rng(0).standard_normal((count, dimensions))
+    for _ in range(4):
+        left, _, right = np.linalg.svd(order - order.mean(axis=0), full_matrices=False)
+        order = (left @ right).argsort(axis=0).argsort(axis=0)
+    return (order + 0.5) / count
+
+
+def normalised(log_weights: Floats) -> Floats:
+    """Turn each row of logarithms into weights that sum to 1."""
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
+def log_logistic(z: Floats) -> Floats:
+    """The log density of the standard logistic distribution."""
+    return np.asarray(-np.abs(z) - 2 * np.log1p(np.exp(-np.abs(z))))
+
+
+def common_dof(weights: Floats, dof: Floats) -> Floats:
+    """Average each row of degrees of freedom, to 1%, so that similar mixtures share a table."""
+    return np.asarray(np.exp(np.log(np.vecdot(weights + 1e-300, dof)).round(2)))
+
+
+def mixture_limits(
+    weights: Floats, centres: Floats, squared_scales: Floats, dof: Floats, tail: float
+) -> Floats:
+    """Give the limits that leave ``tail`` on each side of mixtures of Student's t.
+
+    There are one or more sets of mixtures. ``weights`` is (sets, components), ``dof`` is (sets,),
+    and the others are (sets, components, points). The result is (2, sets, points).
+    """
+    distinct, which = np.unique(dof, return_inverse=True) if len(dof) > 1 else (dof, [0])
+    tables = np.array([_upper_tail(each) for each in distinct.tolist()])
+    out = np.empty((2, len(centres), centres.shape[2]))
+    weights, centres, squared_scales = map(np.ascontiguousarray, (weights, centres, squared_scales))
+    _solve(
+        weights,
+        centres,
+        squared_scales,
+        tables,
+        -stdtrit(distinct, tail),
+        np.asarray(which),
+        tail,
+        out,
+    )
+    return out
+
+
+@lru_cache(256)
+def _upper_tail(dof: float) -> Floats:
+    """Tabulate P(T > z) at even steps of z / (2 + |z|), from −1 to 1."""
+    steps = np.arange(TABLE) / TABLE
+    upper = np.append(stdtr(dof, -2 * steps / (1 - steps)), 0.0)
+    return np.concatenate([1 - upper[:0:-1], upper])
+
+
+@compiled
+def _solve(
+    weights: Floats,
+    centres: Floats,
+    squared_scales: Floats,
+    tables: Floats,
+    multiples: Floats,
+    which: Ints,
+    tail: float,
+    out: Floats,
+) -> None:
+    """Run Newton's method on the log of the tail, between the components' own limits."""
+    sets, count, points = centres.shape
+    centre, inverse = np.empty(count), np.empty(count)
+    for s in range(sets):
+        table, weight = tables[which[s]], weights[s]
+        for i in range(points):
+            for side in range(2):
+                x, low, high = 0.0, np.inf, -np.inf
+                for k in range(count):
+                    scale = np.sqrt(max(squared_scales[s, k, i], 1e-300))
+                    centre[k], inverse[k] = (2 * side - 1) * centres[s, k, i], 1 / scale
+                    own = centre[k] + multiples[which[s]] * scale
+                    x, low, high = x + weight[k] * own, min(low, own), max(high, own)
+                for _ in range(60):
+                    beyond = density = 0.0
+                    for k in range(count):
+                        z = (x - centre[k]) * inverse[k]
+                        squeeze = 1 / (2 + abs(z))
+                        place = (z * squeeze + 1) * TABLE
+                        j = min(max(int(place), 0), 2 * TABLE - 1)
+                        fall = table[j] - table[j + 1]
+                        beyond += weight[k] * (table[j] - (place - j) * fall)
+                        density += weight[k] * fall * squeeze * squeeze * inverse[k]
+                    low, high = (x, high) if beyond > tail else (low, x)
+                    excess = 2 * (beyond - tail) / (beyond + tail)
+                    x += excess * beyond / (2 * TABLE * density)
+                    if not low <= x <= high:
+                        x = (low + high) / 2
+                    elif abs(excess) < 0.02:  # the step just taken leaves about its square
+                        break
+                out[side, s, i] = (2 * side - 1) * x
