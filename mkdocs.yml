@@ -20,6 +20,7 @@ plugins:
             filters: ["!^_"]
 nav:
   - Tutorial: index.md
+  - default.md
   - choosing.md
   - bands.md
   - data.md

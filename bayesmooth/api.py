@@ -50,9 +50,11 @@ class Options(TypedDict, total=False):
     degree: int
     kernel: str
     lengthscale: float | dt.timedelta
+    smoothness: float
+    roughness: tuple[float, float, float]
     basis: str
     family: Literal["gaussian", "t", "laplace"]
-    correlation: Literal["ar1"]
+    correlation: Literal["ar1", "none"]
     time: Any
     noise: Literal["constant", "varying"]
     sigma: Any
@@ -73,7 +75,7 @@ class Options(TypedDict, total=False):
 
 
 def smooth(
-    x: Any, y: Any, method: str = "spline", *, weights: Any = None, **options: Unpack[Options]
+    x: Any, y: Any, method: str = "auto", *, weights: Any = None, **options: Unpack[Options]
 ) -> Fit:
     """Fit one curve.
 
@@ -83,10 +85,10 @@ def smooth(
         Lists, arrays, or pandas, Polars or Arrow columns. x may hold dates or times. Rows with a
         missing value are left out.
     method
-        ``"spline"``, ``"pspline"``, ``"truncated"``, ``"cyclic"``, ``"fourier"``,
-        ``"polynomial"`` or ``"gp"``; ``"auto"``, which chooses among the spline's variants; or a
-        baseline: ``"kernel"``, ``"loess"``, ``"wavelet"`` or
-        ``"react"``.
+        ``"auto"`` learns the curve's roughness and the noise from the data. The textbook smooths
+        are ``"spline"``, ``"pspline"``, ``"truncated"``, ``"cyclic"``, ``"fourier"``,
+        ``"polynomial"`` and ``"gp"``. The baselines are ``"kernel"``, ``"loess"``, ``"wavelet"``
+        and ``"react"``.
     weights
         Relative precisions. A row with zero weight is absent.
     **options
@@ -131,7 +133,7 @@ def fit(
     data
         A pandas, Polars or Dask frame, an Arrow table, or a dict of columns.
     method
-        ``"auto"`` to choose the noise model, or the basis of every smooth.
+        The basis of every smooth, for a textbook model. The default is ``"auto"``.
     weights
         Relative precisions, or the name of their column.
     **options
@@ -215,8 +217,9 @@ def _noise(
         raise InputError("nu is estimated, and is no option: give family='t' alone.")
     for name in rest.keys() - Options.__annotations__.keys():
         checks.choice("option", name, known_options())
-    if method == "auto" and (chosen or "adaptive" in rest):
-        raise InputError(f"method='auto' chooses {next(iter(chosen), 'adaptive')}: give only one.")
+    pinned = tuple(chosen)
+    if isinstance(chosen.get("correlation"), str) and chosen["correlation"] == "none":
+        del chosen["correlation"]
     extra = {WEIGHTS: weights, SIGMA: rest.pop("sigma", None), TIME: rest.pop("time", None)}
     extra = {
         name: columns[checks.choice(f"column for {name}", v, columns)]
@@ -232,7 +235,13 @@ def _noise(
     time = TIME if TIME in extra else None
     return (
         rest,
-        NoiseOptions(**chosen, time=time, known=SIGMA in extra, automatic=method == "auto"),
+        NoiseOptions(
+            **chosen,
+            time=time,
+            known=SIGMA in extra,
+            automatic=method in (None, "auto"),
+            pinned=pinned,
+        ),
         extra,
     )
 

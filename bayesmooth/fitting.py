@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,25 +12,27 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
+from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import sizing
-from bayesmooth.inference.automatic import VARIANTS, choose, evidence
+from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.pipeline import fit_model
+from bayesmooth.inference.pipeline import evidence, fit_model
 from bayesmooth.inference.resize import resize
-from bayesmooth.inference.series import series_of
+from bayesmooth.inference.series import series_of, time_of
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.options import option_names, read_options
+from bayesmooth.inputs.options import read_options
 from bayesmooth.likelihoods import FAMILIES
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
-from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec
-from bayesmooth.numerics.arrays import Bools, Floats, Ints, tied_spread
+from bayesmooth.model.model import Model
+from bayesmooth.model.spec import RandomSpec, Spec
+from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior.baseline import Baseline
@@ -52,11 +52,7 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
     with working("Fitting"):
         if spec.smooths and spec.smooths[0].method in BASELINES:
             return Fit(Core(data, _baseline(spec, data)))
-        if spec.noise.automatic:
-            found = choose(partial(_variant, data), _candidates(data))
-        else:
-            found = fit_penalised(spec, data, _rows(data))
-        return Fit(Core(data, Penalised(*found)))
+        return Fit(Core(data, Penalised(*fit_penalised(spec, data, _rows(data)))))
 
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
@@ -75,14 +71,36 @@ def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Soluti
     def refit(
         fitted: tuple[Spec, Solution, Noise], stated: RandomSpec, k: int
     ) -> tuple[Spec, Solution, Noise]:
-        larger = replace(stated, options=stated.options | {"k": k})
-        random = tuple(larger if term.name == stated.name else term for term in fitted[0].random)
+        random = tuple(
+            replace(term, options=term.options | {"k": k}) if term.name == stated.name else term
+            for term in fitted[0].random
+        )
         return (grown := replace(spec, random=random)), *_as_stated(grown, data, rows)
 
     splines = [term for term in spec.random if term.is_curve and term.method in GROWING]
     automatic = [term for term in splines if not {"k", "knots"} & set(term.options)]
     first = spec, *_as_stated(spec, data, rows)
+    if (shaped := _like_the_population(spec, first[1].estimate.model)) != spec:
+        rival = shaped, *_as_stated(shaped, data, rows)
+        first = min(first, rival, key=lambda fitted: evidence(*fitted[1:]))
     return resize(first, automatic, wanted, refit, lambda fitted: evidence(*fitted[1:]))[0][1:]
+
+
+def _like_the_population(spec: Spec, model: Model) -> Spec:
+    """Let automatic group curves be roughest where the population's curve along their x is."""
+    profiles = {
+        stated.x: {"roughness": smooth.options.roughness, "knots": smooth.options.knots}
+        for stated, smooth in zip(spec.smooths, model.smooths, strict=True)
+        if smooth.candidates is not None and isinstance(smooth.options, Spline)
+        if smooth.options.roughness
+    }
+    random = tuple(
+        replace(term, options=term.options | profiles[term.x])
+        if term.is_automatic and term.x in profiles
+        else term
+        for term in spec.random
+    )
+    return replace(spec, random=random)
 
 
 def _rows(data: Dataset) -> Observations:
@@ -95,46 +113,34 @@ def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution,
     series = series_of(data, model) if options.correlation else None
     likelihood = FAMILIES[options.family](1.0 if options.family == "gaussian" else rows.spread)
     noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
+
+    def flat() -> NoiseCurve:
+        along = [covariate(Expression.of(name), data) for name in data.along]
+        return NoiseCurve.flat(along, data.schema, rows.frame)
+
     if options.noise == "varying":
-        along = data.along
-        if not along:
+        if not data.along:
             raise InputError(
                 "noise='varying' is a smooth of x, and the model has no numeric column."
             )
-        x = covariate(Expression.of(along[0]), data)
-        noise = replace(noise, curve=NoiseCurve.flat(x, data.schema, rows.frame))
-    return fit_model(model, noise, xs)
+        noise = replace(noise, curve=flat())
+    if not spec.is_automatic:
+        return fit_model(model, noise, xs)
+    return fit_automatic(model, noise, xs, replace(open_parts(data, rows), flat=flat))
 
 
-def _variant(data: Dataset, parts: Collection[str]) -> tuple[Solution, Noise]:
-    changes: dict[str, Any] = {
-        name: value for part in parts for name, value in VARIANTS[part].items()
-    }
-    smooths = data.spec.smooths
-    if changes.pop("adaptive", False):
-        smooths = tuple(
-            replace(s, options=s.options | {"adaptive": True}) if _can_adapt(s) else s
-            for s in smooths
-        )
-    spec = replace(data.spec, smooths=smooths, noise=replace(data.spec.noise, **changes))
-    return fit_penalised(spec, data, _rows(data))
-
-
-def _can_adapt(smooth: SmoothSpec) -> bool:
-    return "adaptive" in option_names(BASES[smooth.method])
-
-
-def _candidates(data: Dataset) -> list[str]:
-    """List the variants that these data allow."""
-    names = [] if tied_spread(data.y) else ["t errors"]  # many equal y would pass for a sharp peak
-    if any(map(_can_adapt, data.spec.smooths)):
-        names.append("adaptive")
-    if data.along and not data.spec.noise.known:
-        names.append("varying noise")
-    with suppress(InputError):
-        series_of(data, build_model(data.spec, data)[0])
-        names.append("AR(1) noise")
-    return names
+def open_parts(data: Dataset, rows: Observations) -> Open:
+    """List what an automatic model leaves to the data."""
+    options, smooths = data.spec.noise, dict[int, tuple[bool, bool]]()
+    for term, smooth in enumerate(data.spec.smooths):
+        if smooth.is_automatic and not smooth.options.get("adaptive"):
+            parts = "order" not in smooth.options, "adaptive" not in smooth.options
+            smooths |= {term: parts} if any(parts) else {}
+    ordered = rows.is_whole and (options.time is not None or len(data.along) == 1)
+    plain = options.family == "gaussian" and not options.known
+    serial = ordered and plain and "correlation" not in options.pinned
+    even = options.known or "noise" in options.pinned
+    return Open(smooths, time_of(data) if serial else None, () if even else data.along)
 
 
 def refit(fit: Fit, kept: Bools) -> Fit:

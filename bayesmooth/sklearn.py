@@ -36,7 +36,7 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        method: str = "spline",
+        method: str = "auto",
         *,
         k: int | None = None,
         lam: float | None = None,

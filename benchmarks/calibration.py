@@ -1,4 +1,4 @@
-"""Accuracy and coverage on known curves, beside mgcv on the same replicates if R is installed.
+"""The textbook spline on known curves, beside mgcv on the same replicates if R is installed.
 
     python benchmarks/calibration.py [--replicates 400] [--no-peer] [OPTION=VALUE ...]
 
@@ -37,11 +37,9 @@ def row(name, replicates, peer, options):
     rng = np.random.default_rng(list(TRUTHS).index(name))
     xs = rng.random((replicates, n))
     ys = truth(xs) + rng.normal(0, sigma, xs.shape)
-    found, plain = [], []
+    found = []
     for x, y in zip(xs, ys, strict=True):
-        fit = bsm.smooth(x, y, **options)
-        if options:
-            plain.append(np.mean((bsm.smooth(x, y).fitted - truth(x)) ** 2))
+        fit = bsm.smooth(x, y, **{"method": "spline"} | options)
         band, joint = fit.band(x), fit.band(kind="simultaneous")
         found.append(
             [
@@ -53,8 +51,6 @@ def row(name, replicates, peer, options):
         )
     error, pointwise, simultaneous, width = np.mean(found, axis=0)
     cells = [name, f"{error:.4f}", f"{pointwise:.3f}", f"{simultaneous:.3f}"]
-    if options:
-        cells[1] += f" ({error / np.mean(plain):.2f} of plain)"
     columns = {"x": xs, "y": ys, "replicate": np.repeat(np.arange(replicates), n)}
     # On the fast wave mgcv takes seconds a fit and finds nothing: the target there is absolute.
     job = "accuracy"

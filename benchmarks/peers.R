@@ -19,7 +19,19 @@ replicates <- function(fit) {
   list(estimate = unname(unlist(lapply(parts, `[[`, "fit"))), se = unname(unlist(lapply(parts, `[[`, "se.fit"))))
 }
 
+# Each replicate's fit to its rows that have a y, at its rows that have none.
+judged <- function(k) {
+  parts <- lapply(split(d, d$replicate), function(one) {
+    seen <- one[!is.na(one$y), ]
+    size <- min(k, length(unique(seen$x)), nrow(seen) - 1)
+    predict(gam(y ~ s(x, k = size), data = seen, method = "REML"), one[is.na(one$y), ], se.fit = TRUE)
+  })
+  list(estimate = unname(unlist(lapply(parts, `[[`, "fit"))), se = unname(unlist(lapply(parts, `[[`, "se.fit"))))
+}
+
 result <- switch(args[1],
+  k10 = judged(10),
+  k40 = judged(40),
   bam = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), data = d))),
   discrete = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), data = d, discrete = TRUE))),
   smooth.spline = timed(function() smooth.spline(d$x, d$y, all.knots = TRUE)),

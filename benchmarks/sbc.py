@@ -32,7 +32,7 @@ def ranks(formula, rng):
         name: rng.lognormal(*LOG_NORMAL[name]) for name in list(LOG_NORMAL)[: 5 if grouped else 2]
     }
     priors = {name: pm.LogNormal.dist(*LOG_NORMAL[name]) for name in truth}
-    mixed = bsm.fit(formula, data).mixed_model()
+    mixed = bsm.fit(formula, data, method="spline").mixed_model()
     roots = [np.eye(mixed.blocks["s(x)"].stop) * truth["sigma"] / np.sqrt(truth["lam"])]
     if grouped:
         truth["corr"], priors["corr"] = rng.uniform(-1, 1), pm.Uniform.dist(-1, 1)
@@ -42,7 +42,7 @@ def ranks(formula, rng):
         roots += [line, np.eye(3) * truth["sd_wiggle"] / np.sqrt(np.sum(wiggles**2) / 60)] * 6
     curve = mixed.Z @ block_diag(*roots) @ rng.normal(size=mixed.Z.shape[1])
     data["y"] = curve + rng.normal(0, truth["sigma"], 60)
-    fit = bsm.fit(formula, data).sample(DRAWS, 1, rng, priors, tune=200)
+    fit = bsm.fit(formula, data, method="spline").sample(DRAWS, 1, rng, priors, tune=200)
     draws = {name: fit.idata.posterior[name].to_numpy().ravel()[::THIN] for name in truth}
     truth["curve"] = curve[0]
     draws["curve"] = fit.draws(DRAWS // THIN, {n: v[0] for n, v in data.items()}, seed=rng)

@@ -47,6 +47,23 @@ def subjects(rng):
     }
 
 
+def noisy_subjects(rng):
+    g, x = np.repeat(np.arange(15), 20), np.tile(np.linspace(0, 1, 20), 15)
+    own = rng.normal(0, [[0.5], [0.4], [0.25]], (3, 15))[:, g]
+    truth = np.sin(2 * np.pi * x) + own[0] + own[1] * (x - 0.5) + own[2] * np.cos(2 * np.pi * x)
+    shocks, found = rng.normal(size=(15, 50)), {}
+    kinds = {
+        "correlated": lfilter([0.24], [1, -0.6], shocks)[:, 30:].ravel(),
+        "growing": shocks[:, 30:].ravel() * 0.06 * 10**x,
+    }
+    for kind, noise in kinds.items():
+        data = {"x": x, "g": g, "y": truth + noise}
+        fit = bsm.fit("y ~ s(x) + s(x, group=g)", data)
+        found[f"{kind}, population"] = holds(fit.band(x[:20]), np.sin(2 * np.pi * x[:20])).mean()
+        found[f"{kind}, subjects"] = holds(fit.band(data), truth).mean()
+    return found
+
+
 def few_groups(rng):
     g = np.repeat(np.arange(5), 6)
     fit = bsm.fit("y ~ re(g)", {"g": g, "y": rng.normal(0, 0.7, 5)[g] + rng.normal(0, 1, 30)})
@@ -70,7 +87,7 @@ def baselines(rng):
 def varying(rng):
     x, new = rng.random((2, 300))
     y, fresh = (np.sin(6 * v) + rng.normal(0, 0.05 * 20**v) for v in (x, new))
-    held = holds(bsm.smooth(x, y, noise="varying").band(new, 0.9, "prediction"), fresh)
+    held = holds(bsm.smooth(x, y).band(new, 0.9, "prediction"), fresh)
     return {
         "90% prediction, quiet third": held[new < 1 / 3].mean(),
         "90% prediction, noisy third": held[new > 2 / 3].mean(),
@@ -81,13 +98,13 @@ def correlated(rng):
     x = np.linspace(0, 1, 200)
     truth = np.sin(2 * np.pi * x)
     y = truth + lfilter([1], [1, -0.75], rng.normal(0, 0.3 * (1 - 0.75**2) ** 0.5, 250))[50:]
-    plain = bsm.smooth(x, y)
+    plain = bsm.smooth(x, y, "spline")
     return {
-        "pointwise with correlation='ar1'": holds(
-            bsm.smooth(x, y, correlation="ar1").band(x), truth
+        "pointwise": holds(
+            bsm.smooth(x, y).band(x), truth
         ).mean(),
-        "pointwise without": holds(plain.band(x), truth).mean(),
-        "check() flags it without": not plain.check().set_index("check").ok["autocorrelation"],
+        "pointwise, textbook": holds(plain.band(x), truth).mean(),
+        "check() flags the textbook fit": not plain.check().set_index("check").ok["autocorrelation"],
     }
 
 
@@ -113,7 +130,7 @@ def outlying_groups(rng):
 def nulls(rng):
     x, noise = rng.random(100), rng.normal(0, 0.3, 100)
     found = {"check() alarms on a sine": not bsm.smooth(x, np.sin(6 * x) + noise).check().ok.all()}
-    for method in ("spline", "loess"):
+    for method in ("auto", "spline", "loess"):
         flat, line = bsm.smooth(x, noise, method), bsm.smooth(x, 2 * x + noise, method)
         found[f"{method}: test() rejects at 5%"] = flat.test().p_value < 0.05
         found[f"{method}: test('linear') rejects at 5%"] = line.test("linear").p_value < 0.05
@@ -129,7 +146,8 @@ STUDIES = {
     nulls: 600,
     baselines: 300,
     additive: 1000,
-    subjects: 600,
+    subjects: 300,
+    noisy_subjects: 200,
     few_groups: 1000,
 }
 

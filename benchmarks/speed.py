@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 from harness import in_python, in_r, limit, race, seconds, timed
@@ -25,18 +26,20 @@ def curve_data(n, seed=1):
 
 
 def curve():
-    for n, fixed, automatic in ((200, 2, None), (10**4, 5, 2), (10**6, 20, 10)):
+    for n, fixed, automatic in ((200, 2, None), (10**4, 5, (2, 1)), (10**6, 20, (10, 10))):
         data = curve_data(n)
         peers = {"bam": in_r("bam", data), "bam(discrete)": in_r("discrete", data)}
         if n <= 10**4:
             peers |= {name: in_python(name, data) for name in ("whittaker", "gamfit", "pygam")}
-        ours = timed(lambda data=data: bsm.smooth(**data, k=40).band())
+        ours = timed(lambda data=data: bsm.smooth(**data, method="spline", k=40).band())
         race(f"Curve, k = 40, n = {n:,}", ours, peers, fixed)
-        ours = timed(lambda data=data: bsm.fit("y ~ s(x, k=40)", data).band())
+        ours = timed(lambda data=data: bsm.fit("y ~ s(x, k=40)", data, method="spline").band())
         race("The same, by formula", ours, peers, fixed)
         if automatic:
+            ours = timed(lambda data=data: bsm.smooth(**data, method="spline").band())
+            race(f"Curve, automatic k, n = {n:,}", ours, peers, automatic[0])
             ours = timed(lambda data=data: bsm.smooth(**data).band())
-            race(f"Curve, all defaults, n = {n:,}", ours, peers, automatic)
+            race(f"The default, n = {n:,}", ours, peers, automatic[1])
     tracemalloc.start()
     bsm.smooth(**data).band()
     limit("Peak memory a row, n = 1,000,000", tracemalloc.get_traced_memory()[1] / n, 150, " bytes")
@@ -65,7 +68,7 @@ def additive():
     data = dict(zip("abcd", rng.random((4, 10**5)), strict=True))
     a, b, c, _ = data.values()
     data["y"] = np.sin(np.pi * a) + np.exp(2 * b) + np.sin(9 * c**2) + rng.normal(0, 1, 10**5)
-    ours = timed(lambda: bsm.fit("y ~ s(a) + s(b) + s(c) + s(d)", data, k=20))
+    ours = timed(lambda: bsm.fit("y ~ s(a) + s(b) + s(c) + s(d)", data, method="spline", k=20))
     race("Four smooths, k = 20, n = 100,000", ours, {"bam(discrete)": in_r("additive", data)}, 2)
 
 
@@ -83,18 +86,16 @@ def nested():
         formula, times = f"y ~ s(x, k=20) + s(x, group={path}, k=8)", {}
         for curves, target in ((200, 5), (1000, 20), (10_000, None)):
             data = nested_data(curves)
-            times[curves] = timed(lambda data=data, formula=formula: bsm.fit(formula, data))
+            times[curves] = timed(partial(bsm.fit, formula, data, method="spline"))
             if target and path == "g":
-                race(
-                    f"Nested, {curves:,} curves",
-                    times[curves],
-                    {"mssm": in_python("mssm", data)},
-                    target,
-                )
+                peers = {"mssm": in_python("mssm", data)}
+                race(f"Nested, {curves:,} curves", times[curves], peers, target)
+                if curves == 1000:
+                    race("The same, by default", timed(partial(bsm.fit, formula, data)), peers, 20)
         title = f"group={path}: 10,000 curves ({seconds(times[10_000])})"
         limit(f"{title} over 1,000", times[10_000] / times[1000], 15, "×")
         tracemalloc.start()
-        bsm.fit(formula, data).band()
+        bsm.fit(formula, data, method="spline").band()
         limit(
             f"group={path}: peak memory with a band",
             tracemalloc.get_traced_memory()[1] / 1e9,
@@ -109,7 +110,7 @@ def posterior():
     import pymc as pm
 
     def usual(data):
-        mixed = bsm.smooth(**data, k=40).mixed_model()
+        mixed = bsm.smooth(**data, method="spline", k=40).mixed_model()
         design = mixed.Z / np.linalg.norm(mixed.Z, axis=0).max() * np.sqrt(len(mixed.y))
         with pm.Model():
             wiggles = pm.HalfNormal("tau", 10) * pm.Normal("u", shape=design.shape[1])
@@ -118,7 +119,7 @@ def posterior():
             return pm.sample(chains=4, cores=2, random_seed=1, progressbar=False)
 
     def ours(data):
-        return bsm.smooth(**data, k=40).sample(seed=1).idata
+        return bsm.smooth(**data, method="spline", k=40).sample(seed=1).idata
 
     def run(sampler, n):
         """Seconds in all, and for each effective draw of the worst parameter."""
@@ -182,15 +183,11 @@ def noise():
         ({"noise": "varying"}, plain * np.exp(2 * x - 1), "gaulss"),
     ]:
         data = {"x": x, "y": truth + errors}
-        ours = timed(lambda data=data, options=options: bsm.smooth(**data, k=40, **options).band())
-        race(f"{options}, k = 40, n = 1,000", ours, {f"mgcv {job}": in_r(job, data)}, 2)
-    auto, usual = (
-        timed(lambda m=m: bsm.smooth(x, truth + plain, m).band()) for m in ("auto", "spline")
-    )
-    print(
-        f"| 'auto', n = 1,000 | {seconds(auto)} | our plain fit {seconds(usual)} "
-        f"| {usual / auto:.3f}× | none |"
-    )
+        peers, stated = {f"mgcv {job}": in_r(job, data)}, options | {"method": "spline", "k": 40}
+        ours = timed(lambda data=data, stated=stated: bsm.smooth(**data, **stated).band())
+        race(f"{options}, k = 40, n = 1,000", ours, peers, 2)
+        if job != "scat":
+            race("The same, by default", timed(lambda d=data: bsm.smooth(**d).band()), peers, 10)
 
 
 def many():
@@ -201,15 +198,12 @@ def many():
         "bam": in_r("bam", data)
     }
     peers = {f"10,000 × {name}": one and 10_000 * one for name, one in each.items()}
-    race(
-        "10,000 series of 100 points, with bands",
-        timed(lambda: bsm.smooth_many(data["x"], series).band()),
-        peers,
-        100,
-    )
     long = {"x": np.tile(data["x"], 10_000), "y": series.T.ravel(), "g": np.arange(10**6) // 100}
-    ours = timed(lambda: bsm.smooth_by(long, "x", "y", "g").band())
-    race("The same, from a long table", ours, peers, 100)
+    for method, target in (("spline", 100), ("auto", 20)):
+        ours = timed(lambda m=method: bsm.smooth_many(data["x"], series, m).band())
+        race(f"10,000 series of 100 points, with bands, {method!r}", ours, peers, target)
+        ours = timed(lambda m=method: bsm.smooth_by(long, "x", "y", "g", m).band())
+        race("The same, from a long table", ours, peers, target)
 
 
 def peak_memory():

@@ -1,7 +1,14 @@
 """A slow, plain solver that the fast ones are held against. It shares no code with them."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 from scipy.interpolate import BSpline
+
+
+def from_r(name):
+    return pd.read_csv(Path(__file__).with_name("data") / f"{name}.csv")
 
 
 def wave(n=120, seed=0, sigma=0.3):

@@ -60,16 +60,16 @@ def test_passes_are_few_and_rows_stay_away():
         return DATA[start : start + 4000]
 
     lazy = dd.from_map(read, [0, 4000, 8000], meta=DATA[:0])
-    for refused in ({"correlation": "ar1"}, {"select": "cv"}, {"method": "auto"}):
+    for refused in ({"correlation": "ar1"}, {"select": "cv"}):
         with pytest.raises(bsm.InputError, match="cannot run on a Dask frame"):
             bsm.fit("y ~ s(x)", lazy, **refused)
     assert not reads
-    fit = bsm.fit("y ~ s(x, by=arm)", lazy)
+    fit = bsm.fit("y ~ s(x, by=arm)", lazy, method="spline")
     assert dask.is_dask_collection(fit.fitted)
     assert "rare" in fit.summary()
     assert len(fit.plot().lines) == 3
     assert len(reads) == 3 * 3  # the survey, the cross-products and the residuals' waves
-    assert fit.edf == pytest.approx(bsm.fit("y ~ s(x, by=arm)", cut(5, 7000)).edf)
+    assert fit.edf == pytest.approx(bsm.fit("y ~ s(x, by=arm)", cut(5, 7000), method="spline").edf)
     with pytest.raises(bsm.InputError, match="every row in memory"):
         fit.mixed_model()
 

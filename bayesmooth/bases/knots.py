@@ -12,8 +12,8 @@ from bayesmooth.inputs.axes import positions
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import SPARSE, STRAY, Floats
 
-RULES = ("quantile", "uniform", "all", "curvature")
-Knots: TypeAlias = Literal["quantile", "uniform", "all", "curvature"] | ArrayLike
+RULES = ("quantile", "graded", "uniform", "all", "curvature")
+Knots: TypeAlias = Literal["quantile", "graded", "uniform", "all", "curvature"] | ArrayLike
 
 
 def named(knots: Any, *rules: str) -> bool:
@@ -21,13 +21,26 @@ def named(knots: Any, *rules: str) -> bool:
     return isinstance(knots, str) and knots in rules
 
 
-def quantiles(distinct: Floats, count: int) -> Floats:
-    """Spread ``count`` points evenly through the ranks of sorted, distinct values."""
-    rank = np.linspace(0, len(distinct) - 1, count)
+def quantiles(distinct: Floats, count: int, halvings: int = 0) -> Floats:
+    """Spread ``count`` points evenly through the ranks of sorted, distinct values.
+
+    Each of the ``halvings`` spends two of them on dividing the interval at each end.
+    """
+    rank = np.linspace(0, len(distinct) - 1, count - 2 * halvings)
+    near = rank[1:2] / 2.0 ** np.arange(1, halvings + 1) if halvings else rank[:0]
+    rank = np.sort(np.concatenate([rank, near, rank[-1] - near]))
     below = np.minimum(rank.astype(np.intp), len(distinct) - 2)
     points = distinct[below] + (rank - below) * (distinct[below + 1] - distinct[below])
     points[-1] = distinct[-1]
     return np.unique(points)
+
+
+def is_skewed(distinct: Floats) -> bool:
+    """Whether the median lies in the outer sixth of the range."""
+    return bool(
+        abs((distinct[len(distinct) // 2] - distinct[0]) / (distinct[-1] - distinct[0]) - 0.5)
+        > 1 / 3
+    )
 
 
 def place(knots: Any, x: Covariate, count: int) -> Floats:
@@ -45,6 +58,9 @@ def place(knots: Any, x: Covariate, count: int) -> Floats:
         return breaks
     if checks.choice("knots", knots, RULES) == "uniform":
         return np.unique(np.linspace(low, high, count))
+    if knots == "graded":  # down to about one value in each end's interval
+        halvings = int(np.clip(np.log2(len(x.distinct) / count) + 0.7, 0, count // 6))
+        return quantiles(x.distinct, count, halvings)
     if knots != "all":
         return quantiles(x.distinct, count)
     if len(x.distinct) > checks.MAX_K:
@@ -99,5 +115,9 @@ def listed(knots: Any, x: Covariate) -> Floats:
 
 def check_size(k: int | None, knots: Any, size: int) -> None:
     """Refuse a ``k`` that contradicts knots which already fix the size."""
-    if k is not None and k != size and not named(knots, "quantile", "uniform", "curvature"):
+    if (
+        k is not None
+        and k != size
+        and not named(knots, "quantile", "graded", "uniform", "curvature")
+    ):
         raise InputError(f"k={k} disagrees with knots, which give k={size}: leave k out.")

@@ -8,9 +8,11 @@ from scipy.linalg import lapack
 
 from bayesmooth.bases import knots as placing
 from bayesmooth.bases.basis import Basis, BasisOptions, Covariate, Functions
+from bayesmooth.bases.forms import Form, Forms
 from bayesmooth.bases.piecewise import Piecewise, clamped
 from bayesmooth.bases.wiener import WienerDrift
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 
 
@@ -19,12 +21,15 @@ class Spline(BasisOptions):
     """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.
+    ``smoothness`` and ``roughness`` (a centre, a width and a power) are the parts of a ``Form``.
     """
 
     k: int | None = None
     knots: placing.Knots = "quantile"
     order: int = 2
     adaptive: bool = False
+    smoothness: float = 0.0
+    roughness: tuple[float, float, float] | None = None
 
     description: ClassVar[str] = "a penalised cubic spline"
 
@@ -40,7 +45,26 @@ class Spline(BasisOptions):
         shown = None
         if size < basis.size:
             shown = cardinal(basis.functions, np.hstack([basis.null, basis.wiggle]), breaks)
-        return replace(basis, settings={"k": size}, shown=shown)
+        if (form := self.form).smoothness and (order != 2 or exact or self.adaptive):
+            raise InputError("smoothness cannot go with another order, knots='all' or adaptive.")
+        return Forms(replace(basis, settings={"k": size}, shown=shown), breaks).basis(form)
+
+    @property
+    def form(self) -> Form:
+        """The prior of the penalised derivative."""
+        length = checks.number("smoothness", self.smoothness, zero=True)
+        if 0 < length < 1e-3:
+            raise InputError("smoothness is a share of the range of x: give 0, or at least 0.001.")
+        if self.roughness is None:
+            return Form(length)
+        if np.shape(self.roughness) != (3,):
+            raise InputError("roughness is a centre, a width and a power, such as (0, 0.01, 2).")
+        centre, width, power = (checks.number("roughness", v, zero=True) for v in self.roughness)
+        if centre > 1 or not 1e-9 <= width <= 1e3 or power > 6:
+            raise InputError(
+                "roughness needs a centre up to 1, a positive width, and a power up to 6."
+            )
+        return Form(length, centre, width, power)
 
     @property
     def widest_gap(self) -> float:
@@ -49,7 +73,7 @@ class Spline(BasisOptions):
 
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
-        free = placing.named(self.knots, "quantile", "uniform", "curvature")
+        free = placing.named(self.knots, "quantile", "graded", "uniform", "curvature")
         return super().largest(x) if free else None
 
 

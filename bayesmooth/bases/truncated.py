@@ -45,7 +45,9 @@ class Truncated(BasisOptions):
 
     def largest(self, x: Covariate) -> int | None:
         """The most functions that these x can use, or None if the options fix their number."""
-        free = self.k is None and placing.named(self.knots, "quantile", "uniform", "curvature")
+        free = self.k is None and placing.named(
+            self.knots, "quantile", "graded", "uniform", "curvature"
+        )
         return len(x.distinct) if free else None
 
 

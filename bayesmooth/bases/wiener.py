@@ -20,6 +20,7 @@ class WienerDrift:
     high: float
     order: int
     scale: float = 1.0
+    ratio: float = 1.0  # of the scale beyond the high end to that beyond the low
 
     def beyond(self, x: Floats) -> Bools:
         """Mark the x at which it adds anything."""
@@ -32,7 +33,7 @@ class WienerDrift:
             return np.zeros((len(x), 2 * (len(CELLS) - 1)))
         edges = CELLS * (self.high - self.low)
         sides = []
-        for distance, sign in ((self.low - x, (-1.0) ** derivative), (x - self.high, 1.0)):
+        for distance, sign in ((self.low - x, (-1.0) ** derivative), (x - self.high, self.ratio)):
             past = distance[:, None] - edges
             ramps = np.where(past > 0, past**power, 0.0) / factorial(power)
             sides.append(-np.diff(ramps, axis=1) * (sign * self.scale / np.sqrt(np.diff(edges))))

@@ -76,7 +76,7 @@ def fit(
     by: Annotated[str | None, _text("COL", "One curve for each label, with contrasts.")] = None,
     group: Annotated[str | None, _text("COL", "Subjects measured repeatedly; a/b nests.")] = None,
     each: Annotated[str | None, _text("COL", "Fit each label's series on its own.")] = None,
-    method: Annotated[str | None, _text("NAME", "spline (the default), auto, loess, ...")] = None,
+    method: Annotated[str | None, _text("NAME", "auto (the default), spline, loess, ...")] = None,
     settings: Annotated[
         list[str] | None, _text("OPTION=VALUE", "An option; repeatable.", "--set")
     ] = None,
@@ -226,7 +226,7 @@ def compare(
     """
     if x is None or y is None:
         raise InputError("Name the two columns with --x and --y.")
-    names = methods or ["spline", "gp", "kernel", "loess", "wavelet", "react"]
+    names = methods or ["auto", "spline", "gp", "kernel", "loess", "wavelet", "react"]
     requests = {name: Request.of(None, x, y, method=name) for name in names}
     check_outputs([data], report=report)
     with working("Comparing"):

@@ -102,7 +102,7 @@ class Request:
     def each(self, table: Mapping[str, Any], by: str) -> Curves:
         """Fit each label's series on its own."""
         return many.smooth_by(
-            table, str(self.x), str(self.y), by, self.method or "spline", **self.options
+            table, str(self.x), str(self.y), by, self.method or "auto", **self.options
         )
 
 

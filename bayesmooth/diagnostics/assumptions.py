@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import residual_tests, sizing
+from bayesmooth.inference.automatic import FEWEST
 from bayesmooth.inference.estimate import errors_of, residuals
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import leverages
@@ -37,7 +38,7 @@ def standardised(fit: Fitted) -> Floats:
 
 
 def check(fit: Fitted) -> pd.DataFrame:
-    """Run every check. A baseline's noise is judged through the default spline on its rows."""
+    """Run every check. A baseline's noise is judged through the textbook spline on its rows."""
     model = fit.core.smoother.reference()
     estimate, standard = model.estimate, standardised(fit)
     own = fit.core.smoother.interval == "credible"
@@ -128,9 +129,8 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
     if series is None:
         return True, "Not tested: x has ties, so the rows have no order."
     own = residual_tests.without_common_curve(standard, model.solution)
-    lag, p = residual_tests.serial(
-        own, series, residual_tests.shared_leverage(model.solution, series)
-    )
+    taken = residual_tests.shared_leverage(model.solution, series, estimate.observations)
+    lag, p = map(float, residual_tests.serial(own, series, taken))
     rho = model.solution.variances().others["rho"] if modelled and fit.n > 100 else [0.0]
     if np.ptp(ends := np.quantile(rho, [0.025, 0.975])) > 1:
         return False, (
@@ -159,7 +159,9 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
 def _variance(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
     xs, step = model.needs(None).xs[:4], fit.n // 200_000 + 1
     places = [fit.core.data.frame.values[name][::step] for name in xs]
-    p = residual_tests.spread(standard[::step], places)
+    if fit.n - model.edf < FEWEST:
+        return True, "There is too little noise to test."
+    p = float(residual_tests.spread(standard[::step], places))
     if p >= ALARM:
         return True, "The noise looks even along x."
     option = (
@@ -185,6 +187,11 @@ def _logs(fit: Fitted, standard: Floats) -> str:
 def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:
     if model.errors.likelihood.is_heavy or fit.smoothing.get("robust"):
         return True, "The fit allows for outliers."
+    if fit.core.smoother.interval == "credible" and model.skewed is not None:
+        return (
+            True,
+            "The noise is skewed. The curve is its mean, and prediction bands allow for it.",
+        )
     row, p = residual_tests.outliers(standard, fit.n - model.edf)
     if p >= ALARM:
         return True, "No reading stands out."
@@ -193,8 +200,9 @@ def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> F
     where = ", ".join(
         f"{n} = {brief(v)}" for n, v in (cells | {data.response_name: data.y[row]}).items()
     )
-    advice = remedy.format("family='t'")
-    if model.errors.observations.series is not None:
+    advice = "If it is a slip, correct it. " + remedy.format("family='t'")[:-1]
+    advice += " to follow the bulk of the readings, which is not their mean if the noise is skewed."
+    if data.spec.noise.correlation is not None:
         advice = "AR(1) noise takes no heavy tails: transform y, or drop a wrong reading."
     position = np.flatnonzero(data.used)[row]
     return (

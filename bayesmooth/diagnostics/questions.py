@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesmooth.diagnostics.differences import runs
-from bayesmooth.diagnostics.slices import fine_grid, main_column, one_curve
+from bayesmooth.diagnostics.slices import main_column, one_curve
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis, Numbers, positions
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import as_mapping
-from bayesmooth.numerics.arrays import Floats, extent
+from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import along
 
@@ -32,41 +31,6 @@ class Test:
     statistic: float
     p_value: float
     method: str
-
-
-def features(fit: Fitted, level: float, term: str | None, wrt: str | None) -> pd.DataFrame:
-    """Find where the derivative's simultaneous band excludes zero, and the turns between."""
-    needs = fit.core.needs(term)
-    if not needs.xs:
-        raise InputError("The model has no numeric x, so it neither rises nor falls.")
-    x = main_column(fit, term, wrt)
-    at = pd.DataFrame(fit.core.locate(fine_grid(fit, term, x), term=term).shown)
-    band = fit.band(at, level, "simultaneous", derivative=1, wrt=x, term=term)
-    heights = fit.predict(at, term=term)
-    by = [name for name in needs.by if name in at and name != x]
-    # A baseline's band ignores that its smoothing was chosen from y, so its test must agree.
-    believed = fit.core.smoother.interval == "credible" or fit.test().p_value < 1 - level
-    least = 1e-9 * np.abs(heights).max() / np.ptp(extent(fit.core.data.frame.values[x]))
-    signs = 1 * (band["lower"] > least).to_numpy() - (band["upper"] < -least).to_numpy()
-    signs *= believed & ~band["extrapolated"].to_numpy()
-    slopes, found = band["estimate"].to_numpy(), []
-    for rows in at.groupby(by, sort=False, observed=True).indices.values() if by else [at.index]:
-        start, own = rows[0], signs[rows]
-        stretches = sorted((start + a, start + b, s) for s in (1, -1) for a, b in runs(own == s))
-        for i, (first, last, sign) in enumerate(stretches):
-            steepest = first + np.argmax(sign * slopes[first : last + 1])
-            found.append(("rising" if sign > 0 else "falling", steepest, first, last))
-            if i + 1 < len(stretches) and stretches[i + 1][2] != sign:
-                end = stretches[i + 1][0]
-                turn = last + np.argmax(sign * heights[last : end + 1])
-                found.append(("peak" if sign > 0 else "trough", turn, last, end))
-    names, *places = ([row[j] for row in found] for j in range(4))
-    columns = {name: at[name].array[places[0]] for name in by} | {
-        "feature": pd.array(names, dtype=str)
-    }
-    return pd.DataFrame(
-        columns | {n: at[x].array[p] for n, p in zip(("x", "lower", "upper"), places, strict=True)}
-    )
 
 
 def derive(

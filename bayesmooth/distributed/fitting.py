@@ -106,7 +106,6 @@ def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) 
 
 def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
     wanted = ["correlation='ar1'"] * (spec.noise.correlation is not None)
-    wanted += ["method='auto'"] * spec.noise.automatic
     terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
     for term in terms:
         read_options(BASES, term.method, term.options)

@@ -1,79 +1,274 @@
-"""Choose among the spline's variants by their evidence."""
+"""The default model: a textbook spline, with whichever further parts the data ask for.
+
+Score tests say which parts of the noise are worth fitting. The forms of each curve's prior are
+weighed by their evidence, once the noise is settled.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import ndtr
 
-from bayesmooth.inference.estimate import errors_of
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.spline import Spline
+from bayesmooth.inference import adaptive, pipeline, residual_tests
+from bayesmooth.inference.basis_fit import LEFT
+from bayesmooth.inference.form_search import FormSearch, Lattice
+from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
 from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.pipeline import Fitted, evidence
+from bayesmooth.inference.residual_tests import PAIRS
+from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solve import solve
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.wording import brief
+from bayesmooth.model.model import Model
+from bayesmooth.model.term import Smooth
+from bayesmooth.numerics.arrays import Bools, Floats
 
-VARIANTS: dict[str, dict[str, object]] = {
-    "adaptive": {"adaptive": True},
-    "varying noise": {"noise": "varying"},
-    "t errors": {"family": "t"},
-    "AR(1) noise": {"correlation": "ar1"},
-}
-Parts: TypeAlias = tuple[str, ...]
-SERIAL = "AR(1) noise"
-CHASING = 100  # degrees of freedom of a plain fit
-CLEAR = 2.0  # what an added part must gain, in −2 log evidence
-
-
-def evidence(solution: Solution, noise: Noise) -> float:
-    """−2 log marginal likelihood, with log n charged for each parameter of the noise."""
-    estimate, given = solution.estimate, noise.observations
-    total, extra = estimate.evidence, float(given.series is not None)
-    if noise.likelihood.is_heavy:
-        # Swap the pseudo-data's Gaussian misfit for the real one; the Laplace terms stay.
-        likelihood, sizes = noise.likelihood, noise.sizes(errors_of(estimate, given))
-        density = likelihood.log_density(sizes.values / likelihood.scale, likelihood.nu)
-        total += 2 * (given.n * np.log(likelihood.scale) - sizes.counts @ density)
-        total += given.mapped(noise.weighted).logdet - estimate.observations.logdet
-        total -= given.n - estimate.edf + given.n * np.log(2 * np.pi * estimate.sigma**2)
-        extra += 1
-    if noise.curve is not None and noise.curve.solution is not None:
-        extra += noise.curve.solution.estimate.edf - 1
-    profiles = [penalty.profile for penalty in estimate.model.penalties]
-    return float(total + extra * np.log(given.n) + sum(r.cost for r in profiles if r is not None))
+SERIAL = 0.05  # the p-value of the score test at which AR(1) noise is fitted
+SLIGHT = 0.05  # a correlation that would widen a band by only 5%, and so is not worth fitting
+CHASING = 0.2  # or the share of the rows that a curve uses, since it may then be hiding that noise
+HIDDEN = (0.55, 0.85)  # values of ρ from which that noise is sought, beside the one that is seen
+CLEAR = 4.0  # what AR(1) noise or a free profile must gain in −2 log evidence: two standard errors
+UNEVEN = 0.02  # the p-value at which the noise is let vary; its own penalty then guards it
+ROUNDS = 6  # at most, in which the forms are chosen again as the noise's curve takes shape
+CONTRAST = (
+    6.0  # a range of log variance, twentyfold in σ, past which roughness may follow the noise
+)
+CURVES = 30  # of a smooth's levels, at most, decide its form
+FEWEST = 10  # residual degrees of freedom, below which nothing can be learnt of the noise
 
 
-def choose(
-    attempt: Callable[[Collection[str]], tuple[Solution, Noise]], candidates: Collection[str]
-) -> tuple[Solution, Noise]:
-    """Add the part that gains most, then any other that helped alone and still does."""
-    fits: dict[Parts, tuple[Solution, Noise]] = {}
-    scores: dict[Parts, float] = {}
+@dataclass(frozen=True)
+class Open:
+    """The parts of a model that are left to the data."""
 
-    def score(parts: Parts) -> float:
-        if {"t errors", SERIAL} <= set(parts):
-            return np.inf
-        if parts not in scores:
-            solution, noise = fits[parts] = attempt(parts)
-            sound = not parts or (noise.converged and solution.estimate.record.converged)
-            scores[parts] = evidence(solution, noise) + CLEAR * len(parts) if sound else np.inf
-        return scores[parts]
+    smooths: Mapping[int, tuple[bool, bool]]  # whether each one's smoothness and profile are
+    time: Floats | None = None  # each row's, if AR(1) noise may be tried
+    along: Sequence[str] = ()  # the columns along which the noise may vary
+    flat: Callable[[], NoiseCurve] | None = None  # makes a flat curve of the noise along those
 
-    base: Parts = ()
-    score(base)
-    if SERIAL in candidates and fits[()][0].estimate.edf > CHASING and score((SERIAL,)) < score(()):
-        base = (SERIAL,)  # without it, every variant would chase the noise too, at great cost
-    gains = {name: score(base) - score((*base, name)) for name in candidates if name not in base}
-    best = base
-    for name in sorted((name for name in gains if gains[name] > 0), key=lambda name: -gains[name]):
-        best = min(best, (*best, name), key=score)
-    best = min(best, best[len(base) :], key=score)
-    if len(scores) == 1:
-        return fits[()][0], replace(fits[()][1], choice="plain, since no variant suits these data")
-    runner_up = min((parts for parts in scores if parts != best), key=lambda parts: scores[parts])
-    chosen, second = (" with ".join(parts) or "plain" for parts in (best, runner_up))
-    lead = (scores[runner_up] - scores[best]) / 2
-    words = f"{chosen}, ahead of {second} by {lead:.1f} in log evidence"
-    if best and runner_up:
-        words += f" and of plain by {(scores[()] - scores[best]) / 2:.1f}"
-    solution, noise = fits[best]
-    return solution, replace(noise, choice=words)
+
+def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Open) -> Fitted:
+    """Fit a model whose bases are at their starting sizes."""
+    stated, noise = noise.curve, replace(noise, curve=None)
+    first, notes = pipeline.with_knots(model, noise, xs), []
+    # Correlation is looked for before the bases grow, or they would grow to follow it.
+    serial = _correlated(first, xs, parts)
+    serial = serial and pipeline.settled(serial, xs, shapes="near")
+    most = None if serial is None else 2 * max(serial[0].estimate.model.size, 80)
+    best = _formed(plain := pipeline.settled(first, xs, most), xs, parts)
+    if (
+        serial
+        and (gain := evidence(*best) - evidence(*(rival := _formed(serial, xs, parts)))) > CLEAR
+    ):
+        plain, best = serial, rival
+        notes.append(f"correlated noise ({_odds(gain)})")
+    if stated is not None:
+        best = _with_varying_noise(plain, best, stated, xs, parts)
+    elif parts.along and parts.flat and (p := _evenness(best[0], parts)) < UNEVEN:
+        best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
+        notes.append(f"noise that changes in size ({'p < 0.001' if p < 0.001 else f'p = {p:.1g}'})")
+    # Noise of uneven size can hide its correlation from the first look.
+    hidden = best[1].varies and best[1].observations.series is None and _correlated(best, xs, parts)
+    if hidden and (gain := evidence(*best) - evidence(*hidden)) > CLEAR:
+        best = hidden
+        notes.append(f"correlated noise ({_odds(gain)})")
+    smooths = (best := pipeline.validated(best))[0].estimate.model.smooths
+    notes = [
+        words for term in parts.smooths if (words := _described(smooths[term], xs[term]))
+    ] + notes
+    listed = " and ".join(filter(None, [", ".join(notes[:-1]), *notes[-1:]]))
+    words = listed or "nothing beyond the textbook spline"
+    if not best[1].observations.is_whole:
+        words += "; correlated noise cannot be tried on Dask"
+    return best[0], replace(best[1], choice=words)
+
+
+def seems_serial(p: Floats, edf: Floats, n: int) -> Bools:
+    """Whether AR(1) noise is worth fitting, given the score test and the textbook fit's edf."""
+    level = min(SERIAL, ndtr(-SLIGHT * np.sqrt(min(n, PAIRS))))
+    return np.asarray(((p < level) | (edf > CHASING * n)) & (n >= 3 * FEWEST))
+
+
+def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:
+    """Whether a free profile is worth fitting, given what the forms have already gained."""
+    return np.asarray(patchiness > np.maximum(gain, 3.0) + 1.5 * CLEAR)
+
+
+def _correlated(first: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted | None:
+    """Fit with AR(1) noise, if the rows form series and there is any sign of it."""
+    (solution, noise), time = first, parts.time
+    estimate, rows = solution.estimate, noise.observations
+    if time is None or estimate.sigma**2 * rows.n < 1e6 * rows.floor:
+        return None
+    # The noise may run within each level of by, or along one series through all of them.
+    ways = (True, False) if estimate.model.cells is not None else (True,)
+    tests = {way: residual_tests.serial_in_window(solution, time, apart=way) for way in ways}
+    found = {way: test for way, test in tests.items() if test is not None}
+    if not found:
+        return None
+    apart = True in found and found.get(False, (0, 1))[1] >= min(found[True][1], SERIAL / 10)
+    (lag, p), chased = found[apart], estimate.edf * apart  # no curve follows noise across levels
+    if not seems_serial(np.array(p), np.array(chased), rows.n):
+        return None
+    if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
+        return None
+    # A curve that has followed the noise leaves too little correlation in the residuals.
+    starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
+    with suppress(InputError):  # the noise may join more levels than can be solved together
+        trials = (replace(rows, series=series, rho=rho) for rho in starts)
+        fits = (solve(estimate.model, noise.weighted(own), xs, solution) for own in trials)
+        start = min(fits, key=lambda fit: fit.estimate.evidence)
+        if p >= SERIAL and start.estimate.evidence > estimate.evidence:
+            return None
+        near = solve(estimate.model, start.estimate.observations, xs, start, "near")
+        rho = near.estimate.observations.rho
+        if rho > 0 and estimate.evidence - near.estimate.evidence > CLEAR / 2:
+            noise = replace(noise, observations=replace(rows, series=series, rho=rho))
+            return fit_noise(estimate.model, noise, xs, near, "near" if noise.varies else "held")
+    return None
+
+
+def _evenness(solution: Solution, parts: Open) -> float:
+    """Give the p-value of constant noise."""
+    estimate, rows = solution.estimate, solution.estimate.observations
+    if rows.n - estimate.edf < FEWEST or estimate.sigma**2 * rows.n < 1e6 * rows.floor:
+        return 1.0
+    frame, standard = residual_tests.standard_sample(solution)
+    return float(residual_tests.spread(standard, [frame.values[x] for x in parts.along]))
+
+
+def _with_varying_noise(
+    plain: Fitted, best: Fitted, flat: NoiseCurve, xs: Sequence[Covariate], parts: Open
+) -> Fitted:
+    """Learn the noise about the best curve so far, and choose the forms again under its weights.
+
+    The weights are held while the forms are chosen. Otherwise a form that is too stiff for a tall
+    peak would leave large residuals, which would lower the peak's weight until it was erased.
+    """
+    solution, noise = best[0], replace(best[1], curve=flat)
+    steps = ITERATIONS if noise.likelihood.is_heavy else 1  # robust weights must settle first
+    for _ in range(ROUNDS):
+        before = noise.precision
+        solution, noise = fit_noise(solution.estimate.model, noise, xs, solution, "held", steps)
+        rows, logs = solution.estimate.observations, np.log(noise.precision / before)
+        even, smooths = (
+            solve(plain[0].estimate.model, rows, xs, plain[0]),
+            solution.estimate.model.smooths,
+        )
+        wide = np.ptp(np.log(noise.precision / noise.observations.precision)) > CONTRAST
+        free = [
+            t
+            for t, (_, opened) in parts.smooths.items()
+            if smooths[t].profiles or (wide and opened)
+        ]
+        rival = _formed((even, Noise(rows, held=True)), xs, parts, free)
+        solution = min(rival, (solution, rival[1]), key=lambda each: evidence(*each))[0]
+        if np.ptp(logs) < CONTRAST / 3:
+            break
+    return fit_noise(solution.estimate.model, noise, xs, solution, "near")
+
+
+def _formed(
+    plain: Fitted, xs: Sequence[Covariate], parts: Open, free: Sequence[int] = ()
+) -> Fitted:
+    """Give each open smooth its best form, or a free profile if that is clearly better.
+
+    A free profile is tried wherever there is a sign of one, and for the smooths listed in ``free``.
+    """
+    if not parts.smooths:
+        return plain
+    solution, noise = plain
+    model = before = solution.estimate.model
+    patchy = []
+    for term, opened in parts.smooths.items():
+        model, uneven = _with_best_form(model, solution, term, xs[term], *opened)
+        patchy += [term] * (uneven or term in free)
+    pairs = zip(model.smooths, before.smooths, strict=True)
+    estimate = solution.estimate
+    passes_through = (
+        estimate.observations.n - estimate.edf < LEFT * solution.dense().marginal.scale.dof
+    )
+    if passes_through or any(now.options != then.options for now, then in pairs):
+        best = fit_noise(model, noise, xs, solution, "near")
+    else:
+        best = solution.dense().described(model), noise
+    if not patchy:
+        return best
+    for term in patchy:
+        own = before.smooths[term]
+        model = model.with_smooth(term, options=own.options.changed(adaptive=True), basis=own.basis)
+    adapted = pipeline.adapted(model, solution, noise, xs, patchy)
+    return adapted if evidence(*adapted) + CLEAR < evidence(*best) else best
+
+
+def lattice_of(smooth: Smooth, x: Covariate, any_length: bool, any_profile: bool) -> Lattice:
+    """List the forms that are open to a smooth."""
+    assert isinstance(smooth.options, Spline)
+    (low, high), middle = (
+        x.distinct[[0, -1]],
+        x.distinct[[(len(x.distinct) - 1) // 2, len(x.distinct) // 2]].mean(),
+    )
+    median = float((middle - low) / (high - low))
+    return Lattice(smooth.forms, smooth.options.form, any_length, any_profile, median)
+
+
+def _with_best_form(
+    model: Model, solution: Solution, term: int, x: Covariate, any_length: bool, any_profile: bool
+) -> tuple[Model, bool]:
+    """Weigh one smooth's forms, with the rest held. Also say if a free profile is worth trying."""
+    fit, smooth = solution.dense().gaussian, model.smooths[term]
+    marginal, penalties = fit.marginal, fit.marginal.model.penalties
+    curves = [j for j, p in enumerate(penalties) if p.term == term and marginal.uncertain[j]]
+    if not curves:
+        return model, False
+    curves = curves[:: len(curves) // CURVES + 1]
+    spectra, designs = zip(*(fit.problem_of(j) for j in curves), strict=True)
+    lattice, spread = lattice_of(smooth, x, any_length, any_profile), marginal.observations.spread
+    z, rss = np.array([[s.z] for s in spectra]), np.array([[s.rss] for s in spectra])
+    search = FormSearch(lattice, np.array(designs), z, rss, marginal.scale, np.array([spread]))
+    (numbers,), (weights,), gain = search.best(np.array([solution.estimate.smooth_df(term)]))
+    forms = [(w, *lattice.form(n)) for n, w in zip(numbers.tolist(), weights, strict=True) if w]
+    cost = float(-2 * lattice.log_prior[numbers[0]])
+    chosen = smooth.with_form(lattice.form(int(numbers[0])))
+    changes = {"options": chosen.options, "basis": chosen.basis, "means": smooth.means}
+    precision = np.array([marginal.scale.precision(fit.deviance)])
+    each = zip(spectra, designs, fit.solved.lam[curves, None], strict=True)
+    patchiness = np.array([adaptive.patchiness(*own, precision) for own in each])
+    patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])
+    return model.with_smooth(term, **changes, candidates=np.array(forms), cost=cost), patchy
+
+
+def _described(smooth: Smooth, x: Covariate) -> str:
+    """Say how a smooth's prior differs from the textbook's, and how sure that is."""
+    assert isinstance(smooth.options, Spline)
+    form, candidates = smooth.options.form, smooth.candidates
+    if smooth.profiles:
+        return f"roughness that changes along {x.name}"
+    if candidates is None:
+        return ""
+    if form.power:
+        low, high = x.distinct[[0, -1]]
+        place = brief(x.axis.decode(np.array([low + form.centre * (high - low)]))[0])
+        share = float(candidates[:, 0] @ (candidates[:, 4] > 0))
+        return f"a curve that is roughest near {x.name} = {place} ({_chance(share)})"
+    share = float(candidates[:, 0] @ (candidates[:, 1] > 0))
+    return f"a smoother curve in {x.name} than a cubic spline ({_chance(share)})" * bool(
+        form.smoothness
+    )
+
+
+def _odds(gain: float) -> str:
+    return f"{gain / 2:.1f} in log evidence"
+
+
+def _chance(share: float) -> str:
+    return "probability over 0.95" if share > 0.95 else f"probability {share:.1f}"

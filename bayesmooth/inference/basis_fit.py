@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from bayesmooth.bases.forms import Form
 from bayesmooth.inference.estimate import Estimate, Variances, criterion_of
 from bayesmooth.inference.importance import Joint
 from bayesmooth.inference.integrate import Integral
@@ -17,11 +18,12 @@ from bayesmooth.inference.optimise import at_stated_df, optimise
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.path import Path
 from bayesmooth.inference.shapes import Shape, shapes_of
-from bayesmooth.inference.significance import likelihood_ratio
+from bayesmooth.inference.significance import likelihood_ratio, shared_with_textbook
 from bayesmooth.inference.validation import Criteria, by_validation
+from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, lower_root
 from bayesmooth.numerics.progress import advance
-from bayesmooth.numerics.search import Record, scan
+from bayesmooth.numerics.search import Record, downhill, scan
 from bayesmooth.solvers.covariance import Root
 
 LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
@@ -30,13 +32,14 @@ LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise
 def fit_marginal(marginal: Marginal, start: Gaussian | None = None) -> BasisSolution:
     """Choose the variances by REML, with any length scale and ρ held.
 
-    With several variances, REML can take σ to be zero and pass through every reading. The estimate
-    is then the mode of the posterior that the bands integrate over.
+    REML can take σ to be zero and pass through every reading. The estimate is then the mode of the
+    posterior that the bands integrate over, except in the textbook model of one curve.
     """
     found = BasisSolution(*optimise(marginal, start))
     fit, scale = found.gaussian, marginal.scale
-    several = len(fit.solved.lam) > 1 or marginal.patterns
-    if not several or scale.known or scale.n - fit.edf >= LEFT * scale.dof:
+    formed = any(smooth.candidates is not None for smooth in marginal.model.smooths)
+    textbook = len(fit.solved.lam) < 2 and not marginal.patterns and not formed
+    if textbook or scale.known or scale.n - fit.edf >= LEFT * scale.dof:
         return found
     model = marginal.model  # a stated df is set aside, since it has forced its λ towards zero too
     for term, smooth in enumerate(model.smooths):
@@ -63,9 +66,12 @@ def fit_shapes(marginal: Marginal, start: Gaussian | None, *, afresh: bool) -> B
 
     for turn in range(len(shapes) * min(len(shapes), 1 + afresh)):
         shape = shapes_of(marginal)[turn % len(shapes)]
-        near = np.clip(shape.parameter.start + np.array([-0.1, 0, 0.1]), *shape.grid[[0, -1]])
-        points, criterion = shape.grid if afresh else np.unique(near), partial(scores, shape)
-        found = at(shape, scan(criterion, points, criterion(points), refinements=2 * afresh)[0])
+        criterion = partial(scores, shape)
+        if afresh:
+            best = scan(criterion, shape.grid, criterion(shape.grid), refinements=2)[0]
+        else:
+            best = downhill(criterion, shape.parameter.start, *shape.grid[[0, -1]])
+        found = at(shape, best)
         marginal = found.gaussian.marginal
     return found if shapes else fit_marginal(marginal, start)
 
@@ -132,6 +138,12 @@ class BasisSolution:
         fit, marginal = self.gaussian, self.marginal.reweighted(observations)
         return replace(self, gaussian=marginal.given(fit.factors, fit.solved.lam))
 
+    def described(self, model: Model) -> BasisSolution:
+        """The same fit, with a model that has the same columns and priors."""
+        return replace(
+            self, gaussian=replace(self.gaussian, marginal=replace(self.marginal, model=model))
+        )
+
     def validated(self, select: str) -> BasisSolution:
         """Choose λ afresh by ``"gcv"`` or ``"cv"``."""
         return BasisSolution(*by_validation(self.gaussian, select))
@@ -162,14 +174,37 @@ class BasisSolution:
 
     def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
         """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
-        fit, marginal = self._tested, self.marginal
-        penalty, solved = marginal.model.penalties[curve], fit.solved
-        if penalty.profile is not None:  # it was fitted to these data, and would flatter the test
-            even = replace(marginal.model, random=()).with_smooth(penalty.term, profiles=())
-            posed = Marginal.of(even, marginal.observations, fit.reduced)
-            return fit_marginal(posed).test(curve, whole=whole)
+        penalty = self.marginal.model.penalties[curve]
+        smooth, found = penalty.smooth, self._test(curve, whole=whole)
+        if penalty.profile is None and (
+            smooth.candidates is None or not any(smooth.candidates[0, [1, 4]])
+        ):
+            return found
+        cost = smooth.cost if penalty.profile is None else penalty.profile.cost + 2 * np.log(100)
+        plain = self._textbook(penalty.term).test(curve, whole=whole)
+        return max(plain[0], found[0]), float(shared_with_textbook(plain[1], found[1], cost))
+
+    def _textbook(self, term: int) -> BasisSolution:
+        """The fit with one smooth under its textbook prior, and the groups held."""
+        if term not in self._textbooks:
+            marginal, smooth = self.marginal, self.marginal.model.smooths[term]
+            basis = smooth.basis if smooth.candidates is None else smooth.with_form(Form()).basis
+            even = replace(marginal.model, random=()).with_smooth(
+                term, basis=basis, means=smooth.means, profiles=()
+            )
+            self._textbooks[term] = fit_marginal(
+                Marginal.of(even, marginal.observations, self._tested.reduced)
+            )
+        return self._textbooks[term]
+
+    @cached_property
+    def _textbooks(self) -> dict[int, BasisSolution]:
+        return {}
+
+    def _test(self, curve: int, *, whole: bool) -> tuple[float, float]:
+        solved, marginal = self._tested.solved, self.marginal
         conditional, coordinates = solved.conditional(curve), marginal.coordinates
-        tested = coordinates.to_fixed[(marginal.layout.owner == curve) & whole]
+        tested = marginal.layout.of_curve(curve)[: None if whole else 0] @ coordinates.to_fixed
         # Those coefficients, and their covariance, given that the wiggles are zero.
         removal = tested @ conditional.response @ conditional.spectrum.vectors.T
         block = coordinates.blocks[curve]

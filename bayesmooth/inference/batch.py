@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import sizing
-from bayesmooth.inference.estimate import criterion_of, prior_variance
+from bayesmooth.inference.estimate import criterion_of
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.observations import Observations, deviation, rounding_floor
 from bayesmooth.inference.path import Path, choose
@@ -35,9 +37,16 @@ class Batch:
     lam: Floats
 
     @classmethod
-    def of(cls, model: Model, observations: Observations, series: Floats, places: Ints) -> Batch:
+    def of(
+        cls,
+        model: Model,
+        observations: Observations,
+        series: Floats,
+        places: Ints,
+        sums: Any = None,
+    ) -> Batch:
         """Fit some rows of (series, n) values."""
-        template, series = Marginal.of(model, observations), series[places]
+        template, series = Marginal.of(model, observations, sums), series[places]
         coordinates, root = template.coordinates, np.sqrt(observations.precision)
         (shared,), nullity = coordinates.spectra, coordinates.nullity
         design = (
@@ -109,27 +118,46 @@ class Batch:
         """The series less their curves."""
         return series - self.predict(rows.frame)
 
-    def errors(
-        self, design: Floats, drift: Floats, *, conditional: bool
-    ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """Describe the curves' errors as mixtures, at points with this design and this drift.
+    def each(self, work: Callable[[Batch], Floats]) -> Floats:
+        """Work something out for every series."""
+        return work(self)
 
-        Returns the nodes' weights, shifts and variances, their σ², and the errors' dof.
-        """
-        scale, spectrum = self.template.scale, self.spectrum
+    def hat_entries(self, rows: Ints, columns: Ints) -> Floats:
+        """Some entries of each series' smoother matrix, for the whitened rows."""
+        given, nullity = self.template.observations, self.fixed.shape[1]
+        design = self.design(given.frame) * np.sqrt(given.precision)[:, None]
+        products, inverse = (
+            design[rows] * design[columns],
+            self.spectrum.eigenvalues + self.lam[:, None],
+        )
+        return np.asarray(products[:, :nullity].sum(axis=1) + 1 / inverse @ products[:, nullity:].T)
+
+    def nodes(self, *, conditional: bool) -> tuple[Floats, Floats, Floats, Floats]:
+        """For each series, give the weights of some λ, those λ, σ² at each, and the errors' dof."""
         if conditional or criterion_of(self.template.model) is None:
-            lam, noise, dof = self.lam[:, None], self.sigma[:, None] ** 2, self.lam + np.inf
-            weights, inverse = np.ones_like(lam), prior_variance(1.0, self.reported_lam[:, None])
-        else:
-            log_lam, weights, noise, dof, _ = Path(spectrum, scale).nodes(
-                spectrum.total, self.spread
-            )
-            lam, inverse = np.exp(log_lam), np.exp(-log_lam)
-        fixed, wiggles = design[:, : scale.nullity], design[:, scale.nullity :]
-        shifts = np.tensordot(self._wiggles(lam) - self._wiggles(self.lam[:, None]), wiggles.T, 1)
-        sizes = np.dstack([1 / (spectrum.eigenvalues + lam[..., None]), inverse, np.ones_like(lam)])
-        squares = np.vstack([wiggles.T**2, drift, (fixed**2).sum(axis=1)])
-        return weights, shifts, np.tensordot(noise[..., None] * sizes, squares, 1), noise, dof
+            lam = self.lam[:, None]
+            return np.ones_like(lam), lam, self.sigma[:, None] ** 2, self.lam + np.inf
+        path = Path(self.spectrum, self.template.scale)
+        log_lam, weights, noise, dof, _ = path.nodes(self.spectrum.total, self.spread)
+        return weights, np.exp(log_lam), noise, dof
+
+    def moments(self, frame: Frame, lam: Floats) -> tuple[Floats, Floats]:
+        """At each series' several λ, give the curve less its estimate, and its variance over σ²."""
+        fixed, wiggles = np.split(self.design(frame).T, [self.fixed.shape[1]])
+        shifts = np.tensordot(self._wiggles(lam) - self._wiggles(self.lam[:, None]), wiggles, 1)
+        sizes = np.dstack([1 / (self.spectrum.eigenvalues + lam[..., None]), np.ones_like(lam)])
+        return shifts, np.tensordot(sizes, np.vstack([wiggles**2, (fixed**2).sum(axis=0)]), 1)
+
+    def errors(
+        self, frame: Frame, *, conditional: bool
+    ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """Give the nodes' weights, shifts, variances and σ², and the errors' dof."""
+        weights, lam, noise, dof = self.nodes(conditional=conditional)
+        shifts, variances = self.moments(frame, lam)
+        if (drift := self.drift(frame)).any() and self.template.model.smooths[0].options.lam != 0:
+            variances += drift / lam[..., None]
+        variances *= noise[..., None]
+        return weights, shifts, variances, noise, dof
 
     def design(self, frame: Frame) -> Floats:
         """The model's columns, in its coordinates."""
@@ -149,8 +177,9 @@ class Batch:
         return np.asarray(pull / (self.spectrum.eigenvalues + lam[..., None]))
 
 
-def fit_batch(model: Model, rows: Observations, x: Covariate, series: Floats) -> list[Batch]:
-    """Fit every series, and move those that outgrow the basis to larger ones."""
+def grown(first: Batch, x: Covariate, series: Floats) -> list[Batch]:
+    """Move the series that outgrow their basis to larger ones."""
+    model, rows = first.template.model, first.template.observations
 
     def wanted(batch: Batch, term: int) -> Ints:
         own = series[batch.places]
@@ -161,5 +190,4 @@ def fit_batch(model: Model, rows: Observations, x: Covariate, series: Floats) ->
     def refit(batch: Batch, term: int, k: int) -> Batch:
         return Batch.of(model.resized(term, x, k), rows, series, batch.places)
 
-    first = Batch.of(model, rows, series, np.arange(len(series)))
     return resize(first, [0], wanted, refit, lambda batch: batch.score, Batch.take)

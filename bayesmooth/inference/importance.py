@@ -112,7 +112,7 @@ class Joint:
         """Give the Gaussians at the nodes. Only a ``share`` of the usual number is wanted."""
         power = 1 - BROADER / np.sqrt(max(self._size - self._held, 1))
         profiles = [Profile(p.places, power * p.logs) for p in self._profiles]
-        steps = _steps(profiles, max(round(self._count * share), FEWEST))
+        steps = _steps(profiles, max(round(self.affordable * share), FEWEST))
         steps[:, : self._held] = 0.0
         proposed = sum(map(Profile.at, profiles, steps.T), np.zeros(len(steps)))
         fits, kept, (logs, noise, dof) = self._evaluated(steps)
@@ -150,12 +150,12 @@ class Joint:
         return sum(len(g.parameters) for g in self.parameters.groups)
 
     @cached_property
-    def _count(self) -> int:
+    def affordable(self) -> int:
         """The number of nodes that the budget allows, for factoring and then for bands."""
         root, model = Arrow.of(self.centre.solved.root), self.marginal.model
         width = root.columns.shape[1] + len(root.shared)
         effects = model.starts[-1] - model.size
-        cost = len(root.border) * width**2 + 10 * effects * (model.size + 100)
+        cost = 10 * len(root.border) * width**2 + 10 * effects * (model.size + 100)
         cost += 1000 * (self.marginal.scale.n + 200 * len(model.penalties))
         return int(np.clip(BUDGET / cost, FEWEST, MOST))
 
@@ -191,7 +191,7 @@ class Joint:
         def along(axis: Floats, step: float) -> float:
             return float(self._evaluated(step * axis[None])[2][0].max(initial=-np.inf))
 
-        probed = range(self._held, self._held + self._count // 4)
+        probed = range(self._held, self._held + self.affordable // 4)
         return [
             Profile.probed(partial(along, axis), 0.0, 1.0, {0.0: self._height})
             if i in probed

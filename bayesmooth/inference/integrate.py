@@ -13,12 +13,14 @@ from itertools import product
 import numpy as np
 
 from bayesmooth.inference.estimate import Variances
+from bayesmooth.inference.form_search import KEPT
 from bayesmooth.inference.importance import NORMAL, Joint, Profile
 from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.mixture import Diagonal, Mixture, Node
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.path import Path
-from bayesmooth.inference.shapes import Shape, shapes_of
+from bayesmooth.inference.shapes import Shape, form_nodes, reformed, shapes_of
+from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import gauss_rule, normalised
 
@@ -76,20 +78,46 @@ class Integral:
             return Mixture.at(
                 Node(fit.mean, fit.covariance), noise, fit.solved.lam, (), dof=scale.student
             )
+        nodes = self._nodes
+        parts = [inner.mixture(min(2 / len(nodes), 1.0)) for _, inner in nodes]
+        mixture = Mixture.joined(parts, np.array([share for share, _ in nodes]))
+        # Beyond the data a curve drifts under its estimated length scale or form, with a λ to suit.
+        model, terms = fit.marginal.model, {shape.term for shape in self._shapes}
+        held = [p.term in terms or p.smooth.candidates is not None for p in model.penalties]
+        if not any(held):
+            return mixture
+        own = parts[0] if nodes[0][1] is self._inner else self._inner.mixture(0.0)
+        return replace(
+            mixture, lam=np.where(held, (own.weights @ own.lam**-0.5) ** -2, mixture.lam)
+        )
+
+    @cached_property
+    def _nodes(self) -> list[tuple[float, Along | Joint]]:
+        """Each combination of shapes and of forms, with its weight and its variances' posterior."""
         rules = [
             self._rule(profile, len(self._profiles)) if self._is_open(shape) else [(None, 0.0)]
             for shape, profile in zip(self._shapes, self._profiles, strict=True)
         ]
-        if all(len(rule) == 1 for rule in rules):
-            return self._inner.mixture()
-        nodes = list(product(*rules))
-        inners, logs = zip(*(self._at([value for value, _ in node]) for node in nodes), strict=True)
-        shares = normalised(np.array(logs) + [sum(log for _, log in node) for node in nodes])
-        mixture = Mixture.joined([inner.mixture(2 / len(nodes)) for inner in inners], shares)
-        # Beyond the data a process drifts at its estimated length scale, and so with that λ.
-        terms = {shape.term for shape in self._shapes}
-        held = [penalty.term in terms for penalty in fit.marginal.model.penalties]
-        return replace(mixture, lam=np.where(held, fit.solved.lam, mixture.lam))
+        shaped = [(1.0, self._inner)]
+        if len(nodes := list(product(*rules))) > 1:
+            inners, logs = zip(*(self._at([value for value, _ in n]) for n in nodes), strict=True)
+            shares = normalised(np.array(logs) + [sum(log for _, log in node) for node in nodes])
+            shaped = list(zip(shares, inners, strict=True))
+        most = KEPT if isinstance(self._inner, Along) else self._inner.affordable // 32
+        forms = form_nodes(self.fit.marginal.model, min(most, 2 * KEPT // len(shaped)))
+        return [(a * b, self._reformed(inner, own)) for a, inner in shaped for b, own in forms]
+
+    def _reformed(self, inner: Along | Joint, smooths: dict[int, Smooth]) -> Along | Joint:
+        """Give some smooths other forms, each with its own scale for λ."""
+        if not smooths:
+            return inner
+        marginal = reformed(inner.marginal, smooths)
+        if isinstance(inner, Along):
+            return Along(marginal, marginal.coordinates.sizes[0])
+        parameters = Parameters.of(
+            replace(self.fit, marginal=marginal), self.sigma, marginal.observations
+        )
+        return Joint(marginal.unfolded(), parameters, inner.mode)
 
     def variances(self) -> Variances:
         """Plausible values of σ², of each random term's covariance, and of any ρ."""

@@ -9,7 +9,7 @@ from scipy.linalg import qr_delete
 
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.model import Model, Penalty
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.solvers.products import Reduced
 
 ALIASED = 1e-7  # a column is dropped if no more than this share of it is new
@@ -23,6 +23,11 @@ class Layout:
     labels: tuple[str, ...]  # of the fixed columns
     owner: Ints  # the curve that each fixed column belongs to, or −1
     wiggles: tuple[tuple[slice, Floats], ...]
+    # For every unpenalised column, kept or not: its curve, its coefficient as a mixture of β, and
+    # the share of a degree of freedom that it has.
+    curves: Ints
+    parts: Floats
+    shares: Floats
 
     @classmethod
     def of(cls, model: Model, reduced: Reduced) -> Layout:
@@ -46,7 +51,7 @@ class Layout:
         fixed = np.zeros((model.size, len(candidates)))
         for i, (_, _, place, column) in enumerate(candidates):
             fixed[place, i] = column
-        kept = _independent(reduced.root @ fixed, centre=model.has_intercept)
+        kept = _independent(columns := reduced.root @ fixed, centre=model.has_intercept)
         if lost := sorted(set(required) - set(kept)):
             name = model.penalties[candidates[lost[0]][1]].name
             raise InputError(
@@ -54,12 +59,36 @@ class Layout:
                 "for its distinct x. Use fewer, or leave lam out."
             )
         labels = tuple(candidates[i][0] for i in kept)
-        owner = np.array([candidates[i][1] for i in kept], dtype=np.intp)
-        return cls(fixed[:, kept], labels, owner, tuple(wiggles))
+        curves = np.array([candidate[1] for candidate in candidates], dtype=np.intp)
+        levels = np.array([*(p.smooth.balanced for p in model.penalties), False])[curves]
+        parts, shares = _balanced(columns, kept, levels)
+        return cls(fixed @ parts, labels, curves[kept], tuple(wiggles), curves, parts, shares)
 
-    def free(self, curves: int) -> Ints:
-        """Count each curve's unpenalised columns."""
-        return np.bincount(self.owner[self.owner >= 0], minlength=curves)
+    def free(self, curves: int) -> Floats:
+        """Give each curve's unpenalised degrees of freedom."""
+        return np.bincount(self.curves + 1, self.shares, curves + 1)[1:]
+
+    def of_curve(self, curve: int) -> Floats:
+        """Give a curve's unpenalised coefficients, as mixtures of β."""
+        return np.asarray(self.parts[(self.curves == curve) & (self.shares > 1e-6)])
+
+
+def _balanced(columns: Floats, kept: list[int], levels: Bools) -> tuple[Floats, Floats]:
+    """Where the ``levels`` of ``by`` share a line with another term, make theirs sum to zero.
+
+    Otherwise the last would be the baseline, and each level's test would depend on their order.
+    """
+    parts = np.eye(len(levels))[:, kept]
+    shares = parts.sum(axis=1)
+    if len(dropped := np.flatnonzero(levels & (shares == 0))):
+        norms = np.linalg.norm(columns[:, kept], axis=0)
+        spanned = np.linalg.lstsq(columns[:, kept] / norms, columns[:, dropped], rcond=None)[0]
+        spanned *= np.abs(spanned) > 1e-9 * np.linalg.norm(columns[:, dropped], axis=0)
+        idle = np.eye(len(levels))[:, dropped] - parts @ (spanned / norms[:, None])
+        inverse = np.linalg.pinv(idle[levels])
+        parts -= idle @ (inverse @ parts[levels])
+        shares[levels] = 1 - np.vecdot(idle[levels], inverse.T)
+    return parts, shares
 
 
 def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[Floats, Floats]:

@@ -26,6 +26,7 @@ from bayesmooth.solvers.covariance import Root
 from bayesmooth.solvers.dense import Problem, Solved
 from bayesmooth.solvers.nested import Sensitivity, Tree
 from bayesmooth.solvers.products import Reduced
+from bayesmooth.solvers.spectral import Spectrum
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,12 @@ class Gaussian:
         """Each random term's degrees of freedom."""
         pairs = zip(self.factors, self.sensitivities, strict=True)
         return np.array([np.sum(part.information * (f @ f.T)) for f, part in pairs])
+
+    def problem_of(self, curve: int) -> tuple[Spectrum, Floats]:
+        """One curve's problem with the other λ held, and its design in that curve's own wiggles."""
+        spectrum = self.solved.conditional(curve).spectrum
+        rotation = self.marginal.coordinates.rotations[curve] @ spectrum.vectors
+        return spectrum, spectrum.s[:, None] * rotation.T
 
     def coefficients(self, top: Floats, noise: Sequence[Floats] | None = None) -> Floats:
         """Give θ from the coordinates of the terms that are not random, and the groups' errors."""

@@ -99,6 +99,11 @@ class Observations:
         """Sum arrays that are worked out from the rows."""
         return work(self)
 
+    def take(self, rows: slice | Ints) -> Observations:
+        """Some of the rows in memory, as independent ones."""
+        weights = None if self.weights is None else self.weights[rows]
+        return Observations(self.frame[rows], self.y[rows], weights, self.known)
+
     def mapped(self, change: Change) -> Observations:
         """Give the rows another response or other weights, by a rule that suits any of them."""
         return change(self)

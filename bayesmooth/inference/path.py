@@ -88,6 +88,17 @@ class Scale:
         share = rise / fit.deviance
         return gradient, hessian - self.dof * (not self.known) * np.outer(share, share)
 
+    def log_density(
+        self, log_lam: Floats, deviance: Floats, logdet: Floats, spread: Floats
+    ) -> Floats:
+        """The log posterior of log λ, which is measured from its prior's centre."""
+        own = log_logistic(log_lam / LAM_WIDTH) - logdet / 2
+        if self.known:
+            return np.asarray(own - deviance / 2)
+        log_sigma = np.log(deviance / self.dof) / 2
+        prior = log_logistic(log_sigma - np.log(spread)[..., None])
+        return np.asarray(own - self.dof * log_sigma + prior)
+
     def posterior(
         self, deviance: Floats, at_one: Floats, rates: Floats
     ) -> tuple[Floats, Floats, Floats]:
@@ -211,11 +222,7 @@ class Path:
         log_total = np.log(total)
 
         def log_density(points: Floats, deviance: Floats, logdet: Floats) -> Floats:
-            own = log_logistic((points - (log_total - np.log(scale.n))) / LAM_WIDTH) - logdet / 2
-            if scale.known:
-                return np.asarray(own - deviance / 2)
-            log_sigma = np.log(deviance / scale.dof) / 2
-            return np.asarray(own - scale.dof * log_sigma + log_logistic(log_sigma - log_spread))
+            return scale.log_density(points - log_total + np.log(scale.n), deviance, logdet, spread)
 
         logs = log_density(self.grid, *self.likelihood)
         near = logs >= logs.max(axis=-1, keepdims=True) + np.log(FAINT)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from bayesmooth.bases.knots import by_curvature, named
 from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
 from bayesmooth.inference.adaptive import estimate_profile
-from bayesmooth.inference.automatic import evidence
 from bayesmooth.inference.estimate import criterion_of, errors_of
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.noise.state import Noise
@@ -23,22 +23,57 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Ints
 
+Fitted: TypeAlias = tuple[Solution, Noise]
 
-def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+
+def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:
     """Fit a model whose bases are at their starting sizes; ``xs`` holds each smooth's x."""
-    select = criterion_of(model)
+    criterion_of(model)  # which refuses criteria that disagree, before any work
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_noise(model, noise, xs)
-    solution, noise = _settle(model, noise, xs)
-    if any(smooth.options.is_adaptive for smooth in solution.estimate.model.smooths):
-        solution, noise = _adapted(solution, noise, xs)
-    if select in ("gcv", "cv"):
-        solution = solution.dense().validated(select)
-    return solution, noise
+    return validated(settled(with_knots(model, noise, xs), xs))
 
 
-def _settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
-    """Fit by REML, choosing the size of each basis and any knots that depend on y."""
+def validated(fitted: Fitted) -> Fitted:
+    """Choose λ afresh, if the options ask for cross-validation."""
+    select = criterion_of(fitted[0].estimate.model)
+    return (fitted[0].dense().validated(select), fitted[1]) if select in ("gcv", "cv") else fitted
+
+
+def evidence(solution: Solution, noise: Noise) -> float:
+    """−2 log marginal likelihood, which compares bases, priors and correlations."""
+    estimate, given = solution.estimate, noise.observations
+    total = estimate.evidence
+    if noise.likelihood.is_heavy:
+        # Swap the pseudo-data's Gaussian misfit for the real one; the Laplace terms stay.
+        likelihood, sizes = noise.likelihood, noise.sizes(errors_of(estimate, given))
+        density = likelihood.log_density(sizes.values / likelihood.scale, likelihood.nu)
+        total += 2 * (given.n * np.log(likelihood.scale) - sizes.counts @ density)
+        total += given.mapped(noise.weighted).logdet - estimate.observations.logdet
+        total -= given.n - estimate.edf + given.n * np.log(2 * np.pi * estimate.sigma**2)
+    if noise.curve is not None and noise.curve.solution is not None:
+        total += (noise.curve.solution.estimate.edf - 1) * np.log(given.n)
+    profiles = [penalty.profile for penalty in estimate.model.penalties]
+    total += sum(profile.cost for profile in profiles if profile is not None)
+    for smooth in estimate.model.smooths:  # from the chosen form to the sum over all of them
+        total += (
+            0 if smooth.candidates is None else smooth.cost + 2 * np.log(smooth.candidates[0, 0])
+        )
+    return float(total)
+
+
+def settled(
+    first: Fitted, xs: Sequence[Covariate], most: int | None = None, shapes: str = "afresh"
+) -> Fitted:
+    """Grow the bases, to at ``most`` so many functions each, and fit any stated profiles."""
+    solution, noise = _grown(first, xs, most, shapes)
+    model = solution.estimate.model
+    terms = [term for term, smooth in enumerate(model.smooths) if smooth.options.is_adaptive]
+    return adapted(model, solution, noise, xs, terms) if terms else (solution, noise)
+
+
+def with_knots(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:
+    """Fit by REML, placing any knots that depend on y."""
     bending = {
         term: smooth
         for term, smooth in enumerate(model.smooths)
@@ -48,39 +83,44 @@ def _settle(model: Model, noise: Noise, xs: Sequence[Covariate]) -> tuple[Soluti
         options = type(smooth.options)()
         basis = options.build(xs[term], min(options.usual, options.largest(xs[term]) or 0))
         model = model.with_smooth(term, options=options, basis=basis)
+    if not bending:
+        return fit_noise(model, noise, xs)
     solution, noise = _grown(fit_noise(model, noise, xs), xs)
     for term, smooth in bending.items():
-        solution, noise = fit_noise(
-            _with_curvature_knots(solution, term, smooth, xs[term]), noise, xs
-        )
+        model = _with_curvature_knots(solution, term, smooth, xs[term])
+        solution, noise = fit_noise(model, noise, xs)
     return solution, noise
 
 
-def _grown(first: tuple[Solution, Noise], xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
+def _grown(
+    first: Fitted, xs: Sequence[Covariate], most: int | None = None, shapes: str = "afresh"
+) -> Fitted:
     """Enlarge each automatic basis that looks too small."""
     latest = [(first[0], errors_of(first[0].estimate))]
 
-    def wanted(fitted: tuple[Solution, Noise], term: int) -> Ints:
+    def wanted(fitted: Fitted, term: int) -> Ints:
         estimate = fitted[0].estimate
         if latest[0][0] is not fitted[0]:  # one fit's residuals serve all its terms
             latest[0] = fitted[0], errors_of(estimate)
         model, rows = estimate.model, estimate.observations
         edf, sigma = np.array([[estimate.smooth_df(term)], [estimate.sigma]])
-        return sizing.wanted_sizes(
-            model, term, xs[term], rows, edf, latest[0][1], sigma, rows.floor
-        )
+        errors = latest[0][1]
+        sizes = sizing.wanted_sizes(model, term, xs[term], rows, edf, errors, sigma, rows.floor)
+        return sizes if most is None else sizes * (sizes <= most)
 
-    def refit(fitted: tuple[Solution, Noise], term: int, k: int) -> tuple[Solution, Noise]:
+    def refit(fitted: Fitted, term: int, k: int) -> Fitted:
         solution, noise = fitted
-        return fit_noise(solution.estimate.model.resized(term, xs[term], k), noise, xs, solution)
+        return fit_noise(
+            solution.estimate.model.resized(term, xs[term], k), noise, xs, solution, shapes
+        )
 
     return resize(first, range(len(xs)), wanted, refit, lambda fitted: evidence(*fitted))[0]
 
 
-def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple[Solution, Noise]:
-    """Let λ vary along the adaptive curves, on more knots, since their rough parts can use them."""
-    model = solution.estimate.model
-    terms = [term for term, smooth in enumerate(model.smooths) if smooth.options.is_adaptive]
+def adapted(
+    model: Model, solution: Solution, noise: Noise, xs: Sequence[Covariate], terms: Sequence[int]
+) -> Fitted:
+    """Let λ vary along some curves, on more knots, since their rough parts can use them."""
     for term in terms:
         smooth, k = model.smooths[term], sizing.functions_of(model.smooths[term])
         wanted = min(2 * k, sizing.largest(model, term, xs[term]), 200)
@@ -91,10 +131,9 @@ def _adapted(solution: Solution, noise: Noise, xs: Sequence[Covariate]) -> tuple
         fit = solution.dense().gaussian
         for term in terms:
             curves = [j for j, penalty in enumerate(model.penalties) if penalty.term == term]
-            model = model.with_smooth(
-                term, profiles=tuple(estimate_profile(fit, j) for j in curves)
-            )
-        solution, noise = fit_noise(model, noise, xs, solution)
+            found = (estimate_profile(fit, j, with_noise=noise.varies) for j in curves)
+            model = model.with_smooth(term, profiles=tuple(found))
+        solution, noise = fit_noise(model, noise, xs, solution, "near")
     return solution, noise
 
 

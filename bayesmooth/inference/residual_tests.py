@@ -10,26 +10,68 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, stdtr
 
+from bayesmooth.inference.estimate import residuals
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.series import Series
-from bayesmooth.inference.solution import COARSE, Solution
+from bayesmooth.inference.solution import COARSE, Solution, leverages
 from bayesmooth.inference.solve import solve
+from bayesmooth.model.frame import Frame
 from bayesmooth.model.term import cells
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.solvers.products import FEW
 
 ALTERNATIVE_RHO = (0.2, 0.5, 0.8)  # within 0.15 of any ρ that matters
+SKEWED = 2.8  # standard errors
 PAIRS = 5_000  # rows, which give a mean leverage to about 1%
 
 
-def serial(standard: Floats, series: Series, taken: float) -> tuple[float, float]:
-    """The lag-one correlation, and Durbin and Watson's test that it is positive.
+def serial(standard: Floats, series: Series, taken: Floats | float) -> tuple[Floats, Floats]:
+    """The lag-one correlation of each row of residuals, and Durbin and Watson's one-sided test.
 
     ``taken`` is how far fitting lowers that correlation.
     """
     follows = np.isfinite(series.gaps)
-    later, earlier = standard[follows], standard[series.previous[follows]]
-    lag = float(2 * later @ earlier / (later @ later + earlier @ earlier))
-    return lag, float(ndtr(-(lag + min(taken, 0.1)) * np.sqrt(len(later))))
+    later, earlier = standard[..., follows], standard[..., series.previous[follows]]
+    lag = (
+        2
+        * np.vecdot(later, earlier)
+        / (np.vecdot(later, later) + np.vecdot(earlier, earlier) + 1e-300)
+    )
+    return lag, ndtr(-(lag + np.minimum(taken, 0.1)) * np.sqrt(follows.sum()))
+
+
+def serial_in_window(
+    solution: Solution, time: Floats, *, apart: bool
+) -> tuple[float, float] | None:
+    """Make that test on the rows of one stretch of time; None if they form no series."""
+    model, rows = solution.estimate.model, solution.estimate.observations
+    if rows.n > PAIRS and not model.random:
+        ends = np.quantile(time[:: rows.n // PAIRS], 0.5 + np.array([-0.5, 0.5]) * PAIRS / rows.n)
+        own = np.flatnonzero((time >= ends[0]) & (time <= ends[1]))
+        rows, time = rows.take(own), time[own]
+    if (series := Series.of(time, model, rows.frame, apart=apart)) is None:
+        return None
+    errors = rows.standardised(rows.y - model.evaluate(rows.frame, solution.estimate.coefficients))
+    if model.cells is not None and not series.apart and rows is solution.estimate.observations:
+        errors = without_common_curve(errors, solution)
+    lag, p = serial(errors, series, shared_leverage(solution, series, rows))
+    return float(lag), float(p)
+
+
+def standard_sample(solution: Solution, *, whitened: bool = True) -> tuple[Frame, Floats]:
+    """Give an even share of the rows, and their residuals at one variance.
+
+    With correlated noise, those are its fresh shocks if ``whitened``, and else the noise itself.
+    """
+    model, rows = solution.estimate.model, solution.estimate.observations
+    share, kept = slice(None, None, rows.frame.n // PAIRS + 1), np.ones(1)
+    if rows.series is not None and whitened:
+        return rows.frame[share], rows.standardised(residuals(solution.estimate))[share]
+    independent, rows = rows.series is None, rows.take(share)
+    if independent:
+        kept = np.maximum(1 - leverages(model, solution.covariance, rows), 0.01)
+    errors = rows.y - model.evaluate(rows.frame, solution.estimate.coefficients)
+    return rows.frame, rows.standardised(errors) / np.sqrt(kept)
 
 
 def without_common_curve(standard: Floats, solution: Solution) -> Floats:
@@ -43,7 +85,7 @@ def without_common_curve(standard: Floats, solution: Solution) -> Floats:
     return standard
 
 
-def shared_leverage(solution: Solution, series: Series) -> float:
+def shared_leverage(solution: Solution, series: Series, rows: Observations) -> float:
     """The mean weight of a row's predecessor in its fitted value, over an even share of the rows.
 
     It is edf/n for one curve, but far less where neighbours lie on different curves.
@@ -52,8 +94,8 @@ def shared_leverage(solution: Solution, series: Series) -> float:
     later = np.flatnonzero(np.isfinite(series.gaps))
     later = later[:: len(later) // PAIRS + 1]
     own, before = (
-        estimate.observations.whiten(lambda frame, _: estimate.model.rows(frame), rows)
-        for rows in (later, series.previous[later])
+        rows.whiten(lambda frame, _: estimate.model.rows(frame), part)
+        for part in (later, series.previous[later])
     )
     together, apart = (solution.covariance.variance(own - before.scaled(s)) for s in (-1, 1))
     return float(np.mean(together - apart) / 4)
@@ -90,19 +132,29 @@ def _likelihood_ratio(solution: Solution, series: Series) -> float:
     return float(ndtr(-np.sqrt(scores[0] - min(scores))))
 
 
-def spread(standard: Floats, places: list[Floats]) -> float:
+def spread(standard: Floats, places: list[Floats]) -> Floats:
     """Koenker's form of the Breusch-Pagan test, against smooth change along any of the places."""
-    n, columns = len(standard), [np.ones(len(standard))]
+    columns = [np.ones(n := standard.shape[-1])]
     for x in places:
         rank = np.searchsorted(np.sort(x), x) / n
         columns += [np.cos(np.pi * j * rank) for j in range(1, min(4, n // 15 + 2))]
     # The sizes of the residuals are less skewed than their squares, which would raise false alarms.
-    sizes = np.abs(standard) - np.abs(standard).mean()
-    design = np.column_stack(columns)
-    slopes, _, rank, _ = np.linalg.lstsq(design, sizes, rcond=1e-8)  # few distinct x lower the rank
+    sizes = np.abs(standard) - np.abs(standard).mean(axis=-1, keepdims=True)
+    left, values, _ = np.linalg.svd(np.column_stack(columns), full_matrices=False)
+    rank = np.count_nonzero(values > 1e-8 * values[0])  # few distinct x lower it
     if not 2 <= rank < n / 2:
-        return 1.0
-    return float(chdtrc(rank - 1, n * (sizes @ design @ slopes) / max(sizes @ sizes, 1e-300)))
+        return np.ones(standard.shape[:-1])
+    explained = np.square(sizes @ left[:, :rank]).sum(axis=-1)
+    return np.asarray(chdtrc(rank - 1, n * explained / (np.vecdot(sizes, sizes) + 1e-300)))
+
+
+def is_skewed(standard: Floats) -> Bools:
+    """Whether each row of residuals is clearly skewed. Wild values count only as large ones."""
+    n, errors = standard.shape[-1], standard - standard.mean(axis=-1, keepdims=True)
+    errors /= errors.std(axis=-1, keepdims=True) + 1e-300
+    cubes = errors.clip(-3, 3) ** 3 - 2.9 * errors.clip(-3, 3)
+    z = cubes.mean(axis=-1) * np.sqrt(n) / np.maximum(cubes.std(axis=-1), 2.0)
+    return np.asarray((np.abs(z) > SKEWED) & (n >= 40))  # fewer rows show nothing of a tail
 
 
 def outliers(standard: Floats, dof: float) -> tuple[int, float]:

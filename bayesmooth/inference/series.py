@@ -22,16 +22,17 @@ class Series:
 
     previous: Ints  # the row itself, where a series starts
     gaps: Floats  # infinite there
+    apart: bool = False  # whether each ``by`` level is a series of its own
 
     @classmethod
-    def of(cls, time: Floats, model: Model, frame: Frame) -> Series | None:
-        """Restart in each innermost group and, if times tie without that, in each ``by`` level.
+    def of(cls, time: Floats, model: Model, frame: Frame, *, apart: bool = False) -> Series | None:
+        """Restart in each innermost group; and in each ``by`` level, if ``apart`` or if times tie.
 
         Returns None if times still tie, or no series has two rows.
         """
         groups = [term.grouping.name for term in model.random]
         levels = [factor.name for smooth in model.smooths for factor in smooth.factors]
-        for names in (groups, groups + levels) if levels else (groups,):
+        for names in (groups, groups + levels)[apart:] if levels else (groups,):
             order = np.argsort(time)
             key = np.zeros(frame.n, dtype=np.intp)
             for name in names:
@@ -42,7 +43,7 @@ class Series:
                 previous, gaps = np.arange(frame.n), np.full(frame.n, np.inf)
                 previous[order[1:][same]] = order[:-1][same]
                 gaps[order[1:][same]] = steps[same] / np.median(steps[same])
-                return cls(previous, gaps)
+                return cls(previous, gaps, names is not groups)
         return None
 
     def within(self, cell: Ints) -> Series:
@@ -72,17 +73,24 @@ class Series:
         return np.asarray(np.minimum(size, 1 - 1e-10))
 
 
-def series_of(data: Dataset, model: Model) -> Series:
-    """Order the rows by the stated time, or by the curves' one x."""
+def time_of(data: Dataset) -> Floats:
+    """Give the stated time, or the curves' one x."""
+    name = data.spec.noise.time or data.along[0]
+    if name in data.frame.values:
+        return np.asarray(data.frame.values[name])
+    column = data.others[name]
+    return learn_axis(column).encode(name, column)[data.used]
+
+
+def series_of(data: Dataset, model: Model, *, apart: bool = False) -> Series:
+    """Order the rows in time, or say why they cannot be."""
     name, along = data.spec.noise.time, data.along
     if name is None and len(along) != 1:
         raise InputError(f"Say which column orders the noise: time=. The curves run along {along}.")
-    name = name or along[0]
-    column = (data.columns | data.others)[name]
-    series = Series.of(learn_axis(column).encode(name, column)[data.used], model, data.frame)
-    if series is None:
+    if (series := Series.of(time_of(data), model, data.frame, apart=apart)) is None:
         raise InputError(
-            f"correlation='ar1' needs distinct times within each series, but {name} has ties. Give "
-            "time= another column, or put the series in the model as groups: re(series)."
+            f"correlation='ar1' needs distinct times within each series, but {name or along[0]} "
+            "has ties. Give time= another column, or put the series in the model as groups: "
+            "re(series)."
         )
     return series

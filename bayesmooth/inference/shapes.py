@@ -1,4 +1,4 @@
-"""Parameters that change the design or the rows: a length scale, and the ρ of AR(1) noise.
+"""Parameters that change the design or the rows: a length scale, a spline's form, and ρ.
 
 Each value needs the model posed afresh, so they are searched and integrated one axis at a time,
 outside the variances.
@@ -11,11 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.forms import Form
 from bayesmooth.bases.gp import GaussianProcess
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameter
 from bayesmooth.inputs.axes import Numbers
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.model.model import Model
+from bayesmooth.model.term import Smooth
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.quadrature import latin_hypercube
 
 RHO_GRID = np.linspace(-2.0, 3.2, 14)  # of arctanh ρ, for ρ from −0.96 to 0.997
 
@@ -57,6 +61,38 @@ def shapes_of(marginal: Marginal) -> list[Shape]:
         grid = RHO_GRID if rows.series.regular else np.linspace(0, RHO_GRID[-1], 9)
         found.append(Shape(rho_parameter(rows.rho), grid))
     return found
+
+
+def form_nodes(model: Model, most: int) -> list[tuple[float, dict[int, Smooth]]]:
+    """Weigh a few combinations of the smooths' forms. Each lists the smooths that it changes.
+
+    One smooth keeps its most probable forms. Several are drawn together, as a Latin hypercube.
+    """
+    tables = {t: s.candidates for t, s in enumerate(model.smooths) if s.candidates is not None}
+    tables = {term: table for term, table in tables.items() if len(table) > 1}
+    if most < 2 or not tables:
+        return [(1.0, {})]
+    if len(tables) == 1:
+        (table,) = tables.values()
+        picks = np.argsort(-table[:, 0], kind="stable")[:most, None]
+        weights = table[picks[:, 0], 0]
+    else:
+        pairs = zip(tables.values(), latin_hypercube(most, len(tables)).T, strict=True)
+        drawn = np.transpose([np.searchsorted(t[:, 0].cumsum(), shares) for t, shares in pairs])
+        picks, weights = np.unique(drawn, axis=0, return_counts=True)
+
+    def changed(rows: Ints) -> dict[int, Smooth]:
+        chosen = ((t, tables[t][row, 1:]) for t, row in zip(tables, rows, strict=True) if row)
+        return {term: model.smooths[term].with_form(Form(*form)) for term, form in chosen}
+
+    return list(zip((weights / weights.sum()).tolist(), map(changed, picks), strict=True))
+
+
+def reformed(marginal: Marginal, smooths: dict[int, Smooth]) -> Marginal:
+    """Pose the model with some smooths under other forms."""
+    listed = tuple(smooths.get(term, own) for term, own in enumerate(marginal.model.smooths))
+    model = replace(marginal.model, smooths=listed)
+    return Marginal.of(model, marginal.observations, marginal.sums, marginal.hierarchy)
 
 
 def rho_parameter(rho: float) -> Parameter:

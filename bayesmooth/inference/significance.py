@@ -10,7 +10,18 @@ from bayesmooth.numerics.search import grid
 from bayesmooth.solvers.spectral import Spectrum
 
 SIMULATIONS = 10_000  # so that a p-value of 0.05 is good to 0.002
+TEXTBOOK = 0.85  # the share of a test's size that goes to the textbook's prior
 TAIL = 50  # simulated values beyond which the p-value is extrapolated
+
+
+def shared_with_textbook(textbook: Any, own: Any, cost: Any) -> Floats:
+    """Combine the p-values under the textbook's prior and under one that the data chose.
+
+    The choice would flatter the second test. So they share the size by Bonferroni's rule, and the
+    second pays for its prior probability, whose −2 log is ``cost``.
+    """
+    chosen = own * np.exp(np.clip(cost, 0.0, 1000.0) / 2) / (1 - TEXTBOOK)
+    return np.asarray(np.minimum(np.minimum(textbook / TEXTBOOK, chosen), 1.0))
 
 
 def likelihood_ratio(

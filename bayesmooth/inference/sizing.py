@@ -36,7 +36,11 @@ def largest(model: Model, term: int, x: Covariate) -> int:
     """The size that a smooth may grow to; 0 if its options fix it."""
     smooth = model.smooths[term]
     room = smooth.cell_size + (checks.MAX_COEFFICIENTS // 2 - model.size) // len(smooth.reach)
-    most = 0 if smooth.options.lam == 0 else smooth.options.largest(x) or 0
+    most = (
+        0
+        if smooth.options.lam == 0 or "knots" in smooth.basis.settings
+        else smooth.options.largest(x) or 0
+    )
     return min(most, MAX_AUTOMATIC_K, room)
 
 
@@ -113,7 +117,7 @@ def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
     if smooth.basis.period is not None:
         return 1.0
     k, ends = functions_of(smooth), np.searchsorted(x.distinct, own.distinct[[0, -1]])
-    if named(getattr(smooth.options, "knots", None), "quantile", "curvature"):
+    if named(getattr(smooth.options, "knots", None), "quantile", "graded", "curvature"):
         return float(ends[1] - ends[0] + 1) / len(x.distinct)
     fullest = np.histogram(own.distinct, k, (x.distinct[0], x.distinct[-1]))[0].max()
     beyond_chance = max(fullest - 3 * np.sqrt(fullest), 1.0)

@@ -26,10 +26,13 @@ def solve(
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_exact(model, rows, xs[0])
     earlier = start.gaussian if isinstance(start, BasisSolution) else None
-    hierarchy = None
+    hierarchy = sums = None
     if earlier is not None and earlier.marginal.model.starts == model.starts:
-        hierarchy = earlier.marginal.hierarchy
-    marginal = Marginal.of(model, rows, hierarchy=hierarchy)
+        before, hierarchy = earlier.marginal, earlier.marginal.hierarchy
+        pairs = zip(before.model.smooths, model.smooths, strict=True)
+        if before.observations is rows and all(a.functions is b.functions for a, b in pairs):
+            sums = before.sums
+    marginal = Marginal.of(model, rows, sums, hierarchy)
     if shapes == "held":
         return fit_marginal(marginal, earlier)
     return fit_shapes(marginal, earlier, afresh=shapes == "afresh")

@@ -1,6 +1,6 @@
 """The options that describe the noise."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Literal
 
 from bayesmooth.inputs import checks
@@ -16,13 +16,14 @@ class NoiseOptions:
     noise: Literal["constant", "varying"] = "constant"
     time: str | None = None  # a column
     known: bool = False
-    automatic: bool = False
+    automatic: bool = False  # whether no method was named
+    pinned: tuple[str, ...] = ()  # the options that were given
 
     def __post_init__(self) -> None:
         checks.choice("family", self.family, ("gaussian", "t", "laplace"))
         checks.choice("noise", self.noise, ("constant", "varying"))
         if self.correlation is not None:
-            checks.choice("correlation", self.correlation, ("ar1",))
+            checks.choice("correlation", self.correlation, ("ar1", "none"))
             if self.family != "gaussian":
                 raise InputError(
                     f"family={self.family!r} and correlation='ar1' cannot be combined: an outlier "
@@ -32,8 +33,3 @@ class NoiseOptions:
             raise InputError("time orders correlated noise: it needs correlation='ar1'.")
         if self.known and self.noise == "varying":
             raise InputError("sigma already gives each row's noise: leave out noise='varying'.")
-
-    def given(self) -> dict[str, str]:
-        """The choices that differ from their defaults."""
-        pairs = ((option, getattr(self, option.name)) for option in fields(self)[:3])
-        return {option.name: value for option, value in pairs if value != option.default}

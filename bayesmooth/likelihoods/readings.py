@@ -19,6 +19,7 @@ class Readings:
 
     squared_scale: Floats
     likelihood: Likelihood = field(default_factory=Likelihood)
+    skewed: Floats | None = None  # evenly spaced quantiles at a scale of 1, if the noise is skewed
 
     def weighted(self, weights: Floats | float) -> Readings:
         """The noise of readings with these weights."""
@@ -62,6 +63,7 @@ class Readings:
         """Draw one reading's error n times, at the size it would have at each point."""
         multiples, shares = self._mixture
         errors = np.sqrt(rng.choice(multiples, n, p=shares)) * rng.standard_normal(n)
+        errors = errors if self.skewed is None else rng.choice(self.skewed, n)
         return np.outer(errors, np.sqrt(self.squared_scale))
 
     @cached_property

@@ -13,8 +13,11 @@ import pandas as pd
 from bayesmooth import api
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
-from bayesmooth.inference.batch import fit_batch
+from bayesmooth.fitting import open_parts
+from bayesmooth.inference.batch import Batch, grown
+from bayesmooth.inference.blend import Blend, fit_blends
 from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.residual_tests import PAIRS
 from bayesmooth.inputs.axes import LARGEST
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import option_names
@@ -52,10 +55,12 @@ class Recipe:
     @property
     def shareable(self) -> bool:
         """Whether the noise is plain, the basis is free of y, and λ is by REML or fixed."""
-        options = self.options
+        options, method = self.options, "spline" if self.method == "auto" else self.method
+        plain = {"noise": "constant", "correlation": "none"}
+        others = {n for n, v in options.items() if not (isinstance(v, str) and plain.get(n) == v)}
         return (
-            self.method in BASES
-            and set(options) <= {"weights", *option_names(BASES[self.method])}
+            method in BASES
+            and others <= {"weights", *option_names(BASES[method])}
             and options.get("select", "reml") == "reml"
             and not options.get("adaptive")
             and not named(options.get("knots"), "all", "curvature")
@@ -105,12 +110,9 @@ def fit_series(
         usable = np.flatnonzero(~(np.abs(values) > LARGEST).any(axis=1))
         for rows in (usable[own] for own in equal(np.packbits(np.isnan(values[usable]), axis=1))):
             if isinstance(first := _attempt(job(int(places[rows[0]]))), Fit):
-                data = first.core.data
-                model, (x,) = build_model(data.spec, data)
-                observations = Observations(data.frame, data.y, data.weights)
-                batches = fit_batch(model, observations, x, values[np.ix_(rows, data.used)])
-                parts += [Together(places[rows[batch.places]], batch, first) for batch in batches]
-                alone[places[rows]] = False
+                for batch in _batches(first, values[np.ix_(rows, first.core.data.used)]):
+                    parts.append(Together(places[rows[batch.places]], batch, first))
+                    alone[places[rows[batch.places]]] = False
     rest = np.flatnonzero(alone).tolist()
     jobs = [job(place) for place in rest]
     done = across_cores(_attempt, jobs, "Fitting") if spread else map(_attempt, jobs)
@@ -118,6 +120,21 @@ def fit_series(
     if fits := {place: fit for place, fit in results.items() if isinstance(fit, Fit)}:
         parts.append(Apart(np.array(list(fits)), list(fits.values())))
     return Outcome(parts, {place: why for place, why in results.items() if isinstance(why, str)})
+
+
+def _batches(first: Fit, series: Floats) -> Sequence[Batch | Blend]:
+    """Fit series that have the rows of the ``first``. Any that need more are left out."""
+    data = first.core.data
+    (model, (x,)), rows = (
+        build_model(data.spec, data),
+        Observations(data.frame, data.y, data.weights),
+    )
+    if not data.spec.is_automatic:
+        return grown(Batch.of(model, rows, series, np.arange(len(series))), x, series)
+    parts = open_parts(data, rows)
+    if rows.n >= PAIRS or not parts.smooths or len(x.distinct) < 3:
+        return []
+    return fit_blends(model, rows, x, series, parts)
 
 
 def equal(arrays: Sequence[Any] | Floats) -> list[Ints]:

@@ -29,7 +29,7 @@ def smooth_by(
     x: str,
     y: str,
     by: Any,
-    method: str = "spline",
+    method: str = "auto",
     *,
     weights: Any = None,
     **options: Unpack[api.Options],

@@ -22,7 +22,7 @@ from bayesmooth.results.curves import Curves
 def smooth_many(
     x: Any,
     Y: Any,
-    method: str = "spline",
+    method: str = "auto",
     *,
     dim: Any = None,
     weights: Any = None,

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
-from bayesmooth.bases.knots import check_size, named
+from bayesmooth.bases.knots import check_size, is_skewed, named
 from bayesmooth.bases.natural import natural_spline
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inputs import checks
@@ -52,6 +52,8 @@ def build_model(
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
         options = read_options(BASES, smooth.method, smooth.options)
         x, values, carriers = _seen_by(options, smooth.x, data)
+        if spec.is_automatic and smooth.is_automatic and is_skewed(values.distinct):
+            options = options.changed(knots="graded")  # a quantile at either end spans too much
         for name, carrier in carriers.items():
             if (
                 named(getattr(options, "knots", None), "all")
@@ -91,6 +93,7 @@ def build_model(
                 method=smooth.method,
                 options=options,
                 basis=basis,
+                balanced=bool(factors),
             )
         )
     fixed = parametric_terms(parametric, data.schema.factors, data.frame)
@@ -216,7 +219,14 @@ def _starting_size(options: BasisOptions, x: Covariate, rows: float, curves: int
 
 def _basis(options: BasisOptions, x: Covariate, k: int, *, lone: bool) -> Basis:
     exact = isinstance(options, Spline) and named(options.knots, "all") and options.order == 2
-    if lone and isinstance(options, Spline) and exact and options.lam != 0 and not options.adaptive:
+    if (
+        lone
+        and isinstance(options, Spline)
+        and exact
+        and options.lam != 0
+        and not options.adaptive
+        and not any(options.form[::3])
+    ):
         check_size(options.k, options.knots, len(x.distinct))
         return natural_spline(x)
     return options.build(x, k)

@@ -174,11 +174,11 @@ class _Reader:
         by = self.variable(given.pop("by")) if "by" in given else None
         if "correlated" in given:
             raise InputError("correlated is for the curves of groups: it needs group=.")
-        name, method, options = self.options(given, tuned=not set(given) & set(TUNING))
+        name, method, options, named = self.options(given, tuned=not set(given) & set(TUNING))
         label = f"s({x})" if by is None else f"s({x}, by={by.expression})"
         if name is None and any(smooth.name == label for smooth in earlier):
             name = f"{label[:-1]}, basis={method!r})"
-        return SmoothSpec(label if name is None else str(name), x, method, options, by)
+        return SmoothSpec(label if name is None else str(name), x, method, options, by, named)
 
     def random(self, node: ast.Call) -> RandomSpec:
         if function_name(node) == "re":
@@ -197,7 +197,7 @@ class _Reader:
                 f"chosen by REML. Give {argument} to the population's curve, s({x}, ...)."
             )
         correlated = self.value(given.pop("correlated")) if "correlated" in given else 0
-        name, method, options = self.options(given, tuned=False)
+        name, method, options, named = self.options(given, tuned=False)
         if "adaptive" in given:
             raise InputError(f"adaptive does not apply with group=: give it to s({x}, ...).")
         options.pop("adaptive", None)
@@ -206,7 +206,7 @@ class _Reader:
         if isinstance(options.get("knots"), str):
             checks.choice("knots for groups", options["knots"], ("quantile", "uniform", "all"))
         label = f"s({x}, group={'/'.join(path)})" if name is None else str(name)
-        return RandomSpec(label, path, x, True, method, options, correlated)
+        return RandomSpec(label, path, x, True, method, options, correlated, named)
 
     def path(self, node: ast.expr) -> tuple[str, ...]:
         """Read ``a/b/c``."""
@@ -219,17 +219,20 @@ class _Reader:
 
     def options(
         self, given: Mapping[str, ast.expr], *, tuned: bool
-    ) -> tuple[Any, str, dict[str, Any]]:
-        """Give a smooth's name, basis and options. If ``tuned``, defaults may set its λ."""
+    ) -> tuple[Any, str, dict[str, Any], bool]:
+        """Give a smooth's name, basis and options, and whether that basis was named.
+
+        If ``tuned``, the defaults may set its λ.
+        """
         options = {n: value for n, value in self.defaults.items() if tuned or n not in TUNING}
         options |= {name: self.value(value) for name, value in given.items()}
         known = {"name", "basis", *(n for other in BASES for n in option_names(BASES[other]))}
         for option in options.keys() - known:
             raise unknown("option", option, sorted(known | {"by", "group", "correlated"}))
-        name = options.pop("name", None)
+        name, named = options.pop("name", None), "basis" in options
         method = checks.choice("basis", options.pop("basis", "spline"), BASES)
         read_options(BASES, method, options)
-        return name, method, options
+        return name, method, options, named
 
     def value(self, node: ast.expr) -> Any:
         """Evaluate an option: a literal, a variable of the caller's, or simple arithmetic."""

@@ -123,7 +123,7 @@ class Model:
     def with_smooth(self, term: int, **changes: Any) -> Model:
         """Change one smooth's basis or options."""
         smooths = list(self.smooths)
-        stale: dict[str, Any] = {"means": None} if "basis" in changes else {}
+        stale: dict[str, Any] = {"means": None, "candidates": None} if "basis" in changes else {}
         smooths[term] = replace(smooths[term], **stale | changes)
         return replace(self, smooths=tuple(smooths))
 

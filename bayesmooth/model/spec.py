@@ -9,6 +9,8 @@ from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.model.expressions import Expression
 
 CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
+# Stating any of these asks for the textbook smooth.
+TEXTBOOK = ("knots", "lam", "df", "select", "smoothness", "roughness")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class SmoothSpec:
     method: str = "spline"
     options: dict[str, Any] = field(default_factory=dict)
     by: Variable | None = None
+    named: bool = False  # whether the user named its basis
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether nothing was stated that asks for the textbook smooth."""
+        return _is_automatic(self)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,17 @@ class RandomSpec:
     method: str = "spline"
     options: dict[str, Any] = field(default_factory=dict)
     correlated: int = 0
+    named: bool = False
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether these are curves, and nothing was stated that asks for textbook ones."""
+        return self.is_curve and _is_automatic(self)
+
+
+def _is_automatic(term: SmoothSpec | RandomSpec) -> bool:
+    stated = [name for name in TEXTBOOK if term.options.get(name) is not None]
+    return term.method == "spline" and not term.named and not stated
 
 
 @dataclass(frozen=True)
@@ -60,6 +79,12 @@ class Spec:
     smooths: tuple[SmoothSpec, ...]
     random: tuple[RandomSpec, ...] = ()
     noise: NoiseOptions = field(default_factory=NoiseOptions)
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether any smooth is left to the data, and with it whatever is unsaid of the noise."""
+        terms: list[SmoothSpec | RandomSpec] = [*self.smooths, *self.random]
+        return self.noise.automatic and any(term.is_automatic for term in terms)
 
     @cached_property
     def xs(self) -> list[Expression]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb, prod
 
 import numpy as np
 
 from bayesmooth.bases.basis import Basis, BasisOptions, Functions
+from bayesmooth.bases.forms import Form, Forms
+from bayesmooth.bases.piecewise import Piecewise
+from bayesmooth.bases.spline import Spline, integral_spline
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.frame import Factor, Frame
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
@@ -176,6 +179,32 @@ class Smooth(Term):
     basis: Basis
     profiles: tuple[Roughness, ...] = ()  # for each curve, if adaptive
     means: Floats | None = None  # (cells, k): of the functions over the rows, if they are fixed
+    balanced: bool = (
+        False  # whether its levels' lines sum to zero, where another term has that line
+    )
+    # If the data chose its form: a weight and a ``Form`` in each row, the chosen one first.
+    candidates: Floats | None = None
+    cost: float = 0.0  # −2 log of the chosen form's prior probability
+
+    @cached_property
+    def forms(self) -> Forms:
+        """A spline's functions under any form."""
+        options, basis = self.options, self.basis
+        assert isinstance(options, Spline)
+        assert isinstance(basis.functions, Piecewise)
+        breaks = basis.functions.intervals.breaks
+        if options.form.smoothness or options.form.power:
+            plain = integral_spline(breaks, options.order)
+            basis = replace(basis, wiggle=plain.wiggle, drift=plain.drift)
+        return Forms(basis, breaks)
+
+    def with_form(self, form: Form) -> Smooth:
+        """The same spline under another form."""
+        roughness = form[1:] if form.power else None
+        options = self.options.changed(smoothness=form.smoothness, roughness=roughness)
+        found = replace(self, options=options, basis=self.forms.basis(form), candidates=None)
+        vars(found)["forms"] = self.forms
+        return found
 
     @property
     def functions(self) -> Functions:

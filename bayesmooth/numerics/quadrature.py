@@ -102,15 +102,20 @@ def _solve(
 ) -> None:
     """Run Newton's method on the log of the tail, between the components' own limits."""
     sets, count, points = centres.shape
-    centre, inverse = np.empty(count), np.empty(count)
+    centre, inverse, weight = np.empty(count), np.empty(count), np.empty(count)
+    used = np.empty(count, np.intp)
     for s in range(sets):
-        table, weight = tables[which[s]], weights[s]
+        table, count = tables[which[s]], 0
+        for k in range(weights.shape[1]):
+            if weights[s, k] > 0:
+                used[count], weight[count] = k, weights[s, k]
+                count += 1
         for i in range(points):
             for side in range(2):
                 x, low, high = 0.0, np.inf, -np.inf
                 for k in range(count):
-                    scale = np.sqrt(max(squared_scales[s, k, i], 1e-300))
-                    centre[k], inverse[k] = (2 * side - 1) * centres[s, k, i], 1 / scale
+                    scale = np.sqrt(max(squared_scales[s, used[k], i], 1e-300))
+                    centre[k], inverse[k] = (2 * side - 1) * centres[s, used[k], i], 1 / scale
                     own = centre[k] + multiples[which[s]] * scale
                     x, low, high = x + weight[k] * own, min(low, own), max(high, own)
                 for _ in range(60):

@@ -51,6 +51,18 @@ def scan(
     return float(found[0][0]), float(found[1][0])
 
 
+def downhill(criterion: Callable[[Floats], Floats], start: float, low: float, high: float) -> float:
+    """Find the nearest minimum along one axis, by parabolas through places 0.1 apart."""
+    for _ in range(20):
+        centre = min(max(start, low + 0.1), high - 0.1)
+        left, middle, right = criterion(centre + np.array([-0.1, 0.0, 0.1]))
+        step = 0.05 * (left - right) / max(left + right - 2 * middle, 1e-9)
+        start = float(np.clip(centre + np.clip(step, -0.6, 0.6), low, high))
+        if abs(start - centre) < 0.2:
+            break
+    return start
+
+
 def scan_each(
     criterion: Callable[[Floats, Ints], Floats], points: Floats, values: Floats, refinements: int
 ) -> tuple[Floats, Floats]:

@@ -155,9 +155,28 @@ def prediction(curve: Curve, level: float, noise: Readings) -> Band:
         shares = errors.noise / (np.vecdot(errors.weights, errors.noise) * errors.inflation)
         return errors.plus(shares[..., None] * noise.squared_scale[part]).summary(level)[:, 0]
 
+    if noise.skewed is not None:
+        return _skewed(prediction(curve, level, replace(noise, skewed=None)), curve, level, noise)
     if not noise.likelihood.is_heavy and not curve.draws:
         return Band.of(curve.estimate, curve.each(normal))
     inner, dof, p = pointwise(curve, level), curve.errors(slice(1)).dof[0], (1 + level) / 2
     reach = noise.reach(level, inner.se**2) * stdtrit(dof, p) / np.sqrt(inflation(dof)) / ndtri(p)
     se = np.sqrt(inner.se**2 + noise.variance)
     return Band(curve.estimate, se, curve.estimate - reach, curve.estimate + reach).enclosing(inner)
+
+
+def _skewed(normal: Band, curve: Curve, level: float, noise: Readings) -> Band:
+    """Take the noise's shape from the residuals. The long side is never the shorter for it."""
+    assert noise.skewed is not None
+    shape, tail = noise.skewed[:, None], (1 - level) / 2
+    weights, ends = np.full((1, len(shape)), 1 / len(shape)), np.empty((2, len(curve.estimate)))
+    for part in chunks(len(curve.estimate), 500):
+        centres = (shape * np.sqrt(own := noise.squared_scale[part]))[None]
+        blur = np.broadcast_to(curve.se[part] ** 2 + own / 100, centres.shape)
+        ends[:, part] = mixture_limits(weights, centres, blur, np.array([np.inf]), tail)[:, 0]
+    lower, upper = curve.estimate + ends
+    if np.mean(shape**3) > 0:
+        upper = np.maximum(upper, normal.upper)
+    else:
+        lower = np.minimum(lower, normal.lower)
+    return Band(curve.estimate, normal.se, lower, upper).enclosing(pointwise(curve, level))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from bayesmooth.inference import residual_tests
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
 from bayesmooth.inference.mixture import Mixture, student
 from bayesmooth.inference.noise.state import Noise
@@ -110,7 +112,9 @@ class Penalised:
         if self.model.smooths:
             lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
         if self.errors.choice:
-            lines["Chosen"] = self.errors.choice
+            lines["The data asked for"] = self.errors.choice
+        if self.skewed is not None:
+            lines["Noise"] = "skewed, so prediction bands take their shape from the residuals"
         if self.model.random:
             counts = {"/".join(term.path): term.groups for term in self.model.random}
             lines["Groups"] = ", ".join(f"{n:,} of {name}" for name, n in counts.items())
@@ -178,12 +182,22 @@ class Penalised:
         logs, se = self.relative_noise(query.frame)
         relative = np.exp(logs + (0.0 if conditional else np.minimum(se, 1.5) ** 2 / 2))
         if not likelihood.is_heavy:
-            return Readings(
-                self.solution.posterior(conditional=conditional).noise_variance * relative
-            )
+            variance = self.solution.posterior(conditional=conditional).noise_variance
+            return Readings(variance * relative, skewed=None if conditional else self.skewed)
         if self.sampled and "nu" in self.sampled.extra:
             likelihood = replace(likelihood, nu=float(np.median(self.sampled.extra["nu"])))
         return Readings(self.sigma**2 * relative, likelihood)
+
+    @cached_property
+    def skewed(self) -> Floats | None:
+        """Quantiles of an automatic fit's standardised residuals, if they are clearly skewed."""
+        if not self.errors.choice or self.errors.likelihood.is_heavy:
+            return None
+        standard = residual_tests.standard_sample(self.reference().solution, whitened=False)[1]
+        if not residual_tests.is_skewed(standard):
+            return None
+        shares = (np.arange(count := min(len(standard), 400)) + 0.5) / count
+        return np.asarray(np.quantile(standard / standard.std(), shares, method="weibull"))
 
     def relative_noise(self, frame: Frame) -> tuple[Floats, Floats]:
         """The log of the noise's variance over σ², and its standard error."""

@@ -155,13 +155,12 @@ def methods(fit: Fitted, kind: str, level: float) -> str:
             f"The smoothing parameter was {how}"
             f"{', and varied along the curve' * ('adaptive' in chosen)}."
         )
+    if asked := facts.get("The data asked for"):
+        parts.append(f"The model was chosen by its evidence, and the data asked for {asked}.")
     if "Groups" in facts:
         parts.append(f"Groups ({facts['Groups']}) had random effects.")
     if noise := [words for (name, value), words in NOISE.items() if chosen.get(name) == value]:
-        parts.append(
-            f"The errors {' and '.join(noise)}"
-            f"{', as chosen by the evidence' * ('Chosen' in facts)}."
-        )
+        parts.append(f"The errors {' and '.join(noise)}.")
     parts.append(f"The fit had {fit.edf:.1f} effective degrees of freedom.")
     words = kind if kind == "prediction" else f"{kind} {fit.core.smoother.interval}"
     owned = "Sampler" in facts or facts.get("Smoothing") == "lam by REML"

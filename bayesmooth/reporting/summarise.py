@@ -28,7 +28,11 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
         rows += f" ({fit.n_dropped:,} dropped for missing values)"
     if weightless := fit.core.data.n_weightless:
         rows += f" ({weightless:,} with zero weight)"
-    chosen = {k: v for k, v in fit.smoothing.items() if k not in ("lam", "knots")}
+    chosen = {
+        k: v
+        for k, v in fit.smoothing.items()
+        if k not in ("lam", "knots", "smoothness", "roughness")
+    }
     settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
     facts = {
         "Method": fit.method + settings,

@@ -14,6 +14,7 @@ import pandas as pd
 
 from bayesmooth.diagnostics import questions
 from bayesmooth.diagnostics.assumptions import check
+from bayesmooth.diagnostics.features import features
 from bayesmooth.diagnostics.questions import Test
 from bayesmooth.inference.solution import SAMPLED
 from bayesmooth.inputs import checks
@@ -273,10 +274,10 @@ class Fit:
     ) -> pd.DataFrame:
         """List where the curve is ``rising`` or ``falling``, and each ``peak`` and ``trough``.
 
-        They come from the derivative's simultaneous band. A stretch runs from ``lower`` to
-        ``upper`` and is steepest at ``x``; a turn is at ``x``, and lies between the two.
+        They come from the changes over spans of every length, and all hold together. A stretch runs
+        from ``lower`` to ``upper`` and is steepest at ``x``; a turn is at ``x``, between the two.
         """
-        return questions.features(self, level, term, wrt)
+        return features(self, level, term, wrt)
 
     def derive(
         self,

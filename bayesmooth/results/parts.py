@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from bayesmooth.inference.batch import Batch
+from bayesmooth.inference.blend import Blend
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.processes import across_cores
@@ -24,21 +26,20 @@ class Together:
     """Series that were fitted as one batch."""
 
     places: Ints
-    batch: Batch
+    batch: Batch | Blend
     template: Fit  # a series with the same rows
 
     def table(self, *, tested: bool) -> dict[str, Any]:
         """Columns with one entry a series."""
-        batch, count = self.batch, len(self.places)
-        found = {"n": np.full(count, self.template.n), "edf": batch.edf, "sigma": batch.sigma}
-        return (
-            found | {"lam": batch.reported_lam} | ({"p_value": batch.p_values()} if tested else {})
-        )
+        names = {"edf": "edf", "sigma": "sigma", "lam": "reported_lam"}
+        found = {name: self.batch.each(attrgetter(own)) for name, own in names.items()}
+        found |= {"p_value": self.batch.p_values()} if tested else {}
+        return {"n": np.full(len(self.places), self.template.n)} | found
 
     def fitted(self) -> Floats:
         """Each series' curve at its own rows."""
         places = self.template.core.locate(self.template.core.data.columns)
-        return places.filled(self.batch.predict(places.query.frame))
+        return places.filled(self.batch.each(lambda batch: batch.predict(places.query.frame)))
 
     def band(
         self, at: Any, level: float, kind: Any, conditional: bool
@@ -48,19 +49,20 @@ class Together:
         query: Query = places.query
         remedy = "Give at fewer points."
         checks.cells("The bands", count, len(places.complete), remedy, checks.MAX_BAND_ROWS)
-        design, drift = self.batch.design(query.frame), self.batch.drift(query.frame)
         weight = self.template.core.data.precision.mean()
 
         def band(part: slice) -> Floats:
             batch = self.batch.take(part)
-            errors = bands.Errors(*batch.errors(design, drift, conditional=conditional))
+            errors = bands.Errors(*batch.errors(query.frame, conditional=conditional))
             if kind == "prediction":
                 errors = errors.plus(errors.noise[..., None] / weight)
             return errors.summary(level)
 
-        parts = chunks(count, 2**18 // (6 * (sum(design.shape) + 1)))
+        parts = chunks(
+            count, (2**17 if isinstance(self.batch, Blend) else 2**16) // (query.frame.n + 50)
+        )
         found = np.concatenate(list(in_parallel(band, parts)), axis=1)
-        limits = bands.Band.of(self.batch.predict(query.frame), found)
+        limits = bands.Band.of(self.batch.each(lambda batch: batch.predict(query.frame)), found)
         one = self.template.band(at)
         numbers = {name: places.filled(values).ravel() for name, values in vars(limits).items()}
         again = np.tile(np.arange(len(one)), count)

@@ -69,10 +69,10 @@ def _likelihood(built: Any, noise: Noise) -> None:
     scale = built["sigma"] / np.sqrt(given.precision)
     if noise.curve is not None and (fitted := noise.curve.solution) is not None:
         # The same smooth as for the curve, on the scale of the gamma regression's pseudo-data.
-        total = fitted.marginal.coordinates.spectra[0].total or 1.0
-        start = np.log(min(fitted.gaussian.solved.lam[0], total))
-        log_lam = pm.Logistic("log_lam_noise", np.log(total / given.n), 2.0, initval=start)
-        curve = _coefficients("noise_errors", fitted, fitted.estimate.sigma, log_lam[None], {})
+        totals = np.array([size or 1.0 for size in fitted.marginal.coordinates.sizes])
+        start = np.log(np.minimum(fitted.gaussian.solved.lam, totals))
+        log_lam = pm.Logistic("log_lam_noise", np.log(totals / given.n), 2.0, initval=start)
+        curve = _coefficients("noise_errors", fitted, fitted.estimate.sigma, log_lam, {})
         logs = noise.curve.model.rows(noise.curve.clipped(given.frame)).dense() @ curve
         level = pt.log(pt.mean(pt.exp(logs)))
         pm.Potential("level", -((curve[0] - fitted.estimate.coefficients[0]) ** 2) * given.n / 2)

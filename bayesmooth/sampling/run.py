@@ -6,7 +6,7 @@ import logging
 import multiprocessing
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,6 +25,7 @@ from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
 from bayesmooth.sampling.collapsed import LogPosterior, collapsed_model
 from bayesmooth.sampling.explicit import explicit_model
+from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.priors import declare, parameters_of
 from bayesmooth.sampling.versions import az, exclusive, pm, sampler_options, uncompiled
 
@@ -67,7 +68,11 @@ def sample(
             trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
         rows = parameters.standard(arrays.pop("unbounded"))
     with working("Drawing the curves", len(rows)):
-        drawn = _completed(solution, parameters, rows, rng)
+        unfolded = solution.marginal.unfolded()
+        each = [(unfolded, parameters, z) for z in rows]
+        if noise.is_plain and not priors:
+            each = over_forms(solution, parameters, rows, rng)
+        drawn = _completed(solution, parameters, rows, each, rng)
     drawn = replace(drawn, coefficients=arrays.pop("theta", drawn.coefficients), extra=arrays)
     if not noise.is_plain:
         shared = drawn.coefficients[:, : estimate.model.size]
@@ -103,28 +108,38 @@ def prior_coefficients(
 
 
 def _completed(
-    solution: BasisSolution, parameters: Parameters, z: Floats, rng: np.random.Generator
+    solution: BasisSolution,
+    parameters: Parameters,
+    z: Floats,
+    draws: Sequence[Draw],
+    rng: np.random.Generator,
 ) -> SampledSolution:
-    """For each row of parameters, draw the coefficients exactly, and give each term's edf."""
-    marginal, coefficients, edf = solution.marginal.unfolded(), [], []
-    sigma, factors, levels, log_lam = parameters.values(z)
+    """For each draw of the parameters, draw the coefficients exactly, and give each term's edf."""
+    marginal, coefficients, edf, sigmas, roots = solution.marginal, [], [], [], []
+    levels = parameters.values(z)[2]
     owners = np.repeat(np.arange(levels.shape[1]), [len(c.fitted) for c in parameters.curves])
     groups = marginal.hierarchy.levels[:-1] if marginal.hierarchy else ()
-    for i, scale in enumerate(sigma):
-        fit = marginal.given([factor[i] for factor in factors], np.exp(log_lam[i]))
-        top = fit.solved.mean + fit.solved.root @ rng.normal(0, scale, len(fit.solved.mean))
-        errors = [rng.normal(0, scale, (level.groups, level.width, 1)) for level in groups]
+    for own, listed, place in draws:
+        sigma, factors, _, log_lam = listed.values(place)
+        fit = own.given(factors, np.exp(log_lam))
+        top = fit.solved.mean + fit.solved.root @ rng.normal(0, sigma, len(fit.solved.mean))
+        errors = [rng.normal(0, sigma, (level.groups, level.width, 1)) for level in groups]
         coefficients.append(fit.coefficients(top, errors))
         edf.append(np.append(np.bincount(owners, fit.solved.edf), fit.group_edf))
+        sigmas.append(sigma)
+        roots.append([sigma * factor for factor in factors])
         advance()
     lam = np.exp(levels)
     for j, penalty in enumerate(marginal.model.penalties):
         if penalty.smooth.options.lam is not None:
             lam[:, j] = penalty.smooth.options.lam
-    roots = tuple(sigma[:, None, None] * factor for factor in factors)
-    return SampledSolution(
-        solution, 1, np.array(coefficients), sigma, lam, roots, np.array(edf), {}, {}, {}
+    arrays = (
+        np.array(coefficients),
+        np.array(sigmas),
+        lam,
+        tuple(map(np.array, zip(*roots, strict=True))),
     )
+    return SampledSolution(solution, 1, *arrays, np.array(edf), {}, {}, {})
 
 
 def _nuts(

@@ -30,7 +30,7 @@ from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.exact import fit_exact
 from bayesmooth.inference.hierarchy import Hierarchy
 from bayesmooth.inference.marginal import Marginal
-from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.curve import NoiseCurve, clipped
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inference.sampled import SampledSolution
@@ -155,7 +155,8 @@ def _solution(data: Dataset, frame: Frame, saved: dict[str, Any]) -> Solution:
         _shaped(f"the covariance of {term.name}", factor, term.cell_size, term.cell_size)
 
     y = data.y if saved["response"] is None else saved["response"]
-    series = None if saved["rho"] is None else series_of(data, model)
+    apart = bool(saved.get("apart"))
+    series = None if saved["rho"] is None else series_of(data, model, apart=apart)
     given = frame, y, saved["weights"], saved["known"], series, saved["rho"] or 0.0
     rows = Observations(*given) if sums is None else Summed(*given, **saved["totals"])
     solution: Solution
@@ -198,6 +199,7 @@ def _check_terms(model: Model) -> None:
         if not basis.null.size:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
+        _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 5)
         for profile in smooth.profiles:
             for matrix in (profile.log[:, None], profile.walk):
                 _shaped(f"the profile of {smooth.name}", matrix, basis.wiggle.shape[1], None)
@@ -214,9 +216,8 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
     own = {"y": data.y, "weights": data.weights, "known": data.spec.noise.known}
     given, curve = replace(working, **own | saved.get("totals", {})), None
     if "fit" in saved:
-        x = data.frame.values[column := saved["column"]].clip(*saved["fit"]["smooths"][0].reach[0])
-        found = _solution(data, Frame(len(x), {column: x}, {}), saved["fit"]).dense()
-        curve = NoiseCurve(column, found.marginal.model, data.frame, found, saved.get("level", 0.0))
+        found = _solution(data, clipped(saved["fit"]["smooths"], data.frame), saved["fit"]).dense()
+        curve = NoiseCurve(found.marginal.model, data.frame, found, saved.get("level", 0.0))
         curve = curve if "level" in saved else curve.levelled(given)
     parameters = saved.get("likelihood", {"family": "gaussian"})
     likelihood = FAMILIES[parameters.pop("family")](**parameters)

@@ -26,12 +26,12 @@ LISTED: dict[str, tuple[type, str]] = {
     "model": (Spec, "formula=text response parametric smooths groups=random noise"),
     "expression": (Expression, "text column"),
     "variable": (Variable, "name expression categorical coding reference levels"),
-    "stated_smooth": (SmoothSpec, "name x method options by"),
-    "stated_groups": (RandomSpec, "name path x is_curve method options correlated"),
-    "stated_noise": (NoiseOptions, "family correlation noise time known automatic"),
+    "stated_smooth": (SmoothSpec, "name x method options by named"),
+    "stated_groups": (RandomSpec, "name path x is_curve method options correlated named"),
+    "stated_noise": (NoiseOptions, "family correlation noise time known automatic pinned"),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),
-    "smooth": (Smooth, f"{TERM} method options basis profiles means"),
+    "smooth": (Smooth, f"{TERM} method options basis profiles means balanced candidates cost"),
     "groups": (
         Random,
         f"{TERM} stated grouping path mapped effects reported wiggle_size is_curve",

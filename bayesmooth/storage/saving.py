@@ -79,7 +79,6 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
         document["noise"]["totals"] = {name: getattr(noise.observations, name) for name in TOTALS}
     if noise.curve is not None and noise.curve.solution is not None:
         document["noise"] |= {
-            "column": noise.curve.column,
             "level": noise.curve.level,
             "fit": _fit(noise.curve.solution, data.y),
         }
@@ -98,6 +97,7 @@ def _fit(solution: Solution, y: Floats) -> dict[str, Any]:
         "weights": rows.weights,
         "known": rows.known,
         "rho": None if rows.series is None else rows.rho,
+        "apart": rows.series is not None and rows.series.apart,
         "lam": estimate.lam,
         "factors": list(estimate.factors),
         "coefficients": estimate.coefficients,

@@ -102,7 +102,7 @@ def read(manifest: dict[str, Any], array: Callable[[int], Any]) -> dict[str, Any
     if noise.tails is not None:
         document["noise"]["likelihood"] = _some(noise.tails, "family scale nu unit rounding")
     if noise.curve is not None:
-        document["noise"] |= {"column": noise.curve.column, "fit": _fit(noise.curve.solution)}
+        document["noise"]["fit"] = _fit(noise.curve.solution)
     return document
 
 

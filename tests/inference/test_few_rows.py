@@ -17,7 +17,10 @@ def levels(count, rows, frequency, noise, seed=0):
 @pytest.mark.parametrize("design", [(20, 20, 2), (20, 15, 1.5)])
 def test_levels_that_gain_only_by_bending_together_do_so(design, groups):
     data, truth = levels(*design, noise=0.3)
-    chosen, common = (bsm.fit(f"y ~ s(x, by=C(g)){groups}", data, lam=lam) for lam in (None, 0.01))
+    chosen, common = (
+        bsm.fit(f"y ~ s(x, by=C(g)){groups}", data, method="spline", lam=lam)
+        for lam in (None, 0.01)
+    )
     assert chosen.core.smoother.estimate.evidence < common.core.smoother.estimate.evidence
     assert np.std(chosen.fitted - truth) < 0.3
 
@@ -46,7 +49,7 @@ def test_bands_hold_where_reml_would_interpolate(groups):
 @pytest.mark.parametrize("groups", ["", " + re(site)"])
 def test_a_stated_df_holds_when_the_noise_is_brought_back(groups):
     data = levels(3, 10, 1, 0.1)[0] | {"z": np.random.default_rng(0).random(30)}
-    fit = bsm.fit(f"y ~ s(x, by=C(g)) + s(z, df=4){groups}", data)
+    fit = bsm.fit(f"y ~ s(x, by=C(g)) + s(z, df=4){groups}", data, method="spline")
     assert fit.terms.edf.iloc[3] == pytest.approx(3)
     assert 0.02 < fit.sigma < 0.2
 
@@ -71,4 +74,4 @@ def test_a_quick_wave_in_each_group_is_not_taken_for_noise(count, rows, frequenc
     x, g = np.linspace(0, 10, count * rows), np.arange(count * rows) % count
     truth = np.sin(frequency * x + g)
     data = {"x": x, "g": g, "y": np.random.default_rng(0).normal(truth, 0.2)}
-    assert np.std(bsm.fit("y ~ s(x) + s(x, group=g)", data).fitted - truth) < 0.25
+    assert np.std(bsm.fit("y ~ s(x) + s(x, group=g)", data, method="spline").fitted - truth) < 0.25

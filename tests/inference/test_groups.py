@@ -41,7 +41,7 @@ def unbalanced(seed=0, n=220):
 @pytest.mark.parametrize("formula", FORMULAS)
 def test_agrees_with_dense_algebra(formula):
     data = unbalanced()
-    fit = bsm.fit(formula, data, weights="w")
+    fit = bsm.fit(formula, data, method="spline", weights="w")
     m, y = fit.mixed_model(), data.y.to_numpy()
     assert all(map(sparse.issparse, (m.Z, m.G, m.R)))
     signal, noise = (m.Z @ m.G @ m.Z.T).toarray(), m.R.toarray()
@@ -117,7 +117,7 @@ def test_no_group_effect_is_an_answer():
     noise = np.random.default_rng(0).normal(0, 0.3, (6, 12))
     shapes = np.linalg.qr(np.vander(x[:12], 8))[0]
     y = 1 + 2 * x + (noise - noise @ shapes @ shapes.T).ravel()
-    fit = bsm.fit("y ~ s(x, k=6) + s(x, group=g, k=6)", {"x": x, "y": y, "g": g})
+    fit = bsm.fit("y ~ s(x, k=6) + s(x, group=g, k=6)", {"x": x, "y": y, "g": g}, method="spline")
     table = fit.variance_components.set_index("parameter")
     assert_allclose(fit.fitted, 1 + 2 * x, atol=1e-9)
     assert (table.loc[["sd_intercept", "sd_slope", "sd_wiggle"], ["estimate", "lower"]] == 0).all(

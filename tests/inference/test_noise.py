@@ -1,4 +1,4 @@
-"""Heavy tails, correlation, varying noise, error bars, adaptive smoothing, and 'auto'."""
+"""Heavy tails, correlation, varying noise, error bars, adaptive smoothing."""
 
 import numpy as np
 import pandas as pd
@@ -56,7 +56,7 @@ def test_ar1_recovers_a_bump_and_check_flags_its_absence():
     x = np.linspace(0, 1, 400)
     truth = np.exp(-((6 * (x - 0.5)) ** 2))
     y = truth + 0.3 * series(0.4, 400)
-    fit, plain = bsm.smooth(x, y, correlation="ar1"), bsm.smooth(x, y)
+    fit, plain = bsm.smooth(x, y, correlation="ar1"), bsm.smooth(x, y, "spline")
     assert fit.variance_components.estimate.tolist() == pytest.approx([0.3, 0.4], abs=0.08)
     assert np.mean((fit.fitted - truth) ** 2) < np.mean((plain.fitted - truth) ** 2)
     assert fit.check().ok.all()
@@ -67,9 +67,7 @@ def test_ar1_recovers_a_bump_and_check_flags_its_absence():
     )
 
 
-@pytest.mark.parametrize(
-    "options", [{"family": "t"}, {"family": "laplace"}, {"method": "auto"}], ids=str
-)
+@pytest.mark.parametrize("options", [{"family": "t"}, {"family": "laplace"}, {}], ids=str)
 def test_outliers_leave_exb_flat(options):
     assert np.ptp(bsm.smooth(EXB.x, EXB.y, **options).fitted) < 0.5
     assert "family='t'" in bsm.smooth(EXB.x, EXB.y).check().set_index("check").message["outliers"]
@@ -152,8 +150,8 @@ def test_mcycle_is_quiet_before_the_impact():
     assert trough.x == pytest.approx(21, abs=1)
     assert trough.lower < 21 < trough.upper
     assert fit.sigma == pytest.approx(np.sqrt(np.mean(fit.noise(MCYCLE.times).estimate ** 2)))
-    assert "noise='varying'" in bsm.smooth(MCYCLE.times, MCYCLE.accel).summary()
-    assert "varying noise" in bsm.smooth(MCYCLE.times, MCYCLE.accel, "auto").summary()
+    assert "noise='varying'" in bsm.smooth(MCYCLE.times, MCYCLE.accel, "spline").summary()
+    assert "noise that changes in size" in bsm.smooth(MCYCLE.times, MCYCLE.accel).summary()
 
 
 def test_varying_noise_is_recovered():
@@ -183,16 +181,15 @@ def test_error_bars_are_absolute():
     ]
 
 
-def test_adaptive_suits_doppler_and_auto_takes_it():
+def test_a_profile_of_roughness_suits_doppler():
     x, y = wave(512, 1, 0.2)
     truth = 2 * np.sqrt(x * (1 - x)) * np.sin(2.3 * np.pi / (x + 0.15))
     y += truth - np.sin(2 * np.pi * x)
     plain, adaptive, auto = (
-        bsm.smooth(x, y, **o) for o in ({}, {"adaptive": True}, {"method": "auto"})
+        bsm.smooth(x, y, **o) for o in ({"method": "spline"}, {"adaptive": True}, {})
     )
-    assert np.mean((adaptive.fitted - truth) ** 2) < 0.65 * np.mean((plain.fitted - truth) ** 2)
-    assert_allclose(auto.fitted, adaptive.fitted)
-    assert_allclose(bsm.smooth(*wave(), "auto").fitted, bsm.smooth(*wave()).fitted)
+    for fit in (adaptive, auto):
+        assert np.mean((fit.fitted - truth) ** 2) < 0.65 * np.mean((plain.fitted - truth) ** 2)
 
 
 OPTIONS = [
@@ -277,9 +274,8 @@ def test_each_option_samples(options):
         ({"sigma": 1, "noise": "varying"}, "already gives"),
         ({"sigma": 1, "weights": MCYCLE.w}, "only one"),
         ({"sigma": 0 * MCYCLE.w}, "must be positive"),
-        ({"time": MCYCLE.times}, "needs correlation"),
+        ({"method": "spline", "time": MCYCLE.times}, "needs correlation"),
         ({"method": "loess", "family": "t"}, "does not apply"),
-        ({"method": "auto", "family": "t"}, "only one"),
     ],
 )
 def test_pairs_that_cannot_work_say_so(options, message):

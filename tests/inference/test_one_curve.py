@@ -33,7 +33,7 @@ def noisy(x):
 def test_agrees_with_the_dense_solver(name, order):
     x = AWKWARD[name]
     y, weights = noisy(x), 1 + np.arange(len(x)) % 3
-    fit = bsm.smooth(x, y, weights=weights, order=order)
+    fit = bsm.smooth(x, y, "spline", weights=weights, order=order)
     breaks = np.quantile(np.unique(x), np.linspace(0, 1, fit.smoothing["k"] - 2))
     functions, root = spline(breaks, order)
     dense = Ridge(functions(x), np.sqrt(fit.smoothing["lam"]) * root, y, weights)

@@ -83,12 +83,15 @@ MODELS = [
         for o in ("family=t", "noise=varying", "correlation=ar1")
     ),
     *(f"{y} ~ s(x) | method=auto" for y in ("y", "peaked", "funnel", "serial")),
+    "additive ~ s(x, by=arm) + s(z) | method=auto",
+    "nested ~ s(x) + s(x, group=subject) | method=auto",
 ]
 
 
 def fitted(model):
     formula, _, options = model.partition(" | ")
-    return bsm.fit(formula, table(), **dict(option.split("=") for option in options.split()))
+    given = {"method": "spline"} | dict(option.split("=") for option in options.split())
+    return bsm.fit(formula, table(), **given)
 
 
 def estimates(fit):

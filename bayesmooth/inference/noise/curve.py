@@ -1,7 +1,8 @@
-"""The logarithm of the noise's variance, as a smooth of x."""
+"""The logarithm of the noise's variance, as a sum of smooths, one of each x."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,6 +23,12 @@ from bayesmooth.numerics.arrays import Floats, extent
 SPAN = 12.0  # the variance stays within this many e-folds of its mean
 
 
+def clipped(smooths: Sequence[Smooth], frame: Frame) -> Frame:
+    """Bring rows within the reach of the noise's smooths."""
+    values = {s.columns[0]: np.clip(frame.values[s.columns[0]], *s.reach[0]) for s in smooths}
+    return Frame(frame.n, values, {})
+
+
 @dataclass(frozen=True)
 class NoiseCurve:
     """A gamma regression of the squared residuals, by Fisher scoring on the Gaussian solver.
@@ -29,28 +36,20 @@ class NoiseCurve:
     It gives the variance relative to its mean over the rows, and stays level beyond the data.
     """
 
-    column: str
     model: Model
     frame: Frame  # the rows in memory
     solution: BasisSolution | None = None
     level: float = 0.0  # the log of the mean over the rows
 
     @classmethod
-    def flat(cls, x: Covariate, schema: Schema, frame: Frame) -> NoiseCurve:
+    def flat(cls, xs: Sequence[Covariate], schema: Schema, frame: Frame) -> NoiseCurve:
         """Begin with constant noise."""
-        options, n = Spline(), len(x.values)
-        x = replace(x, values=x.values.clip(*extent(x.distinct)))
-        basis = options.build(x, min(len(x.distinct) + 2, int(np.clip(n**0.5 * 1.5, 8, 40))))
-        reach = x.distinct[None, [0, -1]]
-        smooth = Smooth(
-            name="noise",
-            x=Expression.of(x.name),
-            reach=reach,
-            method="spline",
-            options=options,
-            basis=basis,
-        )
-        return cls(x.name, Model(schema, (INTERCEPT,), (smooth,)), frame)
+        smooths, k = [], int(np.clip(1.5 * np.sqrt(frame.n / len(xs)), 8, 40))
+        for x in (replace(x, values=x.values.clip(*extent(x.distinct))) for x in xs):
+            basis, reach = Spline().build(x, min(len(x.distinct) + 2, k)), x.distinct[None, [0, -1]]
+            shared = {"method": "spline", "options": Spline(), "basis": basis, "reach": reach}
+            smooths.append(Smooth(name=f"noise({x.name})", x=Expression.of(x.name), **shared))  # type: ignore[arg-type]
+        return cls(Model(schema, (INTERCEPT,), tuple(smooths)), frame)
 
     def logs(self, frame: Frame) -> Floats:
         """The log relative variance at some of the rows."""
@@ -69,8 +68,7 @@ class NoiseCurve:
 
     def clipped(self, frame: Frame) -> Frame:
         """Bring new rows within the data."""
-        x = np.clip(frame.values[self.column], *self.model.smooths[0].reach[0])
-        return Frame(frame.n, {self.column: x}, {})
+        return clipped(self.model.smooths, frame)
 
     def fitted(self, working: Observations, given: Observations) -> NoiseCurve:
         """Smooth a working response."""

@@ -20,16 +20,23 @@ from bayesmooth.numerics.arrays import Floats, quartile_range, tied_spread
 from bayesmooth.numerics.progress import advance
 
 ITERATIONS = 80  # after which the fit is reported as not converged
+STEPS, LONG = 8, 0.5  # of Fisher scoring in one round, at most; and a long one, in log variance
 TOLERANCE = 1e-4  # of the noise, on the change in the curve
 
 
 def fit_noise(
-    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
+    model: Model,
+    noise: Noise,
+    xs: Sequence[Covariate],
+    start: Solution | None = None,
+    shapes: str = "afresh",
+    rounds: int = ITERATIONS,
 ) -> tuple[Solution, Noise]:
     """Alternate between the curve and its noise, from where ``noise`` stands, until both settle.
 
     Heavy tails take reweighted least-squares steps, which always descend. The smoothing is chosen
     on Huber's pseudo-data, whose variance is that of the robust estimate, so its bands hold too.
+    ``shapes`` is as for ``solve``.
     """
     given, heavy = noise.observations, noise.likelihood.is_heavy
     working = given.mapped(noise.weighted) if noise.curve else given
@@ -39,7 +46,7 @@ def fit_noise(
         # The first fit is Gaussian, and one wild value could bend it past return.
         low, high = np.median(given.y) + np.array([-reach, reach])
         working = working.mapped(lambda rows: replace(rows, y=rows.y.clip(low, high)))
-    solution = solve(model, working, xs, start, "afresh")
+    solution = solve(model, working, xs, start, shapes)
     noise = _with_rho(noise, solution)
     if not noise.reweights:
         return solution, noise
@@ -47,9 +54,11 @@ def fit_noise(
     spread = tied_spread(given.y) / 5 + (1e-5 * quartile_range(given.y) if model.random else 0.0)
     least = max(np.sqrt(given.floor / given.n), spread * given.unit)
     errors, information = errors_of(solution.estimate, given), 1.0  # in a row of the pseudo-data
-    for _ in range(ITERATIONS):
+    for turn in range(rounds):
         advance()
         estimate, before, settled = solution.estimate, noise.precision, errors(given)
+        # A length scale or ρ costs several fits and soon settles, so it is sought ever more rarely.
+        sought = "near" if shapes != "held" and not turn & (turn - 1) else "held"
         freedom, likelihood = estimate.edf / given.n, noise.likelihood
         if heavy:
             doubt, sizes = estimate.sigma * np.sqrt(freedom / information), noise.sizes(errors)
@@ -61,18 +70,18 @@ def fit_noise(
             sizes = sizes if noise.curve is None else noise.sizes(errors)
             information = likelihood.information(sizes, min(freedom, 0.95))
             pseudo = given.mapped(partial(_robust, noise, errors, information))
-            solution = solve(estimate.model, pseudo, xs, solution, "near")
+            solution = solve(estimate.model, pseudo, xs, solution, sought)
             robust = given.mapped(partial(_robust, noise, errors, None))
             errors = errors_of(solution.held(robust).estimate, given)
             noise = replace(noise, weights=robust.weights)
         else:
             working = noise.observations.mapped(noise.weighted)
-            solution = solve(estimate.model, working, xs, solution, "near")
+            solution = solve(estimate.model, working, xs, solution, sought)
             errors, noise = errors_of(solution.estimate, given), _with_rho(noise, solution)
         change = (errors(given) - settled) / solution.estimate.sigma
         moved = np.sqrt(np.mean(change**2 * noise.precision))
         if max(moved, np.abs(np.log(noise.precision / before)).max() / 30) < TOLERANCE:
-            return solution, noise
+            return solution, replace(noise, converged=True)
     return solution, replace(noise, converged=bool(moved < 100 * TOLERANCE))
 
 
@@ -101,7 +110,11 @@ def _robust(
 def _next_curve(
     noise: Noise, solution: Solution, errors: Rowwise, information: float
 ) -> NoiseCurve:
-    """Take a step of Fisher scoring. The first smooths the log squares, which resist outliers."""
+    """Improve the noise's curve by Fisher scoring. The first step smooths the log squares.
+
+    A long step overshoots, and rows that lost too much weight would lose their hold on the curve.
+    So after one, further steps are taken before the curve is let move.
+    """
     curve, estimate, likelihood = noise.curve, solution.estimate, noise.likelihood
     assert curve is not None
     model, covariance = estimate.model, solution.covariance
@@ -116,11 +129,20 @@ def _next_curve(
     given, each = noise.observations, noise.observations.once(standardised)
     small = 0.0 if curve.solution else 0.02 * np.quantile(each(given)[0] ** 2, 0.25) + 1e-300
 
-    def working(rows: Observations) -> Observations:
-        standard, kept = each(rows)
-        if curve.solution is None:
-            return Observations(curve.clipped(rows.frame), np.log(standard**2 + small), kept)
-        response = curve.logs(rows.frame) + likelihood.pull(standard)
-        return Observations(curve.clipped(rows.frame), response, kept)
+    def working(latest: NoiseCurve, rows: Observations) -> Observations:
+        (standard, kept), frame = each(rows), curve.clipped(rows.frame)
+        if latest.solution is None:
+            return Observations(frame, np.log(standard**2 + small), kept)
+        logs = held = curve.logs(rows.frame)
+        if latest is not curve:
+            logs = latest.logs(rows.frame) + latest.level
+            standard = standard * np.exp((held - logs) / 2)
+        return Observations(frame, logs + likelihood.pull(standard), kept)
 
-    return curve.fitted(given.mapped(working), given)
+    found = curve
+    for _ in range(STEPS):
+        before, found = found, found.fitted(given.mapped(partial(working, found)), given)
+        change = found.logs(given.frame) - before.logs(given.frame)
+        if curve.solution is None or np.abs(change).max() < LONG:
+            break
+    return found

@@ -24,7 +24,13 @@ class Noise:
     curve: NoiseCurve | None = None
     weights: Floats | None = None  # those that give a robust fit as a weighted least-squares one
     converged: bool = True
-    choice: str = ""  # how ``method="auto"`` came to this model
+    choice: str = ""  # what the data asked for, in an automatic fit
+    held: bool = False  # whether the rows' weights are those of a curve of the noise, held fixed
+
+    @property
+    def varies(self) -> bool:
+        """Whether the weights follow a curve of the noise."""
+        return self.held or self.curve is not None
 
     @property
     def reweights(self) -> bool:
