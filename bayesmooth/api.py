@@ -1,7 +1,5 @@
 """The functions that fit."""
 
-from __future__ import annotations
-
 import datetime as dt
 import os
 import sys
@@ -33,6 +31,7 @@ from bayesmooth.posterior.fitted import Core
 from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.summed import SummedFit
+lazy from bayesmooth.storage.loading import opened
 
 WEIGHTS, SIGMA, TIME = "weights=", "sigma=", "time="  # names that no real column is likely to have
 
@@ -167,8 +166,6 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
     No code in the file is ever run, and nothing is estimated again.
     """
-    from bayesmooth.storage.loading import opened
-
     with opened(path) as (data, parts):
         if isinstance(parts, tuple):
             found = (SummedFit if isinstance(data, SummedData) else Fit)(

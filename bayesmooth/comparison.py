@@ -1,7 +1,5 @@
 """Compare fits of the same data by how well each predicts rows that it did not see."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -21,6 +19,9 @@ from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.grids import strays
 from bayesmooth.posterior.query import Query
 from bayesmooth.results.fit import Fit
+lazy from bayesmooth.reporting import sections
+lazy from bayesmooth.reporting.page import Comparison, Picture
+lazy from bayesmooth.reporting.views import side_by_side
 
 FOLDS = 20
 FEWER_FOLDS = 5  # for more than LARGE rows, where four fifths of them are as good as all
@@ -90,8 +91,6 @@ def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
 
     ``ax`` and ``options`` are as for ``Fit.plot``.
     """
-    from bayesmooth.reporting.views import side_by_side
-
     return side_by_side(named_fits(fits), ax, **options)
 
 
@@ -120,9 +119,6 @@ def write_report(
     kind: Kind = "pointwise",
 ) -> None:
     """Write the page, given any scores."""
-    from bayesmooth.reporting import sections
-    from bayesmooth.reporting.page import Comparison, Picture
-
     parts = [sections.section(fit, str(name), kind, level) for name, fit in fits.items()]
     overview = Comparison([f"{each.name}: {each.findings[0]}" for each in parts])
     if scores is not None:

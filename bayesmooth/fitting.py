@@ -1,7 +1,5 @@
 """From a stated model and its columns to a ``Fit``, for every method."""
 
-from __future__ import annotations
-
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace

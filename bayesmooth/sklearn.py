@@ -1,7 +1,5 @@
 """A scikit-learn regressor. It needs the ``sklearn`` extra."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -100,11 +100,11 @@ def correlated(rng):
     y = truth + lfilter([1], [1, -0.75], rng.normal(0, 0.3 * (1 - 0.75**2) ** 0.5, 250))[50:]
     plain = bsm.smooth(x, y, "spline")
     return {
-        "pointwise": holds(
-            bsm.smooth(x, y).band(x), truth
-        ).mean(),
+        "pointwise": holds(bsm.smooth(x, y).band(x), truth).mean(),
         "pointwise, textbook": holds(plain.band(x), truth).mean(),
-        "check() flags the textbook fit": not plain.check().set_index("check").ok["autocorrelation"],
+        "check() flags the textbook fit": not plain.check()
+        .set_index("check")
+        .ok["autocorrelation"],
     }
 
 

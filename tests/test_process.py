@@ -86,7 +86,7 @@ def test_joblib_says_how_many_cores(monkeypatch):
 
 @short_runs
 def test_sampling_in_two_threads_restores_the_configuration():
-    from bayesmooth.sampling.versions import pytensor
+    import pytensor
 
     def state():
         return pytensor.config.cxx, pytensor.config.mode, logging.getLogger("pymc").level

@@ -1,7 +1,5 @@
 """What every baseline takes, and what it offers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, ClassVar, Protocol

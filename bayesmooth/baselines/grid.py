@@ -4,8 +4,6 @@ Rows are averaged within each cell, and the averages joined by straight lines (K
 2000). Both steps are linear, so each coefficient's variance follows.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol

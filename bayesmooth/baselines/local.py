@@ -4,8 +4,6 @@ Up to ``EXACT`` rows, each point gets its own fit. Beyond that, rows much closer
 are merged, and where windows are full the fits at a lattice of vertices are interpolated.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

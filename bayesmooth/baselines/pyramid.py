@@ -1,7 +1,5 @@
 """The periodic wavelet transform of a padded signal, at several shifts."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """REACT (Beran 2000): shrink cosine or Fourier coefficients to minimise the estimated risk."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal
 

@@ -1,7 +1,5 @@
 """Choose a local smoother's bandwidth by cross-validation, with a global search."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

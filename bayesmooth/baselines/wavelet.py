@@ -1,12 +1,11 @@
 """Wavelet shrinkage (Donoho and Johnstone 1994), with cycle spinning (Coifman and Donoho 1995)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+lazy import pywt
 
 from bayesmooth.baselines import thresholds as rules
 from bayesmooth.baselines.engine import Options, Sample
@@ -15,9 +14,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
-
-if TYPE_CHECKING:
-    from bayesmooth.baselines.pyramid import Pyramid
+lazy from bayesmooth.baselines.pyramid import Pyramid
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +55,6 @@ class Wavelet(Options):
         return GridFit(grid, shrinker, sigma, dof, chosen | {"mode": mode} | self.given())
 
     def _pyramid(self, size: int) -> Pyramid:
-        import pywt
-
-        from bayesmooth.baselines.pyramid import Pyramid
-
         known = [name for family in ("haar", "db", "sym", "coif") for name in pywt.wavelist(family)]
         if self.wavelet in pywt.wavelist(kind="discrete") and self.wavelet not in known:
             raise InputError(

@@ -1,7 +1,5 @@
 """What a basis is, and the options that every penalised basis takes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol

@@ -1,7 +1,5 @@
 """Priors for a spline's second derivative, other than the textbook's white noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """Where the pieces of a spline join."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import SPARSE, STRAY, Floats
 
 RULES = ("quantile", "graded", "uniform", "all", "curvature")
-Knots: TypeAlias = Literal["quantile", "graded", "uniform", "all", "curvature"] | ArrayLike
+type Knots = Literal["quantile", "graded", "uniform", "all", "curvature"] | ArrayLike
 
 
 def named(knots: Any, *rules: str) -> bool:

@@ -1,7 +1,5 @@
 """B-splines as one polynomial for each interval, evaluated in a single pass over x."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from math import factorial

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
@@ -43,8 +44,6 @@ def write_band(table: pd.DataFrame, name: str) -> None:
 
 def write_plot(draw: Callable[[Any], Any], name: str) -> None:
     """Let ``draw`` fill a figure, and save it."""
-    from matplotlib.figure import Figure
-
     draw(figure := Figure())
     with replacing(name) as scratch:
         figure.savefig(scratch, dpi=150, format=Path(name).suffix[1:].lower())

@@ -1,7 +1,5 @@
 """Turn the command line's words into a model, and read the columns that it needs."""
 
-from __future__ import annotations
-
 import ast
 import keyword
 from collections.abc import Mapping, Sequence
@@ -134,7 +132,7 @@ def _setting(text: str) -> tuple[str, Any]:
     words = {"true": True, "false": False, "inf": float("inf")}
     try:
         return name, words[value.lower()] if value.lower() in words else ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         if name in ("period", "bandwidth", "lengthscale"):
             with suppress(ValueError):
                 return name, pd.Timedelta(value)

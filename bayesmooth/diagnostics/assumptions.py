@@ -1,7 +1,5 @@
 """Check a fit's assumptions, and name the option that mends each failure."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc

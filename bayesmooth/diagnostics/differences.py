@@ -1,7 +1,5 @@
 """Where the curves of a ``by`` factor differ."""
 
-from __future__ import annotations
-
 from itertools import combinations
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where a curve clearly rises and falls, judged over spans of every length at once."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

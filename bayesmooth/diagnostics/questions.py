@@ -1,7 +1,5 @@
 """Questions about a curve, answered from its bands and draws, so for every method."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

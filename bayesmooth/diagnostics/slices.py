@@ -1,7 +1,5 @@
 """Slices through a model, and the readings to show beside them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 
@@ -38,7 +36,8 @@ def shown_rows(fit: Fitted, x: str) -> Ints:
     """Choose rows to draw, in order of x: all but any strays, or an even share of too many."""
     order = np.argsort(np.asarray(fit.core.data.frame.values[x]), kind="stable")
     order = order[~strays(fit.core.data, x)[order]]
-    return order[np.linspace(0, len(order) - 1, min(len(order), MAX_POINTS)).astype(np.intp)]
+    places = np.linspace(0, len(order) - 1, min(len(order), MAX_POINTS)).astype(np.intp)
+    return np.asarray(order[places])
 
 
 def partial_residuals(

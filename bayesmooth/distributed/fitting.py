@@ -1,7 +1,5 @@
 """Build the terms from a survey, then sum the cross-products over the partitions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import dask
 
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
@@ -95,8 +94,6 @@ def _add(parts: Sequence[Any]) -> Any:
 
 def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) -> Any:
     """Map, then join in a fixed tree. No task has side effects, so a lost one is simply redone."""
-    import dask
-
     tasks = list(map(dask.delayed(each), table.to_delayed()))
     while len(tasks) > 1:
         tasks = [dask.delayed(join)(tasks[i : i + FAN_IN]) for i in range(0, len(tasks), FAN_IN)]

@@ -3,8 +3,6 @@
 Rows are chosen by a hash of their values, so the choice is the same under any partitioning.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations

@@ -4,8 +4,6 @@ Each wiggle of a spline acts at one knot, so each can have its own λ. Their log
 smooth random walk, whose size is chosen by the Laplace approximation to the evidence.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

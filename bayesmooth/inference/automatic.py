@@ -4,8 +4,6 @@ Score tests say which parts of the noise are worth fitting. The forms of each cu
 weighed by their evidence, once the noise is settled.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace

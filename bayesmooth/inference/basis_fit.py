@@ -1,7 +1,5 @@
 """The fit of a model from the cross-products of its columns, with or without groups."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 

@@ -1,7 +1,5 @@
 """Many series on the same rows: one decomposition, with searches and bands as array operations."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial

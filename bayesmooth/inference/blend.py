@@ -3,8 +3,6 @@
 A series with any sign of a further part, such as correlated noise, is left to be fitted alone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from operator import attrgetter

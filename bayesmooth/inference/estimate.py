@@ -1,7 +1,5 @@
 """A model at its chosen parameters, and plausible values of its variances."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import partial
 

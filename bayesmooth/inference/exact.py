@@ -1,7 +1,5 @@
 """The fit of the smoothing spline with a knot at every x."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -4,8 +4,6 @@ The forms lie on a lattice of lengths and profiles. A few scouts are tried first
 neighbours of the best so far. Each form costs one small decomposition, which all the series share.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 

@@ -1,7 +1,5 @@
 """Arrange a model's random terms into levels, and gather their cross-products."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial

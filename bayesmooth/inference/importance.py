@@ -6,8 +6,6 @@ each give its skew, as in Rue, Martino and Chopin (2009). The nodes are a Latin 
 product of those densities, weighted by the true one. σ is integrated out at each of them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -114,7 +112,7 @@ class Joint:
         profiles = [Profile(p.places, power * p.logs) for p in self._profiles]
         steps = _steps(profiles, max(round(self.affordable * share), FEWEST))
         steps[:, : self._held] = 0.0
-        proposed = sum(map(Profile.at, profiles, steps.T), np.zeros(len(steps)))
+        proposed = sum(map(Profile.at, profiles, steps.T, strict=False), np.zeros(len(steps)))
         fits, kept, (logs, noise, dof) = self._evaluated(steps)
         weights = _tempered(logs - proposed[kept])
         _, factors, log_lam, _ = self.parameters.values(self._standard(steps[kept]))

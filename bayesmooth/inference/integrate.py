@@ -4,8 +4,6 @@ One λ is integrated on a grid, and several variances by importance sampling. An
 lies outside those, on a grid of its own.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product

@@ -1,7 +1,5 @@
 """Split a model's coefficients into those that are free and those that are penalised."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

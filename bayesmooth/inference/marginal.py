@@ -4,8 +4,6 @@ The search, the integration and the sampler all see a model through ``Marginal``
 each curve's λ, and for each random term a factor Λ of the covariance σ²ΛΛ'.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The posterior of the coefficients, as a weighted set of Gaussians."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property

@@ -4,12 +4,10 @@ Nothing above this module knows where the rows are: it sums over them with ``tot
 them with ``mapped``.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -24,9 +22,9 @@ from bayesmooth.solvers.products import Reduced
 
 ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
 
-Rowwise: TypeAlias = Callable[["Observations"], Floats]  # gives a value for each of some rows
-Work: TypeAlias = Callable[["Observations"], list[Floats]]  # gives arrays that add up over rows
-Change: TypeAlias = Callable[["Observations"], "Observations"]
+type Rowwise = Callable[[Observations], Floats]  # gives a value for each of some rows
+type Work = Callable[[Observations], list[Floats]]  # gives arrays that add up over rows
+type Change = Callable[[Observations], Observations]
 
 
 def deviation(y: Floats, weights: Floats | None) -> Floats:

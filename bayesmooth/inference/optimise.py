@@ -1,7 +1,5 @@
 """Find the REML estimates of every λ and of the groups' covariances."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace

@@ -7,8 +7,6 @@ The maps from parameters to precisions and covariances are written once, for arr
 holds the parameters and for symbolic vectors: ``xp`` is NumPy or PyTensor.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -161,7 +159,7 @@ class Parameters:
         )
         # A prior that measures a rough curve against the noise pushes σ up. So that many curves
         # push no harder than one, each is measured partly against the spread of y.
-        lean = 2 - 2 / max(marginal.uncertain.sum(), 1)
+        lean = 2 - 2 / max(int(marginal.uncertain.sum()), 1)
         each = zip(model.penalties, fit.solved.lam, marginal.coordinates.sizes, strict=True)
         curves = (CurvePrior.of(p, lam, size, rows.n, lean, spread) for p, lam, size in each)
         return cls((noise,) * (not rows.known), tuple(groups), tuple(curves), tuple(others), given)

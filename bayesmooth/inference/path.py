@@ -1,13 +1,12 @@
 """Inference along one λ: its estimate, and its posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.model import Penalty
@@ -192,7 +191,6 @@ class Path:
 
     def with_df(self, df: float, free: int) -> float:
         """Find the λ that gives a curve ``df`` degrees of freedom, ``free`` of them unpenalised."""
-        from scipy.optimize import brentq
 
         def excess(log_lam: float) -> float:
             return float(self.solver.residual(np.array([log_lam]))[1][0]) + free - df

@@ -1,10 +1,7 @@
 """Fit a penalised model: settle the bases, then the smoothing."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -23,7 +20,7 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Ints
 
-Fitted: TypeAlias = tuple[Solution, Noise]
+type Fitted = tuple[Solution, Noise]
 
 
 def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:

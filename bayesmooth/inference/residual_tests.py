@@ -3,8 +3,6 @@
 statsmodels has two of them, but importing it would add over a second to every summary.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

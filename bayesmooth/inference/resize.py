@@ -1,7 +1,6 @@
 """The one loop that grows bases: for a fit, for its groups' curves, or for a batch of series."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,11 +10,8 @@ from bayesmooth.numerics.arrays import Floats, Ints
 NOTICEABLE = 0.5  # the fall in the criterion for which a larger basis is kept: above rounding
 WORTHWHILE = 2.0  # and for which it may grow again: what one more parameter costs in AIC
 
-Fitted = TypeVar("Fitted")
-Term = TypeVar("Term")
 
-
-def resize(
+def resize[Fitted, Term](
     first: Fitted,
     terms: Sequence[Term],
     wanted: Callable[[Fitted, Term], Ints],

@@ -1,7 +1,5 @@
 """A model's full posterior, held as draws."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

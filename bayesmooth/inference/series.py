@@ -1,7 +1,5 @@
 """Rows in time order within each series, for first-order autoregressive noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -4,8 +4,6 @@ Each value needs the model posed afresh, so they are searched and integrated one
 outside the variances.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

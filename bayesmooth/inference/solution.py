@@ -1,7 +1,5 @@
 """What every solver's fit offers to the layers above."""
 
-from __future__ import annotations
-
 from typing import Protocol
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Cross-validation criteria along one λ of a dense problem, and the search over all of them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -4,8 +4,6 @@ Such a wave leaves a small edf, and passes for noise. It shows in the cosine tra
 residuals' means over many bins of x.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

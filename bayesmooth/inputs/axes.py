@@ -138,7 +138,7 @@ def _microseconds(days: Floats) -> Any:
 def _iso_dates(column: Column) -> Column:
     try:
         return pd.Index(pd.to_datetime(np.asarray(column, dtype=object), format="ISO8601"))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return column
 
 

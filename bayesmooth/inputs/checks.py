@@ -75,7 +75,7 @@ def generator(seed: Any) -> np.random.Generator:
     """Turn a seed into a random generator."""
     try:
         return np.random.default_rng(seed)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(
             f"seed={show(seed)} is not allowed: give a whole number of at least 0, or a Generator."
         ) from None

@@ -2,15 +2,16 @@
 
 import datetime as dt
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals as nw
 
 from bayesmooth.inputs.errors import InputError, show
 
 # Numbers, dates, durations or labels (a CategoricalIndex).
-Column: TypeAlias = "pd.Index[Any]"
+type Column = pd.Index[Any]
 
 
 def read_column(name: str, values: Any) -> Column:
@@ -64,8 +65,6 @@ def _one_dimensional(name: str, values: Any) -> Any:
 
 def _from_polars(native: Any) -> Any:
     """Convert without Arrow, which need not be installed."""
-    import narwhals as nw
-
     series = nw.from_native(native, series_only=True)
     if series.dtype in (nw.String, nw.Categorical, nw.Enum):
         text, listed = series.cast(nw.String), series.dtype == nw.Enum

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
-
-T = TypeVar("T")
 
 
 def option_names(options: Any) -> tuple[str, ...]:
@@ -21,7 +19,7 @@ def _names(options: Any) -> tuple[str, ...]:
     return tuple(option.name for option in fields(options))
 
 
-def read_options(methods: Mapping[str, type[T]], method: str, options: Mapping[str, Any]) -> T:
+def read_options[T](methods: Mapping[str, type[T]], method: str, options: Mapping[str, Any]) -> T:
     """Give a method's options as its own class. One that does not apply is an error."""
     known = option_names(methods[checks.choice("method", method, methods)])
     for name in options:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import narwhals
 
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column, library, read_column
@@ -36,8 +37,6 @@ def _foreign(data: Any) -> Any:
         data = sys.modules["pyarrow"].table(data)
     if not hasattr(type(data), "columns"):
         return None
-    import narwhals
-
     frame = narwhals.from_native(data, pass_through=True)
     return frame.lazy() if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
 

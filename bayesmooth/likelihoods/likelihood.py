@@ -1,7 +1,5 @@
 """What a family of errors supplies, and the normal family."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 

@@ -1,7 +1,5 @@
 """The law of a reading's noise: normal, or normal with a variance that is itself random."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 

@@ -1,11 +1,9 @@
 """Fit numbered series: together where they share their rows, and else one by one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +27,7 @@ from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.parts import Apart, Part, Together
 
-Job: TypeAlias = Callable[[], Fit]  # it holds one series alone, so it is cheap to send to a worker
+type Job = Callable[[], Fit]  # it holds one series alone, so it is cheap to send to a worker
 PER_ROW = ("weights", "sigma", "time")
 FEWEST = 3  # series that are worth a batch
 
@@ -110,7 +108,7 @@ def fit_series(
         usable = np.flatnonzero(~(np.abs(values) > LARGEST).any(axis=1))
         for rows in (usable[own] for own in equal(np.packbits(np.isnan(values[usable]), axis=1))):
             if isinstance(first := _attempt(job(int(places[rows[0]]))), Fit):
-                for batch in _batches(first, values[np.ix_(rows, first.core.data.used)]):
+                for batch in _batches(first, values[rows][:, first.core.data.used]):
                     parts.append(Together(places[rows[batch.places]], batch, first))
                     alone[places[rows[batch.places]]] = False
     rest = np.flatnonzero(alone).tolist()

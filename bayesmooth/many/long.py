@@ -1,7 +1,5 @@
 """Smooth the groups of a long table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +7,7 @@ from typing import Any, NoReturn, Unpack
 
 import numpy as np
 import pandas as pd
+lazy import dask
 
 from bayesmooth import api
 from bayesmooth.inputs import checks
@@ -63,8 +62,6 @@ def smooth_by(
     recipe = replace(recipe, options=recipe.options | named)
     fit = partial(_fit_table, recipe, {"x": x, "y": y} | named, keys, spread=not lazy)
     if lazy:
-        import dask
-
         if loose:
             raise InputError(f"With a Dask frame, {next(iter(loose))} must name a column.")
         with one_thread():

@@ -1,7 +1,5 @@
 """Read many series that share one x."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any
 

@@ -1,13 +1,12 @@
 """Smooth the columns of a wide table."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
+lazy import dask
 
 from bayesmooth import api
 from bayesmooth.inputs.axes import learn_axis
@@ -48,8 +47,6 @@ def smooth_many(
     copies = {n: np.array(v) for n, v in recipe.options.items() if n in PER_ROW and np.ndim(v)}
     recipe = replace(recipe, options=recipe.options | copies)
     if library(wide.values) == "dask":
-        import dask
-
         down, across = wide.values.chunks
         blocks = wide.values.rechunk({0: -1, 1: "auto" if len(down) > 1 else across})
         work = dask.delayed(partial(_fit_block, recipe, wide.x, spread=False))

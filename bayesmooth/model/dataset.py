@@ -1,7 +1,5 @@
 """Meet a stated model with its data: choose the rows, and learn how to encode them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Arithmetic on columns, such as ``np.log(x)``, evaluated from its syntax tree and never run."""
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """Read a formula. patsy splits it into terms; no part of it is ever run as code."""
 
-from __future__ import annotations
-
 import ast
 import re
 import tokenize
@@ -12,6 +10,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
+lazy import patsy
 
 from bayesmooth.bases import BASES
 from bayesmooth.inputs import checks
@@ -47,8 +47,6 @@ def parse(
     ``defaults`` are options for every smooth, and ``names`` the caller's variables, which an
     option's value may use.
     """
-    import patsy
-
     if not isinstance(formula, str) or len(formula) > MAX_LENGTH:
         raise InputError(f"The formula must be text such as 'y ~ s(x)', not {show(formula)}.")
     try:
@@ -95,8 +93,11 @@ def parse(
         raise InputError(
             f"Two terms are called {max(labels, key=labels.count)}: rename or drop one."
         )
-    if defaults and not smooths and not any(term.is_curve for term in random):
-        raise InputError(f"The option {next(iter(defaults))} is for smooths; {formula!r} has none.")
+    unused = [
+        name for name, value in defaults.items() if not (name == "basis" and value == "spline")
+    ]
+    if unused and not smooths and not any(term.is_curve for term in random):
+        raise InputError(f"The option {unused[0]} is for smooths; {formula!r} has none.")
     return Spec(
         " ".join(formula.split()), response, tuple(parametric), tuple(smooths), tuple(random)
     )
@@ -105,8 +106,6 @@ def parse(
 @lru_cache(maxsize=64)
 def _description(formula: str) -> Any:
     """Split a formula once, however many data sets it is fitted to."""
-    import patsy
-
     return patsy.ModelDesc.from_formula(formula)
 
 
@@ -124,7 +123,7 @@ class _Reader:
             yield ast.parse(factor.code, mode="eval").body
         except InputError as error:
             raise _pointed(self.formula, factor.origin, str(error)) from None
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             message = 'This cannot be read. Quote a name that has spaces or signs: Q("odd name").'
             raise _pointed(self.formula, factor.origin, message) from None
 
@@ -256,8 +255,6 @@ class _Reader:
         return np.asarray(expression(values)).tolist()
 
     def _duration(self, node: Any) -> Any:
-        import pandas as pd
-
         keywords = {keyword.arg: self.value(keyword.value) for keyword in node.keywords}
         arguments = [self.value(argument) for argument in node.args]
         if len(arguments) == 1 and not keywords and not isinstance(arguments[0], str):

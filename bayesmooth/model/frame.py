@@ -1,7 +1,5 @@
 """Columns encoded for the terms: floats for numbers and dates, integer codes for factors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any

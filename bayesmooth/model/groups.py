@@ -1,7 +1,5 @@
 """Random terms: the same few functions for each group, with a covariance that all share."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """All the terms of a model, side by side."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import patsy
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
@@ -27,8 +28,6 @@ def parametric_terms(
     """Build the terms, with the intercept first."""
     if not any(terms):
         return [INTERCEPT] * len(terms)
-    import patsy
-
     variables = {variable.name: variable for term in terms for variable in term}
     for term in terms:
         _check_size(term, factors)
@@ -63,8 +62,6 @@ def _check_size(term: tuple[Variable, ...], factors: Mapping[str, Factor]) -> No
 
 
 def _lookup(variable: Variable, factors: Mapping[str, Factor]) -> Any:
-    import patsy
-
     if not variable.categorical:
         return patsy.LookupFactor(variable.name)
     factor = factors[str(variable.expression)]

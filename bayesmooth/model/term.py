@@ -1,7 +1,5 @@
 """One term of a model: functions of x, copied into each cell of some factors."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb, prod

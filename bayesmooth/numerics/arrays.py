@@ -1,14 +1,14 @@
 """Array types, and splitting long work into pieces."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[Any]  # of float64; NumPy's own annotations cannot follow it through
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
+type Floats = NDArray[Any]  # of float64; NumPy's own annotations cannot follow it through
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
 
 # Small enough to stay in cache, and no power of two, whose strides would share cache lines.
 CHUNK = 20_200

@@ -4,11 +4,9 @@ That is the shape of a model with ``by=``: each level has its own curve and its 
 the other terms join them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -93,7 +91,7 @@ class Arrow:
         return replace(self, blocks=self.blocks**power, border=self.border**power)
 
 
-Matrix: TypeAlias = Floats | Arrow
+type Matrix = Floats | Arrow
 
 
 def padded(cells: Sequence[Ints]) -> Ints:

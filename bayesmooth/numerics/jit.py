@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pickle import UnpicklingError
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core.caching import FunctionCache
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def compiled(loop: F) -> F:
+def compiled[F: Callable[..., Any]](loop: F) -> F:
     """Compile with Numba on first use, and keep the machine code on disk."""
     return _compile(loop, {"contract"})
 
 
-def vectorised(loop: F) -> F:
+def vectorised[F: Callable[..., Any]](loop: F) -> F:
     """Compile a loop whose sums may be taken in any order, so that several run at once."""
     return _compile(loop, {"contract", "reassoc", "nsz", "arcp"})
 
@@ -34,7 +32,7 @@ class _OptionalCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(*arguments)
 
 
-def _compile(loop: F, licences: set[str]) -> F:
+def _compile[F: Callable[..., Any]](loop: F, licences: set[str]) -> F:
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", fastmath=licences)(loop)
     with suppress(RuntimeError):  # no writable folder: compile in each process
         dispatcher._cache = _OptionalCache(loop)  # noqa: SLF001

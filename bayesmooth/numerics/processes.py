@@ -2,19 +2,17 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+
+lazy from joblib import Parallel, delayed
 
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 TRIAL = 0.5  # seconds of work from which the rest is judged
 WORTH_STARTING = 6.0  # seconds: workers take a while to start
 
 
-def across_cores(
+def across_cores[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], description: str
 ) -> list[Result]:
     """Map in order, with a progress bar. Long jobs move to worker processes."""
@@ -29,8 +27,6 @@ def across_cores(
                 and spent / (done - 1) * (len(items) - done) > WORTH_STARTING
                 and cores() > 1
             ):
-                from joblib import Parallel, delayed
-
                 for result in Parallel(cores(), return_as="generator")(
                     map(delayed(work), items[done:])
                 ):

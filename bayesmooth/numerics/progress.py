@@ -8,6 +8,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+lazy from rich import progress
+lazy from rich.console import Console
+
 DELAY = 2.0  # seconds
 
 
@@ -19,9 +22,6 @@ class _Bar:
     shown: Any = None
 
     def show(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
         count = progress.MofNCompleteColumn() if self.total else "{task.completed:.0f} steps"
         columns = "{task.description}", progress.BarColumn(), count, progress.TimeElapsedColumn()
         streams: Any = {"redirect_stdout": False, "redirect_stderr": False}

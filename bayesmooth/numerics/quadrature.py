@@ -33,7 +33,7 @@ def gauss_rule(places: Floats, weights: Floats, count: int) -> tuple[Floats, Flo
 @lru_cache(32)
 def latin_hypercube(count: int, dimensions: int) -> Floats:
     """Give probabilities that fill every stratum of each column once, in uncorrelated orders."""
-    order = np.random.default_rng(0).standard_normal((count, dimensions))
+    order: Floats = np.random.default_rng(0).standard_normal((count, dimensions))
     for _ in range(4):
         left, _, right = np.linalg.svd(order - order.mean(axis=0), full_matrices=False)
         order = (left @ right).argsort(axis=0).argsort(axis=0)

@@ -1,19 +1,14 @@
 """A design matrix with the same few entries in every row."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.jit import compiled
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 @dataclass(frozen=True)
@@ -129,8 +124,6 @@ class Rows:
 
     def sparse(self) -> csr_array:
         """Convert to SciPy's format."""
-        from scipy.sparse import csr_array
-
         starts = np.arange(len(self) + 1) * self.width
         entries = (self.value.T.flatten(), self.index.T.flatten(), starts)
         matrix = csr_array(entries, shape=(len(self), self.size))

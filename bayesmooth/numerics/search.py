@@ -1,10 +1,7 @@
 """Minimise a criterion: globally along one axis, or by Newton's method along several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +10,7 @@ from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.progress import advance
 
 # The value at a point, and a function that gives the gradient and Hessian there.
-Objective: TypeAlias = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
+type Objective = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
 REACH = 3.0  # how far, in steps, a parabola is trusted
 MAX_ITERATIONS = 200

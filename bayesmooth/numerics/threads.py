@@ -9,15 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+lazy from joblib import cpu_count, effective_n_jobs
+lazy from joblib.parallel import get_active_backend
 
 from bayesmooth.numerics.arrays import Floats, chunks
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _limiting = threading.Lock()
 
@@ -44,7 +43,9 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def in_parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
     """Map in order, on several cores if there are several items. The loops release the GIL."""
     items = list(items)
     if len(items) < 4 or (workers := min(cores(), len(items) // 2, 8)) < 2:
@@ -81,8 +82,5 @@ def in_order(values: Floats) -> Floats:
 
 def cores() -> int:
     """The number of cores to use: joblib's ``n_jobs``, or else all that the process is allowed."""
-    from joblib import cpu_count, effective_n_jobs
-    from joblib.parallel import get_active_backend
-
     jobs = get_active_backend()[1]
     return int(cpu_count() if jobs is None else effective_n_jobs(jobs))

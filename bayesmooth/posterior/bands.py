@@ -1,11 +1,9 @@
 """Every band, from a curve's estimate, the distribution of its errors, and its draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -17,7 +15,7 @@ from bayesmooth.numerics.quadrature import mixture_limits
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.covariance import Sampler
 
-Kind: TypeAlias = Literal["pointwise", "simultaneous", "prediction"]
+type Kind = Literal["pointwise", "simultaneous", "prediction"]
 KINDS = ("pointwise", "simultaneous", "prediction")
 SIMULATIONS = 10_000
 BATCH = 200_000  # numbers drawn at once

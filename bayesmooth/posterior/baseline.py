@@ -1,7 +1,5 @@
 """A baseline as a smoother."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from math import comb

@@ -1,7 +1,5 @@
 """Test a penalised model's curves."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate

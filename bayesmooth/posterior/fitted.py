@@ -1,7 +1,5 @@
 """A fit, as the layers below ``Fit`` see it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol

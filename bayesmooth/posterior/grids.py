@@ -1,7 +1,5 @@
 """Where to evaluate a curve when the caller does not say: grids that follow the data."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A penalised fit as a linear map: S = B·V·(R⁻¹B)', where V = (B'R⁻¹B + P)⁻¹."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

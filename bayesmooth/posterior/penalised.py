@@ -1,7 +1,5 @@
 """A penalised model as a smoother."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property

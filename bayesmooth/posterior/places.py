@@ -1,7 +1,5 @@
 """Turn the ``at`` argument into rows that a smoother can evaluate."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Where a curve is wanted, and the columns that it depends on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """What ``Fit`` asks of a method. Posteriors, sets of draws and linear smoothers all answer it."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 from bayesmooth.baselines.engine import Engine

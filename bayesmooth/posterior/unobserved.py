@@ -1,7 +1,5 @@
 """What the prior alone adds to a curve: its drift beyond the data, and groups never seen."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

@@ -6,6 +6,8 @@ from math import ceil
 from typing import Any
 
 import numpy as np
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib import dates, rcParams
 
 from bayesmooth.inputs.errors import InputError
 
@@ -24,8 +26,6 @@ def style(i: int) -> dict[str, Any]:
 
 def ink() -> Any:
     """Black, or whatever stands for it in the caller's style."""
-    from matplotlib import rcParams
-
     return rcParams["text.color"]
 
 
@@ -42,8 +42,6 @@ def panels(target: Any, count: int, *, shared: bool = False) -> Any:
             raise InputError(f"This plot has {count} panels: give ax that many axes, or a figure.")
         return axes[:count]
     if target is None:
-        import matplotlib.pyplot as plt
-
         target = plt.figure()
     columns = count if count <= 3 else 2 if count == 4 else min(ceil(count**0.5), 6)
     rows = ceil(count / max(columns, 1))
@@ -62,8 +60,6 @@ def panels(target: Any, count: int, *, shared: bool = False) -> Any:
 
 def label(ax: Any, x: object, y: object) -> None:
     """Name the axes, and keep dates short."""
-    from matplotlib import dates
-
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y))
     locator = ax.xaxis.get_major_locator()

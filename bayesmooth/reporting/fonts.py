@@ -3,12 +3,12 @@
 from functools import lru_cache
 from typing import Any
 
+lazy from matplotlib.font_manager import findfont, fontManager, get_font
+lazy from matplotlib.text import Text
+
 
 def make_legible(figure: Any) -> bool:
     """Give each text the installed fonts that it needs, and say whether there were enough."""
-    from matplotlib.font_manager import findfont
-    from matplotlib.text import Text
-
     legible = True
     for ax in figure.axes:
         ax.get_xticklabels()  # this fills in their text
@@ -24,16 +24,12 @@ def make_legible(figure: Any) -> bool:
 
 
 def _held(path: str, letters: frozenset[int]) -> set[int]:
-    from matplotlib.font_manager import get_font
-
     return set(filter(get_font(path).get_char_index, letters))
 
 
 @lru_cache
 def _fonts_for(letters: frozenset[int]) -> tuple[list[str], frozenset[int]]:
     """Choose font families that hold these letters, and give those that none holds."""
-    from matplotlib.font_manager import fontManager
-
     families = []
     for name, path in sorted({font.name: font.fname for font in fontManager.ttflist}.items()):
         # Last Resort has a box for every letter.

@@ -1,7 +1,5 @@
 """Gather the tables behind the plots of groups and contrasts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """One self-contained HTML page, from plain text, tables and figures."""
 
-from __future__ import annotations
-
 import base64
 import io
 import threading
@@ -11,6 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
+lazy from matplotlib import style
+lazy from matplotlib.figure import Figure
 
 from bayesmooth.reporting.fonts import make_legible
 from bayesmooth.reporting.summary import worded
@@ -29,9 +30,6 @@ class Picture:
     @classmethod
     def of(cls, draw: Callable[[Any], Any], description: str) -> Picture:
         """Let ``draw`` fill a new figure, which no window ever shows, in the page's own style."""
-        from matplotlib import style
-        from matplotlib.figure import Figure
-
         with (
             _styling,
             style.context(["default", {"svg.fonttype": "none"}]),
@@ -85,8 +83,6 @@ class Comparison:
 
 def render(title: str, sections: Sequence[Section], comparison: Comparison | None = None) -> str:
     """Fill the template, which escapes every value."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader("bayesmooth.reporting", "."),
         autoescape=True,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+lazy from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from bayesmooth.numerics.arrays import Floats, extent
 from bayesmooth.reporting import canvas
@@ -105,7 +106,7 @@ def caption(band: pd.DataFrame) -> str:
     return f"{100 * band.attrs['level']:g}% {words} band{marked}"
 
 
-def as_group(ax: Any, at: "pd.Series[Any]", population: Floats, name: str) -> None:
+def as_group(ax: Any, at: pd.Series[Any], population: Floats, name: str) -> None:
     """Finish one group's panel."""
     ax.plot(_x(at), population, color=canvas.ink(), lw=1, ls="--")
     title(ax, name)
@@ -139,8 +140,6 @@ def transfer(ax: Any, values: Floats) -> None:
 
 def criterion(ax: Any, profile: pd.DataFrame, marked: Sequence[float]) -> None:
     """Draw the first criterion against the degrees of freedom, and mark some of them."""
-    from matplotlib.ticker import NullFormatter, ScalarFormatter
-
     name = profile.columns[2]
     ax.plot(profile["edf"], profile[name], color=GREY)
     for i, edf in enumerate(marked):
@@ -188,7 +187,7 @@ def periodogram(ax: Any, table: pd.DataFrame, x: str) -> None:
     label(ax, f"cycles for each unit of {x}", "power")
 
 
-def diagnostics(axes: Any, at: "pd.Series[Any]", shown: Floats, ordered: Floats, x: str) -> None:
+def diagnostics(axes: Any, at: pd.Series[Any], shown: Floats, ordered: Floats, x: str) -> None:
     """Draw four views of standardised residuals; ``ordered`` holds all of them, in order of x."""
     for ax, values, name in ((axes[0], shown, "residual"), (axes[1], np.abs(shown), "|residual|")):
         scatter(ax, pd.DataFrame({"x": at, "estimate": values}), "x")
@@ -224,7 +223,7 @@ def _split(table: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.DataFrame]:
     return {", ".join(map(str, key)): part for key, part in groups}
 
 
-def _x(column: "pd.Series[Any]") -> Any:
+def _x(column: pd.Series[Any]) -> Any:
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return column.dt.tz_localize(None).to_numpy()
     if column.dtype.kind == "m":
@@ -232,5 +231,5 @@ def _x(column: "pd.Series[Any]") -> Any:
     return column.to_numpy() if column.dtype.kind in "fiuM" else [plain(v) for v in column]
 
 
-def _axis_name(column: "pd.Series[Any]", name: str) -> str:
+def _axis_name(column: pd.Series[Any], name: str) -> str:
     return f"{name} (hours)" if column.dtype.kind == "m" else name

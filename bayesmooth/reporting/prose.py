@@ -1,7 +1,5 @@
 """Put a fit into plain words."""
 
-from __future__ import annotations
-
 from importlib.metadata import version
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gather a fit's section of a report."""
 
-from __future__ import annotations
-
 import os
 from functools import partial
 

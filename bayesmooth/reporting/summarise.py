@@ -1,7 +1,5 @@
 """Gather what a summary says."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import pandas as pd

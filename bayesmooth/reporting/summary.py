@@ -1,7 +1,5 @@
 """A description of a fit, as text and for notebooks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from html import escape
 

@@ -1,7 +1,5 @@
 """Gather the tables behind each kind of plot."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace

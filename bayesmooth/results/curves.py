@@ -1,7 +1,5 @@
 """Many curves, each smoothed on its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.stats.multitest import fdrcorrection
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
@@ -19,6 +18,7 @@ from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior import bands
 from bayesmooth.results.fit import Fit
 from bayesmooth.results.parts import Apart, Part
+lazy from bayesmooth.reporting.views import side_by_side
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -112,8 +112,6 @@ class Curves:
 
     def plot(self, labels: Any = None, ax: Any = None, **options: Any) -> Any:
         """Draw small multiples of some series, by default the first 24, and return the axes."""
-        from bayesmooth.reporting.views import side_by_side
-
         labels = self.labels[:24] if labels is None else list(labels)
         checks.whole("The number of series to plot", len(labels), 1, 120)
         return side_by_side(
@@ -138,8 +136,6 @@ class Curves:
     @cached_property
     @one_thread()
     def _tested(self) -> pd.DataFrame:
-        from statsmodels.stats.multitest import fdrcorrection
-
         table = self._table(tested=True)
         return table.assign(fdr=fdrcorrection(table["p_value"])[1])
 

@@ -1,13 +1,11 @@
 """The one result class."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 import pandas as pd
@@ -32,9 +30,14 @@ from bayesmooth.posterior.query import Query
 from bayesmooth.reporting.summary import Summary
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.linear import Linear
-
-if TYPE_CHECKING:
-    from bayesmooth.results.mixed import MixedModel
+lazy from bayesmooth.reporting import sections
+lazy from bayesmooth.reporting.summarise import summarise
+lazy from bayesmooth.reporting.views import plot
+lazy from bayesmooth.results.idata import inference_data
+lazy from bayesmooth.results.mixed import MixedModel, mixed_model
+lazy from bayesmooth.sampling.explicit import explicit_model
+lazy from bayesmooth.sampling.run import prior_coefficients, sample
+lazy from bayesmooth.storage.saving import save
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -342,8 +345,6 @@ class Fit:
 
     def mixed_model(self) -> MixedModel:
         """Return the fit as y = Xβ + Zu + ε."""
-        from bayesmooth.results.mixed import mixed_model
-
         self.core.require_rows("mixed_model")
         penalised = self.core.smoother.penalised("mixed_model")
         if penalised.sampled:
@@ -374,8 +375,6 @@ class Fit:
         self.core.require_rows("sample")
         penalised = self.core.smoother.penalised("sample")
         sizes = checks.whole("draws", draws, 4), checks.whole("chains", chains, 1, 64)
-        from bayesmooth.sampling.run import sample
-
         with one_thread():
             drawn = sample(
                 penalised.solution,
@@ -399,8 +398,6 @@ class Fit:
     @cached_property
     def idata(self) -> Any:
         """The draws as ArviZ data. The pointwise log-likelihood is worked out when it is read."""
-        from bayesmooth.results.idata import inference_data
-
         if (penalised := self.core.smoother.penalised("idata")).sampled is None:
             raise InputError(
                 "This fit has no draws: idata belongs to the fit that sample() returns."
@@ -415,8 +412,6 @@ class Fit:
         """
         self.core.require_rows("pymc_model")
         penalised = self.core.smoother.penalised("pymc_model")
-        from bayesmooth.sampling.explicit import explicit_model
-
         solution = penalised.solution.dense(SAMPLED)
         return explicit_model(solution, penalised.errors, priors or {}, observed=observed)
 
@@ -439,8 +434,6 @@ class Fit:
         )
         size = len(places.complete) + len(solution.estimate.coefficients)
         checks.cells("The draws", n, size, "Ask for fewer draws or points.")
-        from bayesmooth.sampling.run import prior_coefficients
-
         coefficients = prior_coefficients(solution, penalised.errors, n, rng, priors or {})
         return places.filled(
             (replace(penalised, solution=solution).rows(places.query) @ coefficients.T).T
@@ -448,8 +441,6 @@ class Fit:
 
     def summary(self) -> Summary:
         """Return a description that prints as text, and shows as tables in a notebook."""
-        from bayesmooth.reporting.summarise import summarise
-
         return summarise(self)
 
     def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
@@ -467,23 +458,17 @@ class Fit:
             ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative`` and ``wrt``, where
             they apply.
         """
-        from bayesmooth.reporting.views import plot
-
         return plot(self, kind, ax, options)
 
     def report(
         self, path: str | os.PathLike[str], level: float = 0.95, kind: Kind = "pointwise"
     ) -> None:
         """Write one self-contained HTML page: findings, figure, checks, model and methods."""
-        from bayesmooth.reporting import sections
-
         destination(path)
         sections.write(path, sections.title(self), [sections.section(self, "", kind, level)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""
-        from bayesmooth.storage.saving import save
-
         about = {"formula": self.formula, "method": self.method, "n": self.n}
         save(path, self.core.data, self.core.smoother.parts, about)
 

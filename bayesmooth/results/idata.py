@@ -1,7 +1,5 @@
 """Present a sampled fit: its ArviZ data, and how well the sampler did."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -9,12 +7,11 @@ import numpy as np
 from bayesmooth.posterior.components import parameters
 from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.posterior.tables import parametric_rows
+lazy from bayesmooth.sampling.export import export
 
 
 def inference_data(fit: Penalised, response: str) -> Any:
     """Name the draws for ArviZ."""
-    from bayesmooth.sampling.export import export
-
     solution, model = fit.sampled, fit.model
     assert solution is not None
     variables: dict[str, Any] = {"sigma": (solution.sigma,), "edf": (solution.total_edf,)}

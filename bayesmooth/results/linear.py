@@ -1,7 +1,5 @@
 """A fit seen as ŷ = Sy (Hastie and Tibshirani 1990, chapter 3)."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,7 +92,7 @@ class Linear:
 
     def implied_penalty(self) -> Floats:
         """Return S⁻ − I, where S⁻ is the pseudo-inverse. Refuses past 5,000 rows."""
-        return np.linalg.pinv(self.matrix(), rcond=1e-11) - np.eye(self._n)
+        return np.asarray(np.linalg.pinv(self.matrix(), rcond=1e-11) - np.eye(self._n))
 
     @property
     def _n(self) -> int:

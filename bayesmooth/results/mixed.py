@@ -1,7 +1,5 @@
 """A penalised fit seen as a linear mixed model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
+lazy from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
@@ -52,8 +51,6 @@ class MixedModel:
         estimate is then σ², and ``vcomp / scale`` is the ratio of our λ to theirs. Terms whose
         variance is zero are left out.
         """
-        from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
-
         n, remedy = len(self.y), "MixedLM takes dense matrices: use X, Z, G and R themselves."
         checks.cells("The random effects' design", n, len(self.u), remedy)
         scaled = _dense(self._whiten @ self.Z @ self._root)

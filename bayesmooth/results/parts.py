@@ -1,11 +1,9 @@
 """Some of many series, as they were fitted: in one batch, or one by one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -99,7 +97,7 @@ class Apart:
         return pd.concat(tables, ignore_index=True), np.array([len(table) for table in tables])
 
 
-Part: TypeAlias = Together | Apart
+type Part = Together | Apart
 
 
 def _row(fit: Fit, *, tested: bool) -> dict[str, Any]:

@@ -1,7 +1,5 @@
 """A fit made from sums over partitions, which holds only a sample of its rows."""
 
-from __future__ import annotations
-
 from functools import cached_property, partial
 from typing import Any, Unpack
 

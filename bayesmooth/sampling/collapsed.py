@@ -1,19 +1,18 @@
 """The PyMC model of the variance parameters alone: no funnel, and no dependence on n."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
 
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.sampling.priors import declare_given
-from bayesmooth.sampling.versions import DifferentiableOp, pm
 
 NUDGE = 1e-30  # of the complex step, which differentiates with no error of rounding
 
@@ -37,7 +36,7 @@ def collapsed_model(
     return built, start
 
 
-class LogPosterior(DifferentiableOp):
+class LogPosterior(Op):  # type: ignore[misc]
     """The solver's log marginal likelihood, plus the log density of the default priors."""
 
     def __init__(self, marginal: Marginal, parameters: Parameters) -> None:
@@ -57,6 +56,10 @@ class LogPosterior(DifferentiableOp):
         """Evaluate both."""
         value, gradient = self.evaluate(inputs[0] * self.scales)
         outputs[0][0], outputs[1][0] = np.array(value), gradient * self.scales
+
+    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+        """Differentiate the first output, whose gradient is the second."""
+        return [cotangents[0] * outputs[1]]
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """Give the value and its gradient. Where the algebra fails, the point is impossible."""

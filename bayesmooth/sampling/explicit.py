@@ -1,11 +1,10 @@
 """The PyMC model with its coefficients explicit."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmooth.inference.basis_fit import BasisSolution
@@ -15,7 +14,6 @@ from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.sampling.priors import LINKS, declare, parameters_of
-from bayesmooth.sampling.versions import pm
 
 VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
 

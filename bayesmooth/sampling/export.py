@@ -1,7 +1,5 @@
 """Draws as ArviZ data."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +12,6 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inputs import checks
 from bayesmooth.numerics.arrays import Floats, chunks
-from bayesmooth.sampling.versions import inference_data
 
 # A variable's draws; then the name and labels of its own dimension, if it has one.
 Named = tuple[Floats, str, list[str]] | tuple[Floats]
@@ -63,7 +60,7 @@ def export(
     name = "y" if response in ("chain", "draw", "row") else response.replace("/", "÷")
     rows = {"row": np.arange(n)}
     lazy = xr.Variable(("chain", "draw", "row"), indexing.LazilyIndexedArray(likelihood))
-    return inference_data(
+    return xr.DataTree.from_dict(
         {
             "posterior": dataset(variables),
             "sample_stats": dataset({key: (v,) for key, v in solution.statistics.items()}),

@@ -1,7 +1,6 @@
 """Carry the draws under an automatic fit's chosen forms over to the others that it averages."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from bayesmooth.inference.shapes import form_nodes, reformed
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.sampling.collapsed import LogPosterior
 
-Draw: TypeAlias = tuple[Marginal, Parameters, Floats]  # a model, its parameters, and their z
+type Draw = tuple[Marginal, Parameters, Floats]  # a model, its parameters, and their z
 
 
 def over_forms(

@@ -1,12 +1,11 @@
 """The priors of the variance parameters, as PyMC variables."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from itertools import compress
 from typing import Any
 
 import numpy as np
+import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 
@@ -16,7 +15,6 @@ from bayesmooth.inference.parameters import Parameter, Parameters
 from bayesmooth.inference.shapes import rho_parameter
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.sampling.versions import pm
 
 # Each link, and its inverse.
 LINKS = {

@@ -1,7 +1,5 @@
 """Run NUTS, then draw the coefficients exactly given each draw of the variances."""
 
-from __future__ import annotations
-
 import logging
 import multiprocessing
 import sys
@@ -11,7 +9,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import arviz as az
 import numpy as np
+import pymc as pm
 
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.noise.state import Noise
@@ -27,7 +27,7 @@ from bayesmooth.sampling.collapsed import LogPosterior, collapsed_model
 from bayesmooth.sampling.explicit import explicit_model
 from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.priors import declare, parameters_of
-from bayesmooth.sampling.versions import az, exclusive, pm, sampler_options, uncompiled
+from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
 
 RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise")
 STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")

@@ -6,8 +6,6 @@ backward pass eliminates each ξ, as in Wecker and Ansley (1983), and a forward 
 moments. No difference is divided by a gap, so near ties are harmless.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """The covariance of the chain's coefficients: an intercept, then the centred curve's states."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

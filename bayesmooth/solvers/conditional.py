@@ -1,7 +1,5 @@
 """One penalty's problem, with every other coefficient integrated out and the other λ held."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

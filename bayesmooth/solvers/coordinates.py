@@ -1,7 +1,5 @@
 """Coordinates in which the unpenalised columns are orthonormal, and each penalty is a ridge."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,20 +1,19 @@
 """What a solver gives back about the uncertainty of the coefficients."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.arrow import Arrow, Matrix
 from bayesmooth.numerics.rows import Rows
 
 # Gives n joint draws, of shape (n, rows).
-Sampler: TypeAlias = Callable[[int, np.random.Generator], Floats]
+type Sampler = Callable[[int, np.random.Generator], Floats]
 
 
 class Covariance(Protocol):
@@ -88,8 +87,6 @@ class Root:
 
 def _spread_out(cells: Arrow, blocks: Floats) -> Any:
     """Give each cell's block its own columns of a sparse matrix."""
-    from scipy.sparse import csr_array
-
     (count, _, m), rows = blocks.shape, np.maximum(cells.rows, 0)  # the padding adds zeros
     places = np.broadcast_arrays(rows[:, :, None], np.arange(count * m).reshape(-1, 1, m))
     entries = blocks.ravel(), tuple(place.ravel() for place in places)

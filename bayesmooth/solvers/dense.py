@@ -1,7 +1,5 @@
 """Any number of penalties on one block of coefficients, which is dense or falls into cells."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -4,8 +4,6 @@ A group's effects are b = Î›u with u standard normal, so a singular covariance Î
 A group touches only its own ancestors, so every pass is linear in the number of groups.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial

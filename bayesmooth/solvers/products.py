@@ -1,7 +1,5 @@
 """Cross-products in square-root form: all that a Gaussian model needs of its rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Factor design'design + diag(ridge) for one ridge after another."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """One penalty, diagonalised (Demmler and Reinsch 1975): every criterion costs O(k) for each λ."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any

@@ -4,8 +4,6 @@ Lists, text, whole numbers, finite floats, booleans, null and objects with named
 themselves. Anything else is an object with one member, ``{"$tag": content}``.
 """
 
-from __future__ import annotations
-
 import datetime as dt
 import math
 from collections.abc import Callable, Mapping

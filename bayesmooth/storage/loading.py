@@ -3,8 +3,6 @@
 The compiled loops do not check their indices, so every size is checked here first.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import os
@@ -15,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from math import prod
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -50,7 +48,7 @@ from bayesmooth.storage import version1
 from bayesmooth.storage.codec import decode
 from bayesmooth.storage.saving import FORMAT, MANIFEST, VERSION
 
-Parts: TypeAlias = tuple[Solution, Noise] | Engine
+type Parts = tuple[Solution, Noise] | Engine
 
 MAX_BYTES = 16 * 2**30
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, MemoryError, OSError)

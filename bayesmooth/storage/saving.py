@@ -3,8 +3,6 @@
 ``docs/format.md`` describes the result. No workspace of a solver is kept.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

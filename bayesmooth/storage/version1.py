@@ -4,8 +4,6 @@ Format 1 listed the objects of release 0.1.0 by class and field, solvers' worksp
 are read here as plain data, and none of those classes is needed.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from types import SimpleNamespace

@@ -2,7 +2,9 @@
 
 import pickle
 
+import arviz as az
 import numpy as np
+import pymc as pm
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Ridge, spline, wave
@@ -11,7 +13,6 @@ from scipy import stats
 import bayesmooth as bsm
 from bayesmooth.sampling.collapsed import LogPosterior
 from bayesmooth.sampling.priors import parameters_of
-from bayesmooth.sampling.versions import az, pm
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
 BREAKS = np.linspace(0, 1, 8)

@@ -74,4 +74,4 @@ def test_new_readings_take_their_error_bars_from_the_same_column():
     fit = bsm.fit("y ~ s(x)", {"x": x, "y": y, "sd": 0.2 + x / 5}, sigma="sd")
     found = fit.band({"x": 0.5, "sd": [2.0, np.nan]}, kind="prediction")
     assert found.se[0] == pytest.approx(np.hypot(2, fit.band(0.5).se[0]))
-    assert found.se[1] == fit.band(0.5, kind="prediction").se[0]
+    assert found.se[1] == pytest.approx(fit.band(0.5, kind="prediction").se[0], rel=1e-12)

@@ -1,14 +1,12 @@
 """Read a file's cells as numbers, dates or labels. What is ambiguous is asked, never guessed."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +17,7 @@ from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 
 # A "response" is a number, an "axis" is a number or a date, and "any" may also be a label.
-Role: TypeAlias = Literal["response", "number", "axis", "label", "any"]
+type Role = Literal["response", "number", "axis", "label", "any"]
 
 NO_LABEL = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
 NO_NUMBER = {

@@ -187,7 +187,7 @@ def _date(day: str, formats: dict[str, str]) -> dt.datetime | None:
     text, shape = _words(day)
     try:
         return dt.datetime.strptime(text, formats[shape])
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None
 
 

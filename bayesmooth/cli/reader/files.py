@@ -1,7 +1,5 @@
 """Open a text file, a workbook or a Parquet file, and read the wanted columns."""
 
-from __future__ import annotations
-
 import bz2
 import csv
 import gzip
@@ -14,6 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+
+lazy from python_calamine import CalamineError, CalamineWorkbook
 
 from bayesmooth.cli.reader.cells import Cells, Conventions, Role, convert, folded, without_marks
 from bayesmooth.cli.reader.rows import Header, Row, read_rows
@@ -98,8 +98,6 @@ class File:
     def _workbook(
         self, roles: Mapping[str, Role], optional: Collection[str], *, merges: bool
     ) -> dict[str, Any]:
-        from python_calamine import CalamineError, CalamineWorkbook
-
         found, wanted = {}, self.conventions.sheet
         try:
             book = CalamineWorkbook.from_filelike(io.BytesIO(Path(self.name).read_bytes()))

@@ -1,7 +1,5 @@
 """Tell a table's readings from what stands round them: titles, the header, units and comments."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections import defaultdict
@@ -9,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 
@@ -18,7 +16,7 @@ from bayesmooth.cli.reader.dates import could_be_date
 from bayesmooth.cli.reader.totals import refuse_totals, summary_words
 from bayesmooth.inputs.errors import InputError, unknown
 
-Row: TypeAlias = tuple[int, list[str]]  # its number in the file, and its cells
+type Row = tuple[int, list[str]]  # its number in the file, and its cells
 
 HEADER_WITHIN = 200  # rows from the top
 NUMBER_START = re.compile(r"\W*\d(?!/\D|0\^)")  # 1/min and 10^9/L are units

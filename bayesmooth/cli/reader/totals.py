@@ -60,7 +60,7 @@ def refuse_totals(
             raise InputError(f"Row {last} is the total of the rows above it: delete it.")
 
 
-def _sums_up(values: "pd.Series[float]", number: int, word: str) -> bool:
+def _sums_up(values: pd.Series[float], number: int, word: str) -> bool:
     """Whether a row holds the statistic that a word names, of the rows above it or else below."""
     others = values.iloc[1:] if number == values.index[0] else values[values.index < number]
     named = [name for name, words in STATISTICS.items() if re.search(words, word.lower())]

@@ -1,7 +1,5 @@
 """The logarithm of the noise's variance, as a sum of smooths, one of each x."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

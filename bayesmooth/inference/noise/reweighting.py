@@ -1,7 +1,5 @@
 """Alternate between a curve and its noise, by passes over the rows wherever those are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial

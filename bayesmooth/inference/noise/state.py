@@ -1,7 +1,5 @@
 """What is modelled about the noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
