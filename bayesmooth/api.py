@@ -50,6 +50,7 @@ class Options(TypedDict, total=False):
     kernel: str
     lengthscale: float | dt.timedelta
     smoothness: float
+    cycles: float
     roughness: tuple[float, float, float]
     basis: str
     family: Literal["gaussian", "t", "laplace"]

@@ -5,13 +5,16 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from bayesmooth.bases.basis import Basis
 from bayesmooth.bases.piecewise import Piecewise, clamped
 from bayesmooth.bases.wiener import WienerDrift
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, lower_root
 
 SPACING = 0.8  # of the bumps that make up a smooth process, in their own widths
+TREND = 0.3  # the length of the slow curve about which a wave runs, as a share of the range
+HARMONICS = 3  # of a wave, whose sizes fall as those of a curve with corners do
 
 
 class Form(NamedTuple):
@@ -21,12 +24,16 @@ class Form(NamedTuple):
     squared-exponential process whose length is the share ``smoothness`` of the range. Unless the
     power is 0, that length is measured along asinh((t − centre) / width), so it is shortest where
     the curve is roughest.
+
+    If ``cycles`` is not negative, that process is the prior of f itself, which therefore returns
+    to a line. If it is positive, the process is the amplitude of a wave with so many cycles.
     """
 
     smoothness: float = 0.0
     centre: float = 0.0
     width: float = 1.0
     power: float = 0.0
+    cycles: float = -1.0
 
 
 @dataclass(frozen=True)
@@ -38,15 +45,25 @@ class Forms:
 
     def root(self, form: Form) -> Floats:
         """The mixtures of the plain wiggles that are independent under a form."""
-        sd, places = self._profile(form)
+        sd, places = self._profile(form, self.places if form.cycles < 0 else self._with_ends)
         if not form.smoothness:
             return np.diag(sd)
-        count = int(1 / form.smoothness / SPACING) + 5
-        centres = 0.5 / form.smoothness + SPACING * (np.arange(count) - (count - 1) / 2)
-        bumps = np.exp(-np.square(places[:, None] / form.smoothness - centres))
         # At this size, a very short length gives the white noise of the same λ.
         size = np.sqrt(SPACING / (np.pi * form.smoothness * (self.breaks[-1] - self.breaks[0])))
-        return np.asarray((self._whitening * (size * sd)) @ bumps)
+        values = sd[:, None] * _bumps(places, form.smoothness)
+        if form.cycles < 0:
+            return np.asarray(size * self._whitening @ values)
+        if form.cycles:
+            shown = np.arange(1, np.clip(len(places) / 2 / form.cycles, 1, HARMONICS) // 1 + 1)
+            waves = self._waves(form.cycles * shown) / np.tile(shown**2, 2)
+            values = np.hstack([_bumps(places, TREND), *(values * w[:, None] for w in waves.T)])
+        root = self._through(values)
+        root *= size * np.linalg.norm(self._whitening @ values[1:-1]) / np.linalg.norm(root)
+        return root if root.shape[1] <= len(root) else lower_root(root)
+
+    def waves(self, cycles: Floats) -> Floats:
+        """The plain wiggles of cosines with these numbers of cycles, and then of sines."""
+        return self._through(self._waves(cycles))
 
     def basis(self, form: Form) -> Basis:
         """The same functions, under a form."""
@@ -54,21 +71,34 @@ class Forms:
             return self.plain
         drift = self.plain.drift
         assert isinstance(drift, WienerDrift)
-        first, last = self._profile(form)[0][[0, -1]].tolist()
+        first, last = self._profile(form, self.places)[0][[0, -1]].tolist()
         wiggle = self.plain.wiggle @ self.root(form)
         return replace(
             self.plain, wiggle=wiggle, drift=replace(drift, scale=first, ratio=last / first)
         )
 
-    def _profile(self, form: Form) -> tuple[Floats, Floats]:
-        """Give each wiggle's standard deviation, and its place on the warped scale."""
+    def _waves(self, cycles: Floats) -> Floats:
+        angles = 2 * np.pi * np.outer(self._with_ends, cycles)
+        return np.hstack([np.cos(angles), np.sin(angles)])
+
+    def _through(self, values: Floats) -> Floats:
+        """Give the plain wiggles of the splines that take some values, at ``_with_ends``."""
+        slopes = np.diff(values, axis=0) / np.diff(self._with_ends)[:, None]
+        return np.asarray(solve_triangular(self._whitening, np.diff(slopes, axis=0), trans="T"))
+
+    @cached_property
+    def _with_ends(self) -> Floats:
+        """The knots, and a place just beyond each end, which gives the slope there."""
+        return np.concatenate([[-1e-6], self.places, [1 + 1e-6]])
+
+    @staticmethod
+    def _profile(form: Form, places: Floats) -> tuple[Floats, Floats]:
+        """Give the standard deviation at some places, and where they are on the warped scale."""
         if not form.power:
-            return np.ones(len(self.places)), self.places
-        distance = (self.places - form.centre) / form.width
+            return np.ones(len(places)), places
+        distance = (places - form.centre) / form.width
         warped = np.arcsinh(distance)
-        return (1 + distance**2) ** (-form.power / 2), (warped - warped[0]) / (
-            warped[-1] - warped[0]
-        )
+        return (1 + distance**2) ** (-form.power / 2), (warped - warped[0]) / np.ptp(warped)
 
     @cached_property
     def places(self) -> Floats:
@@ -83,3 +113,10 @@ class Forms:
         return np.transpose(
             np.linalg.cholesky(Piecewise.bsplines(clamped(self.breaks, 1), 1, 0).gram())
         )
+
+
+def _bumps(places: Floats, length: float) -> Floats:
+    """Evaluate the bumps that, with independent normal heights, give a process of this length."""
+    count = int(1 / length / SPACING) + 5
+    centres = 0.5 / length + SPACING * (np.arange(count) - (count - 1) / 2)
+    return np.asarray(np.exp(-np.square(places[:, None] / length - centres)))

@@ -21,7 +21,7 @@ class Spline(BasisOptions):
     """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.
-    ``smoothness`` and ``roughness`` (a centre, a width and a power) are the parts of a ``Form``.
+    ``smoothness``, ``roughness`` (a centre, a width and a power) and ``cycles`` make a ``Form``.
     """
 
     k: int | None = None
@@ -30,6 +30,7 @@ class Spline(BasisOptions):
     adaptive: bool = False
     smoothness: float = 0.0
     roughness: tuple[float, float, float] | None = None
+    cycles: float | None = None
 
     description: ClassVar[str] = "a penalised cubic spline"
 
@@ -55,8 +56,11 @@ class Spline(BasisOptions):
         length = checks.number("smoothness", self.smoothness, zero=True)
         if 0 < length < 1e-3:
             raise InputError("smoothness is a share of the range of x: give 0, or at least 0.001.")
+        cycles = -1.0 if self.cycles is None else checks.number("cycles", self.cycles, zero=True)
+        if cycles >= 0 and not length:
+            raise InputError("cycles needs a smoothness, such as 0.3.")
         if self.roughness is None:
-            return Form(length)
+            return Form(length, cycles=cycles)
         if np.shape(self.roughness) != (3,):
             raise InputError("roughness is a centre, a width and a power, such as (0, 0.01, 2).")
         centre, width, power = (checks.number("roughness", v, zero=True) for v in self.roughness)
@@ -64,7 +68,7 @@ class Spline(BasisOptions):
             raise InputError(
                 "roughness needs a centre up to 1, a positive width, and a power up to 6."
             )
-        return Form(length, centre, width, power)
+        return Form(length, centre, width, power, cycles)
 
     @property
     def widest_gap(self) -> float:

@@ -15,7 +15,8 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import adaptive, pipeline, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
-from bayesmooth.inference.form_search import FormSearch, Lattice
+from bayesmooth.inference.form_search import FormSearch
+from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
 from bayesmooth.inference.noise.state import Noise
@@ -125,8 +126,6 @@ def _correlated(first: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted |
         trials = (replace(rows, series=series, rho=rho) for rho in starts)
         fits = (solve(estimate.model, noise.weighted(own), xs, solution) for own in trials)
         start = min(fits, key=lambda fit: fit.estimate.evidence)
-        if p >= SERIAL and start.estimate.evidence > estimate.evidence:
-            return None
         near = solve(estimate.model, start.estimate.observations, xs, start, "near")
         rho = near.estimate.observations.rho
         if rho > 0 and estimate.evidence - near.estimate.evidence > CLEAR / 2:
@@ -216,7 +215,9 @@ def lattice_of(smooth: Smooth, x: Covariate, any_length: bool, any_profile: bool
         x.distinct[[(len(x.distinct) - 1) // 2, len(x.distinct) // 2]].mean(),
     )
     median = float((middle - low) / (high - low))
-    return Lattice(smooth.forms, smooth.options.form, any_length, any_profile, median)
+    return Lattice(
+        smooth.forms, smooth.options.form, any_length, any_profile, median, len(x.distinct)
+    )
 
 
 def _with_best_form(
@@ -258,6 +259,9 @@ def _described(smooth: Smooth, x: Covariate) -> str:
         place = brief(x.axis.decode(np.array([low + form.centre * (high - low)]))[0])
         share = float(candidates[:, 0] @ (candidates[:, 4] > 0))
         return f"a curve that is roughest near {x.name} = {place} ({_chance(share)})"
+    if form.cycles > 0:
+        share = float(candidates[:, 0] @ (candidates[:, 5] > 0))
+        return f"a wave of about {form.cycles:g} cycles along {x.name} ({_chance(share)})"
     share = float(candidates[:, 0] @ (candidates[:, 1] > 0))
     return f"a smoother curve in {x.name} than a cubic spline ({_chance(share)})" * bool(
         form.smoothness

@@ -13,7 +13,8 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import adaptive, automatic, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.batch import Batch, grown
-from bayesmooth.inference.form_search import FormSearch, Lattice
+from bayesmooth.inference.form_search import FormSearch
+from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import NODES
 from bayesmooth.inference.series import Series

@@ -5,88 +5,19 @@ neighbours of the best so far. Each form costs one small decomposition, which al
 """
 
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
-from bayesmooth.bases.forms import SPACING, Form, Forms
+from bayesmooth.inference.lattice import EVEN, STATIONARY, UNEVEN, WIDEST, Lattice
 from bayesmooth.inference.path import Scale
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.quadrature import normalised
 
 KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are even, or uneven
-# The prior probabilities of even roughness, of a rough end, and of a rough stretch inside.
-EVEN, END, INSIDE = 0.45, 0.4, 0.15
-WIDE = 0.2  # a width, past which a profile is nearly even
-PLANNED = (
-    8  # how fast the odds of a rough end grow with the crowding: 25 when half the x fill an eighth
-)
-CUBIC = 0.3  # and that of white noise for f″; the lengths share the rest
-LONGEST, SHORTER = 0.8, 0.63  # the first length, and the ratio of each to the one before
-WIDEST = 100  # columns, past which only even roughness is tried, since a decomposition is slow
-END_WIDTHS = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
-INSIDE_CENTRES = {0.2: range(2, 20, 4), 0.08: range(2, 20, 2), 0.03: range(1, 20)}  # in twentieths
-
-
-@cache
-def _profiles() -> tuple[Floats, Ints, Ints]:
-    """List each profile's centre, width and power; its nearest five; and those that are scouts."""
-    ends = [(c, w, power) for c in (0, 1) for w in END_WIDTHS for power in (1, 2, 3)]
-    inside = [(c / 20, w, p) for w, each in INSIDE_CENTRES.items() for c in each for p in (2, 3)]
-    centre, width, power = (table := np.array([(0, 1, 0), *ends, *inside])).T
-    apart = np.abs(centre[:, None] - centre) / np.maximum(width[:, None], width) / 1.3
-    apart += np.abs(np.log(width[:, None] / width)) / 1.2 + np.abs(power[:, None] - power)
-    scouts = np.flatnonzero((power == 2) & np.isin(width, (0.1, 0.003, 1e-4, 0.08)))
-    return table, np.argsort(apart, axis=1, kind="stable")[:, 1:6], scouts
-
-
-@dataclass(frozen=True)
-class Lattice:
-    """The forms that are open to one smooth, numbered by length and then by profile."""
-
-    forms: Forms
-    stated: Form
-    any_length: bool
-    any_profile: bool
-    median: float  # of the distinct x, from 0 to 1 over their range
-
-    @cached_property
-    def lengths(self) -> Floats:
-        """From the longest to the shortest that the knots can show, and then white noise."""
-        if not self.any_length:
-            return np.array([self.stated.smoothness])
-        lengths = LONGEST * SHORTER ** np.arange(20)
-        return np.append(lengths[1 / lengths / SPACING < self.forms.plain.wiggle.shape[1]], 0.0)
-
-    @cached_property
-    def columns(self) -> Floats:
-        """About the number of wiggles at each length."""
-        return (1 / (self.lengths + 1e-9) / SPACING + 5).clip(
-            None, self.forms.plain.wiggle.shape[1]
-        )
-
-    @cached_property
-    def log_prior(self) -> Floats:
-        """Each form's log probability. A profile far narrower than the knots' gaps has none."""
-        centre, width, power = _profiles()[0].T
-        t = (self.forms.breaks - self.forms.breaks[0]) / np.ptp(self.forms.breaks)
-        gaps = np.diff(t)[np.searchsorted(t[1:-1], centre)]
-        shown, at_end = (power > 0) & (width > gaps / 6) & self.any_profile, centre % 1 == 0
-        kinds = [(EVEN, power == 0), (END, shown & at_end), (INSIDE, shown & ~at_end)]
-        # Readings crowd towards one end mostly because the curve changes fastest there.
-        crowded = shown & (centre == (self.median > 0.5)) & (power > 1) & (width < WIDE)
-        kinds.append((max(abs(4 * self.median - 2), 1) ** PLANNED - 1, crowded))
-        profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
-        lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
-        prior = np.outer(lengths, profiles) * ((self.columns <= WIDEST)[:, None] | (power == 0))
-        with np.errstate(divide="ignore"):
-            return np.ravel(np.log(prior / prior.sum()))
-
-    def form(self, number: int) -> Form:
-        """Describe one of them."""
-        length, profile = divmod(number, len(table := _profiles()[0]))
-        roughness = table[profile].tolist() if self.any_profile else self.stated[1:]
-        return Form(round(float(self.lengths[length]), 5), *roughness)
+SCOUTED = (0.1, 0.003, 1e-4, 0.08)  # the widths of the profiles that are tried first
+SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave
+HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
 
 
 @dataclass(frozen=True)
@@ -111,7 +42,7 @@ class FormSearch:
         logs = self._explored(edf)
         # Uneven forms are many and each is improbable. So the best few of them stand for them all,
         # and likewise the best few even ones.
-        shares, uneven = normalised(logs), np.arange(logs.shape[1]) % len(_profiles()[0]) > 0
+        shares, uneven = normalised(logs), self.lattice.kinds == UNEVEN
         kinds = []
         for own in (shares * ~uneven, shares * uneven):
             best = np.argpartition(-own, STANDING, axis=1)[:, :STANDING]
@@ -120,7 +51,7 @@ class FormSearch:
         numbers, weights = (np.hstack(each) for each in zip(*kinds, strict=True))
         kept = np.argsort(-weights, axis=1, kind="stable")[:, :KEPT]
         top, weights = (np.take_along_axis(each, kept, axis=1) for each in (numbers, weights))
-        plain = (len(self.lattice.lengths) - 1) * len(_profiles()[0])
+        plain = (len(self.lattice.lengths) - 1) * len(self.lattice.profiles)
         gain = logs.max(axis=1) - np.log(shares.max(axis=1)) - logs[:, plain]
         gain += self.lattice.log_prior[plain]
         weights[weights < 0.02] = 0.0
@@ -142,7 +73,8 @@ class FormSearch:
 
     def _explored(self, edf: Floats) -> Floats:
         """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
-        lattice, (table, near, scouts) = self.lattice, _profiles()
+        lattice, table = self.lattice, self.lattice.profiles
+        width, power, cycles = table.T[1:]
         count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))[:, None]
         logs = np.full((len(edf), len(lattice.log_prior)), -np.inf)
         unseen = np.tile(np.isfinite(lattice.log_prior), (len(edf), 1))
@@ -162,19 +94,33 @@ class FormSearch:
         visit(np.where(useful, np.arange(last + 1), last) * count)
         even = logs[:, ::count][:, : max(last, 1)].argmax(axis=1)
         widest = int(np.count_nonzero(lattice.columns <= WIDEST / 4)) - 1
+        scouts = np.flatnonzero((power == 2) & np.isin(width, SCOUTED) & (cycles < 0))
         visit(np.clip(even - 1, min(2, last), max(widest, min(2, last)))[:, None] * count + scouts)
-        while True:  # from the best form and the best uneven one, while that is not hopeless
-            uneven = np.where(np.arange(logs.shape[1]) % count, logs, -np.inf)
-            best, hopeful = logs.argmax(axis=1), uneven.max(axis=1) > logs.max(axis=1) - 4
+        visit(even[:, None] * count + np.flatnonzero((cycles == 0) & (power == 0)))
+        if last and (waves := np.flatnonzero(cycles > 0)).size:
+            visit(count + waves[self._periodogram(cycles[waves]).argmax(axis=1)][:, None])
+        kinds = [np.flatnonzero(lattice.kinds == kind) for kind in (EVEN, UNEVEN, STATIONARY)]
+        while True:  # from the best form of each kind, while that is not hopeless
+            leaders = np.array([own[logs[:, own].argmax(axis=1)] for own in kinds])
+            heights = logs[series.T, leaders]
+            best = leaders[heights.argmax(axis=0), series[:, 0]]
             length, profile = np.divmod(
-                [best, np.where(hopeful, uneven.argmax(axis=1), best)], count
+                np.where(heights > heights.max(axis=0) - HOPEFUL, leaders, best), count
             )
             lengths = np.dstack([np.maximum(length - 1, 0), np.minimum(length + 1, last)])
             lengths = np.dstack([lengths, np.where(profile > 0, last, length)])
-            profiles = np.where(profile[..., None] > 0, near[profile], 0)
-            moves = [lengths * count + profile[..., None], length[..., None] * count + profiles]
-            if not visit(np.hstack(list(np.dstack(moves)))):
+            beside = length[..., None] * count + lattice.near[profile]
+            if not visit(
+                np.hstack(list(np.dstack([lengths * count + profile[..., None], beside])))
+            ):
                 return logs
+
+    def _periodogram(self, cycles: Floats) -> Floats:
+        """Give the sum of squares that a steady wave of each frequency explains, in each series."""
+        waves = self.designs[:, SLOW:] @ self.lattice.forms.waves(cycles)
+        sizes = np.square(waves).sum(axis=1, keepdims=True) + 1e-300
+        explained = (np.square(self.z[..., SLOW:] @ waves) / sizes).sum(axis=0)
+        return np.asarray(explained[:, : len(cycles)] + explained[:, len(cycles) :])
 
     def _evidence(self, number: int, series: Ints) -> Floats:
         logs = self._along(number, series)[0]

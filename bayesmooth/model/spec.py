@@ -10,7 +10,7 @@ from bayesmooth.model.expressions import Expression
 
 CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 # Stating any of these asks for the textbook smooth.
-TEXTBOOK = ("knots", "lam", "df", "select", "smoothness", "roughness")
+TEXTBOOK = ("knots", "lam", "df", "select", "smoothness", "roughness", "cycles")
 
 
 @dataclass(frozen=True)

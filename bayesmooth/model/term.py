@@ -198,8 +198,11 @@ class Smooth(Term):
 
     def with_form(self, form: Form) -> Smooth:
         """The same spline under another form."""
-        roughness = form[1:] if form.power else None
-        options = self.options.changed(smoothness=form.smoothness, roughness=roughness)
+        options = self.options.changed(
+            smoothness=form.smoothness,
+            roughness=form[1:4] if form.power else None,
+            cycles=form.cycles if form.cycles >= 0 else None,
+        )
         found = replace(self, options=options, basis=self.forms.basis(form), candidates=None)
         vars(found)["forms"] = self.forms
         return found

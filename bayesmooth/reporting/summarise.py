@@ -29,7 +29,7 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
     chosen = {
         k: v
         for k, v in fit.smoothing.items()
-        if k not in ("lam", "knots", "smoothness", "roughness")
+        if k not in ("lam", "knots", "smoothness", "roughness", "cycles")
     }
     settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
     facts = {

@@ -197,7 +197,7 @@ def _check_terms(model: Model) -> None:
         if not basis.null.size:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
-        _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 5)
+        _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 6)
         for profile in smooth.profiles:
             for matrix in (profile.log[:, None], profile.walk):
                 _shaped(f"the profile of {smooth.name}", matrix, basis.wiggle.shape[1], None)

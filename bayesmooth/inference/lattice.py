@@ -1,0 +1,120 @@
+"""The forms that the default weighs for a spline's prior, and their prior probabilities."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from bayesmooth.bases.forms import SPACING, Form, Forms
+from bayesmooth.numerics.arrays import Floats, Ints
+
+EVEN, UNEVEN, STATIONARY = range(3)  # the kinds of form
+# The prior probabilities of even roughness, of a rough end, and of a rough stretch inside; and
+# those of a curve that keeps returning to a line, and of a wave.
+PLAIN, END, INSIDE, RETURNING, WAVE = 0.35, 0.4, 0.15, 0.1, 0.05
+WIDE = 0.2  # a width, past which a profile is nearly even
+# How fast the odds of a rough end grow with the crowding: 25 when half the x fill an eighth.
+PLANNED = 8
+CUBIC = 0.3  # the probability of white noise for f″; the lengths share the rest
+LONGEST, SHORTER = 0.8, 0.63  # the first length, and the ratio of each to the one before
+WIDEST = 100  # columns, past which only even roughness is tried, since a decomposition is slow
+END_WIDTHS = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
+INSIDE_CENTRES = {0.2: range(2, 20, 4), 0.08: range(2, 20, 2), 0.03: range(1, 20)}  # in twentieths
+KINDS_INSIDE = ((2, -1), (3, -1), (2, 0), (3, 0))  # a power and cycles; the last two are lone peaks
+FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
+STEADY = 0.15  # the shortest length of a wave's amplitude
+READINGS = 2.5  # under each bump of a stationary form; with fewer it would mimic correlated noise
+
+
+@cache
+def _table(knots: int) -> tuple[Floats, Ints]:
+    """List each profile's centre, width, power and cycles; and its nearest five."""
+    ends = [(c, w, power, -1) for c in (0, 1) for w in END_WIDTHS for power in (1, 2, 3)]
+    places = [(c / 20, w) for w, each in INSIDE_CENTRES.items() for c in each]
+    inside = [(*place, power, cycles) for place in places for power, cycles in KINDS_INSIDE]
+    centre, width, power, cycles = (table := np.array([(0, 1, 0, -1), *ends, *inside])).T
+    apart = np.abs(centre[:, None] - centre) / np.maximum(width[:, None], width) / 1.3
+    apart += np.abs(np.log(width[:, None] / width)) / 1.2 + np.abs(power[:, None] - power)
+    near = np.argsort(apart + 0.7 * np.abs(cycles[:, None] - cycles), axis=1, kind="stable")[:, 1:6]
+    near[0] = 0
+    cycles = np.append(0, np.arange(FEWEST_CYCLES, knots / 2.5, 0.5))
+    own = np.arange(len(cycles))[:, None]
+    beside = np.where(own, np.clip(own + np.array([-1, 1, 0, 0, 0]), 1, len(cycles) - 1), 0)
+    rows = np.vstack([table, [(0, 1, 0, each) for each in cycles]])
+    return rows, np.vstack([near, len(table) + beside])
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """The forms that are open to one smooth, numbered by length and then by profile."""
+
+    forms: Forms
+    stated: Form
+    any_length: bool
+    any_profile: bool
+    median: float  # of the distinct x, from 0 to 1 over their range
+    distinct: int  # their number
+
+    @property
+    def profiles(self) -> Floats:
+        """The parts of a form other than its length. The first row is the even one."""
+        return _table(len(self.forms.places))[0]
+
+    @property
+    def near(self) -> Ints:
+        """Each profile's neighbours."""
+        return _table(len(self.forms.places))[1]
+
+    @cached_property
+    def kinds(self) -> Ints:
+        """Each form's kind."""
+        power, cycles = self.profiles.T[2:]
+        return np.tile(np.where(power > 0, UNEVEN, STATIONARY * (cycles >= 0)), len(self.lengths))
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """From the longest to the shortest that the knots can show, and then white noise."""
+        if not self.any_length:
+            return np.array([self.stated.smoothness])
+        lengths = LONGEST * SHORTER ** np.arange(20)
+        return np.append(lengths[1 / lengths / SPACING < self.forms.plain.wiggle.shape[1]], 0.0)
+
+    @cached_property
+    def columns(self) -> Floats:
+        """About the number of wiggles at each length."""
+        return (1 / (self.lengths + 1e-9) / SPACING + 5).clip(
+            None, self.forms.plain.wiggle.shape[1]
+        )
+
+    @cached_property
+    def log_prior(self) -> Floats:
+        """Each form's log probability. A profile far narrower than the knots' gaps has none."""
+        centre, width, power, cycles = self.profiles.T
+        t = (self.forms.breaks - self.forms.breaks[0]) / np.ptp(self.forms.breaks)
+        gaps = np.diff(t)[np.searchsorted(t[1:-1], centre)]
+        shown, at_end = (power > 0) & (width > gaps / 6) & self.any_profile, centre % 1 == 0
+        kinds = [
+            (PLAIN, (power == 0) & (cycles < 0)),
+            (END, shown & at_end),
+            (INSIDE, shown & ~at_end),
+        ]
+        # Readings crowd towards one end mostly because the curve changes fastest there.
+        crowded = shown & (centre == (self.median > 0.5)) & (power > 1) & (width < WIDE)
+        kinds.append((max(abs(4 * self.median - 2), 1) ** PLANNED - 1, crowded))
+        kinds += [(RETURNING, (cycles == 0) & (power == 0)), (WAVE, cycles > 0)]
+        profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
+        lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
+        prior = np.outer(lengths, profiles) * ((self.columns <= WIDEST)[:, None] | (power == 0))
+        bumps = 1 / (self.lengths + 1e-9) / SPACING
+        prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
+        prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
+        with np.errstate(divide="ignore"):
+            return np.ravel(np.log(prior / prior.sum()))
+
+    def form(self, number: int) -> Form:
+        """Describe one of them."""
+        length, profile = divmod(number, len(self.profiles))
+        centre, width, power, cycles = self.profiles[profile].tolist()
+        if not self.any_profile:
+            centre, width, power = self.stated[1:4]
+        return Form(round(float(self.lengths[length]), 5), centre, width, power, cycles)
