@@ -5,15 +5,13 @@ weighed by their evidence, once the noise is settled.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import ndtr
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
-from bayesmooth.inference import adaptive, pipeline, residual_tests
+from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.form_search import FormSearch
 from bayesmooth.inference.lattice import Lattice
@@ -21,26 +19,17 @@ from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.pipeline import Fitted, evidence
-from bayesmooth.inference.residual_tests import PAIRS
-from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
-from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.wording import brief
 from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Bools, Floats
 
-SERIAL = 0.05  # the p-value of the score test at which AR(1) noise is fitted
-SLIGHT = 0.05  # a correlation that would widen a band by only 5%, and so is not worth fitting
-CHASING = 0.2  # or the share of the rows that a curve uses, since it may then be hiding that noise
-HIDDEN = (0.55, 0.85)  # values of ρ from which that noise is sought, beside the one that is seen
-CLEAR = 4.0  # what AR(1) noise or a free profile must gain in −2 log evidence: two standard errors
+CLEAR = 4.0  # what a free profile must gain in −2 log evidence: two standard errors
 UNEVEN = 0.02  # the p-value at which the noise is let vary; its own penalty then guards it
 ROUNDS = 6  # at most, in which the forms are chosen again as the noise's curve takes shape
-CONTRAST = (
-    6.0  # a range of log variance, twentyfold in σ, past which roughness may follow the noise
-)
+CONTRAST = 6.0  # a range of log variance, twentyfold in σ, past which roughness may follow it
 CURVES = 30  # of a smooth's levels, at most, decide its form
 FEWEST = 10  # residual degrees of freedom, below which nothing can be learnt of the noise
 
@@ -60,14 +49,11 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     stated, noise = noise.curve, replace(noise, curve=None)
     first, notes = pipeline.with_knots(model, noise, xs), []
     # Correlation is looked for before the bases grow, or they would grow to follow it.
-    serial = _correlated(first, xs, parts)
+    serial = parts.time is not None and correlation.trial(first, xs, parts.time)
     serial = serial and pipeline.settled(serial, xs, shapes="near")
-    most = None if serial is None else 2 * max(serial[0].estimate.model.size, 80)
+    most = 2 * max(serial[0].estimate.model.size, 80) if serial else None
     best = _formed(plain := pipeline.settled(first, xs, most), xs, parts)
-    if (
-        serial
-        and (gain := evidence(*best) - evidence(*(rival := _formed(serial, xs, parts)))) > CLEAR
-    ):
+    if serial and (gain := correlation.gain(best, rival := _formed(serial, xs, parts))):
         plain, best = serial, rival
         notes.append(f"correlated noise ({_odds(gain)})")
     if stated is not None:
@@ -75,11 +61,13 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     elif parts.along and parts.flat and (p := _evenness(best[0], parts)) < UNEVEN:
         best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
         notes.append(f"noise that changes in size ({'p < 0.001' if p < 0.001 else f'p = {p:.1g}'})")
-    # Noise of uneven size can hide its correlation from the first look.
-    hidden = best[1].varies and best[1].observations.series is None and _correlated(best, xs, parts)
-    if hidden and (gain := evidence(*best) - evidence(*hidden)) > CLEAR:
-        best = hidden
-        notes.append(f"correlated noise ({_odds(gain)})")
+    # Noise of uneven size, or a wave that has only now been found, can spoil the first look.
+    waves = any(getattr(s.options, "cycles", None) for s in best[0].estimate.model.smooths)
+    if (best[1].varies or waves) and best[1].observations.series is None and parts.time is not None:
+        hidden = correlation.trial(best, xs, parts.time)
+        if hidden and (gain := correlation.gain(best, hidden)):
+            best = hidden
+            notes.append(f"correlated noise ({_odds(gain)})")
     smooths = (best := pipeline.validated(best))[0].estimate.model.smooths
     notes = [
         words for term in parts.smooths if (words := _described(smooths[term], xs[term]))
@@ -91,47 +79,9 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     return best[0], replace(best[1], choice=words)
 
 
-def seems_serial(p: Floats, edf: Floats, n: int) -> Bools:
-    """Whether AR(1) noise is worth fitting, given the score test and the textbook fit's edf."""
-    level = min(SERIAL, ndtr(-SLIGHT * np.sqrt(min(n, PAIRS))))
-    return np.asarray(((p < level) | (edf > CHASING * n)) & (n >= 3 * FEWEST))
-
-
 def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:
     """Whether a free profile is worth fitting, given what the forms have already gained."""
     return np.asarray(patchiness > np.maximum(gain, 3.0) + 1.5 * CLEAR)
-
-
-def _correlated(first: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted | None:
-    """Fit with AR(1) noise, if the rows form series and there is any sign of it."""
-    (solution, noise), time = first, parts.time
-    estimate, rows = solution.estimate, noise.observations
-    if time is None or estimate.sigma**2 * rows.n < 1e6 * rows.floor:
-        return None
-    # The noise may run within each level of by, or along one series through all of them.
-    ways = (True, False) if estimate.model.cells is not None else (True,)
-    tests = {way: residual_tests.serial_in_window(solution, time, apart=way) for way in ways}
-    found = {way: test for way, test in tests.items() if test is not None}
-    if not found:
-        return None
-    apart = True in found and found.get(False, (0, 1))[1] >= min(found[True][1], SERIAL / 10)
-    (lag, p), chased = found[apart], estimate.edf * apart  # no curve follows noise across levels
-    if not seems_serial(np.array(p), np.array(chased), rows.n):
-        return None
-    if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
-        return None
-    # A curve that has followed the noise leaves too little correlation in the residuals.
-    starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
-    with suppress(InputError):  # the noise may join more levels than can be solved together
-        trials = (replace(rows, series=series, rho=rho) for rho in starts)
-        fits = (solve(estimate.model, noise.weighted(own), xs, solution) for own in trials)
-        start = min(fits, key=lambda fit: fit.estimate.evidence)
-        near = solve(estimate.model, start.estimate.observations, xs, start, "near")
-        rho = near.estimate.observations.rho
-        if rho > 0 and estimate.evidence - near.estimate.evidence > CLEAR / 2:
-            noise = replace(noise, observations=replace(rows, series=series, rho=rho))
-            return fit_noise(estimate.model, noise, xs, near, "near" if noise.varies else "held")
-    return None
 
 
 def _evenness(solution: Solution, parts: Open) -> float:

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.inference import adaptive, automatic, residual_tests
+from bayesmooth.inference import adaptive, automatic, correlation, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.batch import Batch, grown
 from bayesmooth.inference.form_search import FormSearch
@@ -104,7 +104,7 @@ def fit_blends(
         later = np.flatnonzero(np.isfinite(order.gaps))
         taken = first.hat_entries(later, order.previous[later]).mean(axis=1)
         p = residual_tests.serial(errors, order, taken)[1]
-        first = first.take(np.flatnonzero(~automatic.seems_serial(p, first.edf, rows.n)))
+        first = first.take(np.flatnonzero(~correlation.seems_serial(p, first.edf, rows.n, order)))
     found = []
     for batch in grown(first, x, series) if len(first.places) else ():
         for part in chunks(len(batch.places), 5000):

@@ -15,6 +15,9 @@ from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.quadrature import normalised
 
 KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are even, or uneven
+# No form is the true one, so their evidence parts them more sharply than it should. A band weighs
+# them by this power of it (Miller and Dunson 2019).
+TRUST = 0.6
 SCOUTED = (0.1, 0.003, 1e-4, 0.08)  # the widths of the profiles that are tried first
 SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave
 HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
@@ -42,7 +45,9 @@ class FormSearch:
         logs = self._explored(edf)
         # Uneven forms are many and each is improbable. So the best few of them stand for them all,
         # and likewise the best few even ones.
-        shares, uneven = normalised(logs), self.lattice.kinds == UNEVEN
+        prior = np.maximum(self.lattice.log_prior, -1e9)
+        evidence = logs - prior
+        shares, uneven = normalised(prior + TRUST * evidence), self.lattice.kinds == UNEVEN
         kinds = []
         for own in (shares * ~uneven, shares * uneven):
             best = np.argpartition(-own, STANDING, axis=1)[:, :STANDING]
@@ -52,15 +57,16 @@ class FormSearch:
         kept = np.argsort(-weights, axis=1, kind="stable")[:, :KEPT]
         top, weights = (np.take_along_axis(each, kept, axis=1) for each in (numbers, weights))
         plain = (len(self.lattice.lengths) - 1) * len(self.lattice.profiles)
-        gain = logs.max(axis=1) - np.log(shares.max(axis=1)) - logs[:, plain]
-        gain += self.lattice.log_prior[plain]
+        gain = logs.max(axis=1) - np.log(normalised(logs).max(axis=1)) - evidence[:, plain]
         weights[weights < 0.02] = 0.0
         weights /= weights.sum(axis=1, keepdims=True)
         means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
         for number in np.unique(top[weights > 0]).tolist():
             series, rank = np.nonzero((top == number) & (weights > 0))
             means[series, rank], curves[series, rank] = self._curves(number, series)
-        average = np.einsum("sk,skjr->sjr", weights, means)[:, None]
+        with np.errstate(divide="ignore"):
+            sharp = np.log(weights) + (1 - TRUST) * np.take_along_axis(evidence, top, axis=1)
+        average = np.einsum("sk,skjr->sjr", normalised(sharp), means)[:, None]
         distance = np.where(weights > 0, ((curves - average) ** 2).sum(axis=(2, 3)), np.inf)
         # Where REML leaves a line under several forms, the most probable of them is taken.
         first = (distance <= distance.min(axis=1, keepdims=True) * 1.01).argmax(axis=1)
@@ -68,7 +74,7 @@ class FormSearch:
         return (
             np.take_along_axis(top, order, axis=1),
             np.take_along_axis(weights, order, axis=1),
-            2 * gain,
+            2 * TRUST * gain,
         )
 
     def _explored(self, edf: Floats) -> Floats:

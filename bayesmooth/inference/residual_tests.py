@@ -40,8 +40,8 @@ def serial(standard: Floats, series: Series, taken: Floats | float) -> tuple[Flo
 
 def serial_in_window(
     solution: Solution, time: Floats, *, apart: bool
-) -> tuple[float, float] | None:
-    """Make that test on the rows of one stretch of time; None if they form no series."""
+) -> tuple[float, float, Series] | None:
+    """Make that test on the rows of one stretch of time, and give their series, if any."""
     model, rows = solution.estimate.model, solution.estimate.observations
     if rows.n > PAIRS and not model.random:
         ends = np.quantile(time[:: rows.n // PAIRS], 0.5 + np.array([-0.5, 0.5]) * PAIRS / rows.n)
@@ -53,7 +53,7 @@ def serial_in_window(
     if model.cells is not None and not series.apart and rows is solution.estimate.observations:
         errors = without_common_curve(errors, solution)
     lag, p = serial(errors, series, shared_leverage(solution, series, rows))
-    return float(lag), float(p)
+    return float(lag), float(p), series
 
 
 def standard_sample(solution: Solution, *, whitened: bool = True) -> tuple[Frame, Floats]:

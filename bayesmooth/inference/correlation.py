@@ -1,0 +1,88 @@
+"""Decide whether the default model's noise is AR(1).
+
+A curve can follow correlated noise, and correlated noise can stand in for a curve. So a test of
+the residuals only says whether a trial is worth its time, and the evidence decides.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference import residual_tests
+from bayesmooth.inference.noise.reweighting import fit_noise
+from bayesmooth.inference.pipeline import Fitted, evidence
+from bayesmooth.inference.residual_tests import PAIRS
+from bayesmooth.inference.series import Series
+from bayesmooth.inference.solve import solve
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.numerics.arrays import Bools, Floats
+
+SHORTEST = 30  # rows, below which no correlation can be told from the curve
+SLIGHT = 0.05  # a correlation that would widen a band by only 5%, and so is not worth fitting
+HIDDEN = (0.55, 0.85)  # values of ρ from which it is sought, beside the one that is seen
+ACROSS = 0.005  # the p-value at which noise is taken to run on from one level of by into another
+# Each pair is for scattered x, and then for evenly spaced x, which are more often a time series.
+SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
+CHASING = (0.25, 0.12)  # or the share of the rows that a curve uses, since it may be hiding it
+NEEDED = (4.0, 0.5)  # the least gain in −2 log evidence for which it is kept
+ERASED = 4.0  # and the further gain for each e-fold by which it raises the noise's variance
+
+
+def seems_serial(p: Floats, edf: Floats, n: int, series: Series) -> Bools:
+    """Whether AR(1) noise is worth a trial, given the test and the textbook fit's edf."""
+    level = min(SERIAL[series.regular], ndtr(-SLIGHT * np.sqrt(min(n, PAIRS))))
+    return np.asarray(((p < level) | (edf > CHASING[series.regular] * n)) & (n >= SHORTEST))
+
+
+def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None:
+    """Fit with AR(1) noise, if the rows form series and there is any sign of it."""
+    solution, noise = first
+    estimate, rows = solution.estimate, noise.observations
+    if estimate.sigma**2 * rows.n < 1e6 * rows.floor:
+        return None
+    # The noise may run within each level of by, or along one series through all of them.
+    ways = (True, False) if estimate.model.cells is not None else (True,)
+    tests = {way: residual_tests.serial_in_window(solution, time, apart=way) for way in ways}
+    found = {way: test for way, test in tests.items() if test is not None}
+    if not found:
+        return None
+    apart = True in found and (False not in found or found[False][1] >= min(found[True][1], ACROSS))
+    (lag, p, seen), chased = found[apart], estimate.edf * apart  # no curve follows it across levels
+    if not seems_serial(np.array(p), np.array(chased), rows.n, seen):
+        return None
+    if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
+        return None
+    # A curve that has followed the noise leaves too little correlation in the residuals.
+    starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
+    with suppress(InputError):  # the noise may join more levels than can be solved together
+        trials = (replace(rows, series=series, rho=rho) for rho in starts)
+        fits = (solve(estimate.model, noise.weighted(own), xs, solution) for own in trials)
+        start = min(fits, key=lambda fit: fit.estimate.evidence)
+        if lag < 0.2 and start.estimate.evidence > estimate.evidence + rows.n * 0.2**2:
+            return None  # the score is about a parabola in ρ, and its lowest point is below zero
+        near = solve(estimate.model, start.estimate.observations, xs, start, "near")
+        rho = near.estimate.observations.rho
+        if rho > 0 and estimate.evidence - near.estimate.evidence > NEEDED[series.regular] / 2:
+            noise = replace(noise, observations=replace(rows, series=series, rho=rho))
+            return fit_noise(estimate.model, noise, xs, near, "near" if noise.varies else "held")
+    return None
+
+
+def gain(independent: Fitted, correlated: Fitted) -> float:
+    """Give what AR(1) noise gains in −2 log evidence, or 0 if that is too little to keep it.
+
+    To keep it wrongly costs little if the curve stays the same, and much if a real feature is given
+    up to the noise. So the more it raises the noise's variance, the clearer it must be.
+    """
+    before, after = independent[0].estimate, correlated[0].estimate
+    rows = after.observations
+    assert rows.series is not None
+    raised = max(2 * np.log(after.sigma / before.sigma), 0.0)
+    found = evidence(*independent) - evidence(*correlated)
+    # The two fits may differ in their bases too, so ρ must also earn its place in its own fit.
+    needed, own = NEEDED[rows.series.regular], rows.n * max(rows.rho, 0.0) ** 2
+    return found if found > needed + ERASED * raised and own > needed else 0.0
