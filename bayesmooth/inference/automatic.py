@@ -13,7 +13,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
-from bayesmooth.inference.form_search import FormSearch
+from bayesmooth.inference.form_search import TRUST, FormSearch
 from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
@@ -81,7 +81,7 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
 
 def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:
     """Whether a free profile is worth fitting, given what the forms have already gained."""
-    return np.asarray(patchiness > np.maximum(gain, 3.0) + 1.5 * CLEAR)
+    return np.asarray(patchiness > np.maximum(TRUST * gain, 3.0) + 1.5 * CLEAR)
 
 
 def _evenness(solution: Solution, parts: Open) -> float:
@@ -184,7 +184,8 @@ def _with_best_form(
     lattice, spread = lattice_of(smooth, x, any_length, any_profile), marginal.observations.spread
     z, rss = np.array([[s.z] for s in spectra]), np.array([[s.rss] for s in spectra])
     search = FormSearch(lattice, np.array(designs), z, rss, marginal.scale, np.array([spread]))
-    (numbers,), (weights,), gain = search.best(np.array([solution.estimate.smooth_df(term)]))
+    edf = np.array([solution.estimate.smooth_df(term)])
+    (numbers,), (weights,), gain, (surplus,) = search.best(edf)
     forms = [(w, *lattice.form(n)) for n, w in zip(numbers.tolist(), weights, strict=True) if w]
     cost = float(-2 * lattice.log_prior[numbers[0]])
     chosen = smooth.with_form(lattice.form(int(numbers[0])))
@@ -193,7 +194,8 @@ def _with_best_form(
     each = zip(spectra, designs, fit.solved.lam[curves, None], strict=True)
     patchiness = np.array([adaptive.patchiness(*own, precision) for own in each])
     patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])
-    return model.with_smooth(term, **changes, candidates=np.array(forms), cost=cost), patchy
+    weighed = {"candidates": np.array(forms), "cost": cost, "surplus": float(surplus)}
+    return model.with_smooth(term, **changes, **weighed), patchy
 
 
 def _described(smooth: Smooth, x: Covariate) -> str:

@@ -122,7 +122,8 @@ def _blended(
     lattice = automatic.lattice_of(smooth, x, *parts.smooths[0])
     design = spectrum.s[:, None] * marginal.coordinates.rotations[0].T
     sums = design[None], spectrum.z[None], spectrum.rss[None]
-    forms, weights, gain = FormSearch(lattice, *sums, marginal.scale, plain.spread).best(plain.edf)
+    search = FormSearch(lattice, *sums, marginal.scale, plain.spread)
+    forms, weights, gain, _ = search.best(plain.edf)
     batches = {}
     for number in np.unique(forms[weights > 0]).tolist():
         own = plain.places[((forms == number) & (weights > 0)).any(axis=1)]

@@ -6,6 +6,7 @@ neighbours of the best so far. Each form costs one small decomposition, which al
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,15 @@ SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing
 HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
 
 
+class Weighed(NamedTuple):
+    """The forms that each series keeps, one row a series. The first gives the estimate."""
+
+    numbers: Ints
+    weights: Floats
+    gain: Floats  # of all the forms together over the cubic spline, in −2 log evidence
+    surplus: Floats  # and over the first form
+
+
 @dataclass(frozen=True)
 class FormSearch:
     """A smooth's curves, each as the problem rss + ‖z − design·u‖² in its plain wiggles u."""
@@ -35,49 +45,60 @@ class FormSearch:
     spread: Floats  # (series,)
     decomposed: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
 
-    def best(self, edf: Floats) -> tuple[Ints, Floats, Floats]:
-        """Give each series its most probable forms, and their weights. ``edf`` is the cubic's.
+    def best(self, edf: Floats) -> Weighed:
+        """Weigh each series' forms. ``edf`` is the cubic spline's.
 
-        The one that gives the estimate comes first. It is that whose REML curve is nearest to
-        their average, which errs less than the most probable form's. Also returns
-        what the forms gain over the last length with even roughness, in −2 log evidence.
+        The form that gives the estimate is that whose REML curve is nearest to the average of all,
+        which errs less than the most probable form's.
         """
-        logs = self._explored(edf)
-        # Uneven forms are many and each is improbable. So the best few of them stand for them all,
-        # and likewise the best few even ones.
-        prior = np.maximum(self.lattice.log_prior, -1e9)
-        evidence = logs - prior
-        shares, uneven = normalised(prior + TRUST * evidence), self.lattice.kinds == UNEVEN
+        (logs, scouts), lattice = self._explored(edf), self.lattice
+        evidence = logs - np.maximum(lattice.log_prior, -1e9)
+        top, weights, stands_for = self._few(
+            normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts
+        )
+        means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
+        for number in np.unique(top[weights > 0]).tolist():
+            series, rank = np.nonzero((top == number) & (weights > 0))
+            means[series, rank], curves[series, rank] = self._curves(number, series)
+        # The average trusts the evidence in full, and only for the forms that were visited.
+        with np.errstate(divide="ignore"):
+            sharp = np.log(weights / stands_for) + (1 - TRUST) * np.take_along_axis(
+                evidence, top, 1
+            )
+        average = np.einsum("sk,skjr->sjr", normalised(sharp), means)[:, None]
+        distance = np.where(weights > 0, ((curves - average) ** 2).sum(axis=(2, 3)), np.inf)
+        # Where REML leaves a line under several forms, the most probable of them is taken.
+        first = (distance <= distance.min(axis=1, keepdims=True) * 1.01).argmax(axis=1)
+        order = np.argsort(np.arange(top.shape[1]) != first[:, None], axis=1, kind="stable")
+        top, weights = (np.take_along_axis(each, order, axis=1) for each in (top, weights))
+        total = logs.max(axis=1) - np.log(normalised(logs).max(axis=1))
+        cubic = evidence[:, -len(lattice.profiles)]
+        chosen = np.take_along_axis(evidence, top[:, :1], axis=1)[:, 0]
+        return Weighed(top, weights, 2 * (total - cubic), 2 * (total - chosen))
+
+    def _few(self, shares: Floats, scouts: Ints) -> tuple[Ints, Floats, Floats]:
+        """Keep a few forms, with weights, and the factor by which each stands for unvisited ones.
+
+        Uneven forms are many and each is improbable. So the best few of them stand for them all,
+        and likewise the best few of the rest. The scouts, less the best of them, are a sample of
+        the uneven forms that were not visited.
+        """
+        prior, uneven = np.exp(self.lattice.log_prior), self.lattice.kinds == UNEVEN
+        ratios = np.sort(np.take_along_axis(shares, scouts, axis=1) / (prior[scouts] + 1e-300))
+        typical = ratios[:, :-1].sum(axis=1) / np.count_nonzero(prior[scouts], axis=1).clip(1)
+        factor = 1 + typical * ((shares == 0) @ (prior * uneven)) / (shares @ uneven + 1e-300)
         kinds = []
-        for own in (shares * ~uneven, shares * uneven):
+        for own in (shares * ~uneven, shares * uneven * factor[:, None]):
             best = np.argpartition(-own, STANDING, axis=1)[:, :STANDING]
             held = np.take_along_axis(own, best, axis=1)
             kinds.append((best, held * (own.sum(axis=1) / (held.sum(axis=1) + 1e-300))[:, None]))
         numbers, weights = (np.hstack(each) for each in zip(*kinds, strict=True))
         kept = np.argsort(-weights, axis=1, kind="stable")[:, :KEPT]
         top, weights = (np.take_along_axis(each, kept, axis=1) for each in (numbers, weights))
-        plain = (len(self.lattice.lengths) - 1) * len(self.lattice.profiles)
-        gain = logs.max(axis=1) - np.log(normalised(logs).max(axis=1)) - evidence[:, plain]
-        weights[weights < 0.02] = 0.0
-        weights /= weights.sum(axis=1, keepdims=True)
-        means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
-        for number in np.unique(top[weights > 0]).tolist():
-            series, rank = np.nonzero((top == number) & (weights > 0))
-            means[series, rank], curves[series, rank] = self._curves(number, series)
-        with np.errstate(divide="ignore"):
-            sharp = np.log(weights) + (1 - TRUST) * np.take_along_axis(evidence, top, axis=1)
-        average = np.einsum("sk,skjr->sjr", normalised(sharp), means)[:, None]
-        distance = np.where(weights > 0, ((curves - average) ** 2).sum(axis=(2, 3)), np.inf)
-        # Where REML leaves a line under several forms, the most probable of them is taken.
-        first = (distance <= distance.min(axis=1, keepdims=True) * 1.01).argmax(axis=1)
-        order = np.argsort(np.arange(top.shape[1]) != first[:, None], axis=1, kind="stable")
-        return (
-            np.take_along_axis(top, order, axis=1),
-            np.take_along_axis(weights, order, axis=1),
-            2 * TRUST * gain,
-        )
+        weights[weights < 0.02 * weights.sum(axis=1, keepdims=True)] = 0.0
+        return top, weights / weights.sum(axis=1, keepdims=True), factor[:, None] ** uneven[top]
 
-    def _explored(self, edf: Floats) -> Floats:
+    def _explored(self, edf: Floats) -> tuple[Floats, Ints]:
         """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
         lattice, table = self.lattice, self.lattice.profiles
         width, power, cycles = table.T[1:]
@@ -101,7 +122,10 @@ class FormSearch:
         even = logs[:, ::count][:, : max(last, 1)].argmax(axis=1)
         widest = int(np.count_nonzero(lattice.columns <= WIDEST / 4)) - 1
         scouts = np.flatnonzero((power == 2) & np.isin(width, SCOUTED) & (cycles < 0))
-        visit(np.clip(even - 1, min(2, last), max(widest, min(2, last)))[:, None] * count + scouts)
+        scouts = (
+            np.clip(even - 1, min(2, last), max(widest, min(2, last)))[:, None] * count + scouts
+        )
+        visit(scouts)
         visit(even[:, None] * count + np.flatnonzero((cycles == 0) & (power == 0)))
         if last and (waves := np.flatnonzero(cycles > 0)).size:
             visit(count + waves[self._periodogram(cycles[waves]).argmax(axis=1)][:, None])
@@ -119,7 +143,7 @@ class FormSearch:
             if not visit(
                 np.hstack(list(np.dstack([lengths * count + profile[..., None], beside])))
             ):
-                return logs
+                return logs, scouts
 
     def _periodogram(self, cycles: Floats) -> Floats:
         """Give the sum of squares that a steady wave of each frequency explains, in each series."""

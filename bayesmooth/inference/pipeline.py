@@ -52,10 +52,7 @@ def evidence(solution: Solution, noise: Noise) -> float:
         total += (noise.curve.solution.estimate.edf - 1) * np.log(given.n)
     profiles = [penalty.profile for penalty in estimate.model.penalties]
     total += sum(profile.cost for profile in profiles if profile is not None)
-    for smooth in estimate.model.smooths:  # from the chosen form to the sum over all of them
-        total += (
-            0 if smooth.candidates is None else smooth.cost + 2 * np.log(smooth.candidates[0, 0])
-        )
+    total -= sum(s.surplus for s in estimate.model.smooths if s.candidates is not None)
     return float(total)
 
 

@@ -183,6 +183,7 @@ class Smooth(Term):
     # If the data chose its form: a weight and a ``Form`` in each row, the chosen one first.
     candidates: Floats | None = None
     cost: float = 0.0  # −2 log of the chosen form's prior probability
+    surplus: float = 0.0  # what the forms together gain over it, in −2 log evidence
 
     @cached_property
     def forms(self) -> Forms:

@@ -20,6 +20,7 @@ from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec, Variable
 from bayesmooth.model.term import Line, Parametric, Roughness, Smooth
 from bayesmooth.numerics.search import Record
 
+FORMS = "candidates cost surplus"
 TERM = "name factors x multiplier reach"
 LISTED: dict[str, tuple[type, str]] = {
     # The model as it was stated.
@@ -31,7 +32,7 @@ LISTED: dict[str, tuple[type, str]] = {
     "stated_noise": (NoiseOptions, "family correlation noise time known automatic pinned"),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),
-    "smooth": (Smooth, f"{TERM} method options basis profiles means balanced candidates cost"),
+    "smooth": (Smooth, f"{TERM} method options basis profiles means balanced {FORMS}"),
     "groups": (
         Random,
         f"{TERM} stated grouping path mapped effects reported wiggle_size is_curve",
