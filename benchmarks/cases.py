@@ -122,7 +122,6 @@ CASES = {
     "A damped wave (2000)": Case(
         lambda x: np.exp(-3 * x) * np.sin(30 * x), uniform(2000), normal(0.3)
     ),
-    # The rest were added once the default was settled, and nothing was tuned to them.
     "A parabola, clustered x (40)": Case(lambda x: 4 * (x - 0.4) ** 2, clustered(40), normal(0.2)),
     "√x (80)": Case(np.sqrt, uniform(80), normal(0.05)),
     "Three waves (300)": Case(
@@ -132,4 +131,15 @@ CASES = {
     ),
     "A rise, ρ = 0.4 (500)": Case(lambda x: np.exp(2 * x) / 4, even(500), serial(0.3, 0.4)),
     "No relationship (50)": Case(lambda x: 0 * x, uniform(50), normal(1)),
+    "Ten seasons (120)": Case(lambda x: x + np.sin(10 * TAU * x), even(120), normal(0.4)),
+    "A narrow peak (50)": Case(lambda x: 2 * peak(x, 0.5, 0.07), even(50), normal(0.3)),
+    "sin 5x, ρ = 0.5 (50)": Case(lambda x: np.sin(5 * x), even(50), serial(0.3, 0.5)),
+    "A noisy logistic (40)": Case(lambda x: np.tanh(12 * (x - 0.35)), even(40), normal(0.3)),
+    # Nothing was tuned to the rest.
+    "A chirp (400)": Case(lambda x: np.sin(8 * x + 25 * x**2), even(400), normal(0.4)),
+    "A skewed peak (90)": Case(lambda x: 30 * x * np.exp(-9 * x), uniform(90), normal(0.15)),
+    "A kink (250)": Case(lambda x: 3 * np.abs(x - 0.3), clustered(250), normal(0.2)),
+    "Seasons on a bend, ρ = 0.4 (240)": Case(
+        lambda x: 3 * x**2 + np.abs(np.sin(10 * np.pi * x)), even(240), serial(0.15, 0.4)
+    ),
 }

@@ -98,7 +98,8 @@ class Forms:
             return np.ones(len(places)), places
         distance = (places - form.centre) / form.width
         warped = np.arcsinh(distance)
-        return (1 + distance**2) ** (-form.power / 2), (warped - warped[0]) / np.ptp(warped)
+        warped -= warped[0]
+        return (1 + distance**2) ** (-form.power / 2), warped / warped[-1]
 
     @cached_property
     def places(self) -> Floats:
@@ -119,4 +120,5 @@ def _bumps(places: Floats, length: float) -> Floats:
     """Evaluate the bumps that, with independent normal heights, give a process of this length."""
     count = int(1 / length / SPACING) + 5
     centres = 0.5 / length + SPACING * (np.arange(count) - (count - 1) / 2)
-    return np.asarray(np.exp(-np.square(places[:, None] / length - centres)))
+    # Numbers near underflow are slow to work with, so the bumps are cut off well before that.
+    return np.asarray(np.exp(-np.minimum(np.square(places[:, None] / length - centres), 80.0)))

@@ -13,7 +13,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
-from bayesmooth.inference.form_search import TRUST, FormSearch
+from bayesmooth.inference.form_search import FormSearch
 from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
@@ -81,7 +81,7 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
 
 def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:
     """Whether a free profile is worth fitting, given what the forms have already gained."""
-    return np.asarray(patchiness > np.maximum(TRUST * gain, 3.0) + 1.5 * CLEAR)
+    return np.asarray(patchiness > np.maximum(gain, 3.0) + 1.5 * CLEAR)
 
 
 def _evenness(solution: Solution, parts: Open) -> float:
@@ -190,7 +190,10 @@ def _with_best_form(
     cost = float(-2 * lattice.log_prior[numbers[0]])
     chosen = smooth.with_form(lattice.form(int(numbers[0])))
     changes = {"options": chosen.options, "basis": chosen.basis, "means": smooth.means}
-    precision = np.array([marginal.scale.precision(fit.deviance)])
+    # Error bars that are too small would make every stretch look rough.
+    precision = np.array(
+        [min(marginal.scale.precision(fit.deviance), marginal.scale.dof / fit.deviance)]
+    )
     each = zip(spectra, designs, fit.solved.lam[curves, None], strict=True)
     patchiness = np.array([adaptive.patchiness(*own, precision) for own in each])
     patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])

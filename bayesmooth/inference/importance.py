@@ -184,15 +184,19 @@ class Joint:
 
     @cached_property
     def _profiles(self) -> list[Profile]:
-        """Probe the axes in order, for as many as the budget allows. The rest stay normal."""
+        """Probe the axes in order, for as many as the budget allows. The rest stay normal.
+
+        So do the steps of a profile of roughness, whose priors are normal.
+        """
 
         def along(axis: Floats, step: float) -> float:
             return float(self._evaluated(step * axis[None])[2][0].max(initial=-np.inf))
 
         probed = range(self._held, self._held + self.affordable // 4)
+        logistic = self.parameters.logistic[len(self.parameters.sigma) :]
         return [
             Profile.probed(partial(along, axis), 0.0, 1.0, {0.0: self._height})
-            if i in probed
+            if i in probed and logistic[i]
             else NORMAL
             for i, axis in enumerate(np.eye(self._size))
         ]

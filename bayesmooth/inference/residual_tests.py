@@ -20,7 +20,7 @@ from bayesmooth.solvers.products import FEW
 
 ALTERNATIVE_RHO = (0.2, 0.5, 0.8)  # within 0.15 of any ρ that matters
 SKEWED = 2.8  # standard errors
-PAIRS = 5_000  # rows, which give a mean leverage to about 1%
+PAIRS = 5_000  # rows, which show any correlation or change of size that would matter
 
 
 def serial(standard: Floats, series: Series, taken: Floats | float) -> tuple[Floats, Floats]:
@@ -90,7 +90,7 @@ def shared_leverage(solution: Solution, series: Series, rows: Observations) -> f
     """
     estimate = solution.estimate
     later = np.flatnonzero(np.isfinite(series.gaps))
-    later = later[:: len(later) // PAIRS + 1]
+    later = later[:: 5 * len(later) // PAIRS + 1]
     own, before = (
         rows.whiten(lambda frame, _: estimate.model.rows(frame), part)
         for part in (later, series.previous[later])

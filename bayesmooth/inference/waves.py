@@ -93,6 +93,16 @@ def rows_by_code(codes: Ints) -> dict[int, Ints]:
     return dict(pd.Series(codes).groupby(codes).indices)
 
 
+def _evened(means: Floats) -> Floats:
+    """Give each stretch the same mean square, since noise of uneven size has a lumpy spectrum."""
+    stretches = int(np.clip(means.shape[1] // 32, 1, 8))
+    starts = np.arange(stretches + 1) * means.shape[1] // stretches
+    squares, lengths = np.add.reduceat(means**2, starts[:-1], axis=1), np.diff(starts)
+    overall = squares.sum(axis=1, keepdims=True) / starts[-1]
+    sizes = np.sqrt(np.maximum(squares / lengths / (overall + 1e-300), 0.1))
+    return np.asarray(means / np.repeat(sizes, lengths, axis=1))
+
+
 def _strongest(means: Floats, slowest: int, looks: int) -> Ints:
     """Find the most surprising band of frequencies in each row of standardised means.
 
@@ -101,7 +111,7 @@ def _strongest(means: Floats, slowest: int, looks: int) -> Ints:
     count, frequency = means.shape[1], np.zeros(len(means), dtype=np.intp)
     if count < 4:
         return frequency
-    power = dct(means, norm="ortho") ** 2
+    power = dct(_evened(means), norm="ortho") ** 2
     # Wrong weights lift the whole spectrum, which is no pattern.
     level = np.median(power, axis=1, keepdims=True) / 0.455 / (1 + 4 / count**0.5)
     cumulative = np.cumsum(power / np.maximum(level, 1.0), axis=1)
