@@ -29,7 +29,21 @@ judged <- function(k) {
   list(estimate = unname(unlist(lapply(parts, `[[`, "fit"))), se = unname(unlist(lapply(parts, `[[`, "se.fit"))))
 }
 
+# For each replicate, whether a 95% simultaneous band for the slope is anywhere below zero, and above.
+slopes <- function() unname(lapply(split(d, d$replicate), function(one) {
+  fit <- gam(y ~ s(x), data = one, method = "REML")
+  at <- seq(min(one$x), max(one$x), length.out = 100)
+  rows <- function(x) predict(fit, data.frame(x = x), type = "lpmatrix")
+  design <- (rows(at + 1e-5) - rows(at - 1e-5)) / 2e-5
+  covariance <- vcov(fit, unconditional = TRUE)
+  se <- sqrt(rowSums((design %*% covariance) * design))
+  errors <- design %*% t(rmvn(2000, 0 * coef(fit), covariance))
+  z <- drop(design %*% coef(fit)) / se / quantile(apply(abs(errors / se), 2, max), 0.95)
+  c(any(z < -1), any(z > 1))
+}))
+
 result <- switch(args[1],
+  slopes = slopes(),
   k10 = judged(10),
   k40 = judged(40),
   bam = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), data = d))),

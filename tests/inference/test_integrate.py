@@ -208,7 +208,7 @@ def test_the_rules_keep_their_moments():
     ],
 )
 def test_the_default_limits_are_the_sampled_ones(formula, name, rows):
-    fit = bsm.fit(formula, bsm.datasets.load(name)[rows])
+    fit = bsm.fit(formula, bsm.datasets.load(name)[rows], correlation="none")
     posterior, at = fit.sample(1500, 2, seed=0, tune=300, cores=1), fit.band().iloc[::40, :1]
     for derivative in (0, 1):
         band = fit.band(at, derivative=derivative)

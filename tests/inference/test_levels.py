@@ -58,6 +58,7 @@ def solved(fit):
 @pytest.fixture
 def both(monkeypatch):
     def fits(right, data=DATA, **options):
+        options = {"method": "spline"} | options
         dense = bsm.fit(f"y ~ {right}", DATA, **options)
         dense.band()
         monkeypatch.setattr(products, "FEW", 0)
