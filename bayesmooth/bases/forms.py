@@ -14,7 +14,7 @@ from bayesmooth.numerics.arrays import Floats, lower_root
 
 SPACING = 0.8  # of the bumps that make up a smooth process, in their own widths
 TREND = 0.3  # the length of the slow curve about which a wave runs, as a share of the range
-HARMONICS = 3  # of a wave, whose sizes fall as those of a curve with corners do
+HARMONICS = 6  # of a wave, whose sizes fall as those of a curve with corners do
 
 
 class Form(NamedTuple):

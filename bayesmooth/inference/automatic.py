@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
-from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests
+from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests, sizing
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.form_search import FormSearch
 from bayesmooth.inference.lattice import Lattice
@@ -148,6 +148,13 @@ def _formed(
         best = fit_noise(model, noise, xs, solution, "near")
     else:
         best = solution.dense().described(model), noise
+    if sizes := {t: k for t in parts.smooths if (k := sizing.for_form(best[0], t, xs[t]))}:
+        larger = before
+        for term, k in sizes.items():
+            larger = larger.resized(term, xs[term], k)
+        rival = _formed(fit_noise(larger, noise, xs, solution, "held"), xs, parts, free)
+        if evidence(*rival) < evidence(*best):
+            return rival
     if not patchy:
         return best
     for term in patchy:

@@ -118,7 +118,6 @@ class FormSearch:
 
         # Lengths far shorter than the cubic fit can use are much the same as white noise.
         useful: Bools = lattice.columns < 2 * edf[:, None] + 12
-        useful &= np.arange(last + 1) % 2 == 1  # and the climb fills in between these
         visit(np.where(useful, np.arange(last + 1), last) * count)
         even = logs[:, ::count][:, : max(last, 1)].argmax(axis=1)
         widest = int(np.count_nonzero(lattice.columns <= WIDEST / 4)) - 1

@@ -8,8 +8,10 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import named
+from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.estimate import Estimate, errors_of
 from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inference.waves import BINS, Bins, breaks_for, rows_by_code
 from bayesmooth.inputs import checks
 from bayesmooth.model.frame import Frame
@@ -25,6 +27,9 @@ TRUSTED_K = 100
 PER_TURN = 2.2  # functions for each half-cycle
 NOISELESS = 1e4  # times the rounding floor: smaller residuals say nothing of the basis
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
+STRETCH, FULL = 8, 0.85  # so many neighbouring functions are cramped if it uses this share of them
+PER_CYCLE = 8  # functions for each cycle of a wave, which show its first four harmonics
+MOST_FORMED_K = 320  # past which weighing the forms again would take seconds
 
 
 def functions_of(smooth: Smooth) -> int:
@@ -71,6 +76,28 @@ def wanted_sizes(
     doublings = np.where(crowded, 1, np.ceil(np.log2(np.clip(needed / k, 2, 32))))
     sizes = np.minimum(k * 2**doublings, most).astype(np.intp)
     return np.where(noisy & (crowded | (needed > 0)), sizes, 0)
+
+
+def for_form(solution: Solution, term: int, x: Covariate) -> int:
+    """Give the size to try for a smooth whose chosen form is cramped, or 0.
+
+    The basis was sized under even roughness. A wave also needs functions for its harmonics, and an
+    uneven form may use all those of one stretch though it uses few in all.
+    """
+    model, rows = solution.estimate.model, solution.estimate.observations
+    smooth = model.smooths[term]
+    assert isinstance(smooth.options, Spline)
+    assert smooth.x is not None
+    k, form = functions_of(smooth), smooth.options.form
+    cramped = k < PER_CYCLE * form.cycles
+    if form.power and len(model.penalties) == 1 and not model.random and k > 2 * STRETCH:
+        some = rows.take(slice(None, None, rows.frame.n // 1000 + 1))
+        order = np.argsort(some.frame.numbers(smooth.x))
+        used = leverages(model, solution.covariance, some)[order].cumsum() * rows.n / some.n
+        used = np.interp(np.linspace(0, some.n - 1, k - 2), np.arange(some.n), used)
+        cramped = rows.series is None and np.max(used[STRETCH:] - used[:-STRETCH]) > FULL * STRETCH
+    wanted = min(2 * k, largest(model, term, x), MOST_FORMED_K)
+    return wanted if cramped and wanted > 1.2 * k else 0
 
 
 def missed(
