@@ -30,6 +30,7 @@ CLEAR = 4.0  # what a free profile must gain in −2 log evidence: two standard 
 UNEVEN = 0.02  # the p-value at which the noise is let vary; its own penalty then guards it
 ROUNDS = 6  # at most, in which the forms are chosen again as the noise's curve takes shape
 CONTRAST = 6.0  # a range of log variance, twentyfold in σ, past which roughness may follow it
+NOTHING = "nothing clearly beyond the textbook spline"
 CURVES = 30  # of a smooth's levels, at most, decide its form
 FEWEST = 10  # residual degrees of freedom, below which nothing can be learnt of the noise
 
@@ -73,7 +74,7 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
         words for term in parts.smooths if (words := _described(smooths[term], xs[term]))
     ] + notes
     listed = " and ".join(filter(None, [", ".join(notes[:-1]), *notes[-1:]]))
-    words = listed or "nothing beyond the textbook spline"
+    words = listed or NOTHING
     if not best[1].observations.is_whole:
         words += "; correlated noise cannot be tried on Dask"
     return best[0], replace(best[1], choice=words)
@@ -84,13 +85,23 @@ def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:
     return np.asarray(patchiness > np.maximum(gain, 3.0) + 1.5 * CLEAR)
 
 
+def _outgrown(solution: Solution) -> bool:
+    """Whether the groups' curves are too stiff, so that the residuals are mostly not noise."""
+    estimate = solution.estimate
+    return any(
+        sizing.missed_by_groups(term, estimate) > 2 * term.cell_size
+        for term in estimate.model.random
+    )
+
+
 def _evenness(solution: Solution, parts: Open) -> float:
     """Give the p-value of constant noise."""
     estimate, rows = solution.estimate, solution.estimate.observations
     if rows.n - estimate.edf < FEWEST or estimate.sigma**2 * rows.n < 1e6 * rows.floor:
         return 1.0
     frame, standard = residual_tests.standard_sample(solution)
-    return float(residual_tests.spread(standard, [frame.values[x] for x in parts.along]))
+    p = float(residual_tests.spread(standard, [frame.values[x] for x in parts.along]))
+    return 1.0 if p < UNEVEN and _outgrown(solution) else p
 
 
 def _with_varying_noise(
@@ -216,18 +227,16 @@ def _described(smooth: Smooth, x: Covariate) -> str:
         return f"roughness that changes along {x.name}"
     if candidates is None:
         return ""
-    if form.power:
+    if form.cycles > 0:
+        words, marks = f"a wave of about {form.cycles:g} cycles along {x.name}", candidates[:, 5]
+    elif form.power:
         low, high = x.distinct[[0, -1]]
         place = brief(x.axis.decode(np.array([low + form.centre * (high - low)]))[0])
-        share = float(candidates[:, 0] @ (candidates[:, 4] > 0))
-        return f"a curve that is roughest near {x.name} = {place} ({_chance(share)})"
-    if form.cycles > 0:
-        share = float(candidates[:, 0] @ (candidates[:, 5] > 0))
-        return f"a wave of about {form.cycles:g} cycles along {x.name} ({_chance(share)})"
-    share = float(candidates[:, 0] @ (candidates[:, 1] > 0))
-    return f"a smoother curve in {x.name} than a cubic spline ({_chance(share)})" * bool(
-        form.smoothness
-    )
+        words, marks = f"a curve that is roughest near {x.name} = {place}", candidates[:, 4]
+    else:
+        words, marks = f"a smoother curve in {x.name} than a cubic spline", candidates[:, 1]
+    share = float(candidates[:, 0] @ (marks > 0))
+    return f"{words} ({_chance(share)})" if marks[0] > 0 and share > 0.5 else ""
 
 
 def _odds(gain: float) -> str:

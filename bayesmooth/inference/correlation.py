@@ -29,7 +29,8 @@ ACROSS = 0.005  # the p-value at which noise is taken to run on from one level o
 SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
 CHASING = (0.25, 0.12)  # or the share of the rows that a curve uses, since it may be hiding it
 NEEDED = (4.0, 0.5)  # the least gain in −2 log evidence for which it is kept
-ERASED = 4.0  # and the further gain for each e-fold by which it raises the noise's variance
+ERASED = 5.0  # and the further gain for each e-fold by which it raises the noise's variance
+DECISIVE = 7.0  # a gain that always suffices, since it is odds of over 30 to 1
 
 
 def seems_serial(p: Floats, edf: Floats, n: int, series: Series) -> Bools:
@@ -51,7 +52,9 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     if not found:
         return None
     apart = True in found and (False not in found or found[False][1] >= min(found[True][1], ACROSS))
-    (lag, p, seen), chased = found[apart], estimate.edf * apart  # no curve follows it across levels
+    # No curve follows noise across levels, and short curves use most of their rows in any case.
+    long = rows.n >= SHORTEST * len(estimate.model.penalties)
+    (lag, p, seen), chased = found[apart], estimate.edf * (apart and long)
     if not seems_serial(np.array(p), np.array(chased), rows.n, seen):
         return None
     if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
@@ -85,4 +88,4 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
     found = evidence(*independent) - evidence(*correlated)
     # The two fits may differ in their bases too, so ρ must also earn its place in its own fit.
     needed, own = NEEDED[rows.series.regular], rows.n * max(rows.rho, 0.0) ** 2
-    return found if found > needed + ERASED * raised and own > needed else 0.0
+    return found if found > min(needed + ERASED * raised, DECISIVE) and own > needed else 0.0

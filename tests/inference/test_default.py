@@ -64,6 +64,29 @@ def test_a_band_holds_on_an_autocorrelated_series():
     assert np.mean([holds(bsm.smooth(X, X + own).band(X), X) for own in noise]) > 0.92
 
 
+@pytest.mark.parametrize("rho", [0, 0.5])
+def test_seasons_are_not_taken_for_correlated_noise(rho):
+    x = np.linspace(0, 1, 120)
+    truth = x + np.sin(20 * np.pi * x)
+    for noise in lfilter([0.35], [1, -rho], np.random.default_rng(0).normal(size=(4, 120))):
+        fit = bsm.smooth(x, truth + noise)
+        assert fit.smoothing["cycles"] == pytest.approx(10, abs=0.5)
+        assert np.mean((fit.fitted - truth) ** 2) < 0.06  # a line would leave 0.5
+    assert_allclose(bsm.smooth(x, truth + noise, **fit.smoothing).fitted, fit.fitted, atol=0.005)
+
+
+def test_a_narrow_peak_is_not_taken_for_correlated_noise():
+    x = np.linspace(0, 1, 50)
+    ys = np.random.default_rng(0).normal(2 * np.exp(-(((x - 0.5) / 0.07) ** 2)), 0.3, (12, 50))
+    assert np.mean([bsm.smooth(x, y).fitted.max() for y in ys]) > 1.7
+
+
+def test_uneven_noise_does_not_pass_for_a_wave():
+    x = np.linspace(0, 1, 1000)
+    for noise in np.random.default_rng(2).normal(0, 0.3, (5, 1000)) * np.exp(3 * x - 1):
+        assert bsm.smooth(x, np.sin(4 * x) + noise, "spline").smoothing["k"] == 40
+
+
 def test_each_level_may_be_a_series_with_its_own_times(tmp_path):
     rng = np.random.default_rng(0)
     x, g = np.tile(X, 3) + rng.uniform(0, 0.004, 600), np.repeat(list("abc"), 200)
@@ -183,5 +206,7 @@ def test_the_sampled_slope_is_the_default_one():
 def test_stated_forms_are_checked():
     with pytest.raises(bsm.InputError, match="a centre, a width and a power"):
         bsm.smooth(*wave(), roughness=0.5)
+    with pytest.raises(bsm.InputError, match="cycles needs a smoothness"):
+        bsm.smooth(*wave(), cycles=3)
     with pytest.raises(bsm.InputError, match="cannot go with another order"):
         bsm.smooth(*wave(), smoothness=0.3, order=3)
