@@ -57,9 +57,10 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     if serial and (gain := correlation.gain(best, rival := _formed(serial, xs, parts))):
         plain, best = serial, rival
         notes.append(f"correlated noise ({_odds(gain)})")
+    exact = residual_tests.is_exact(plain[0].estimate)
     if stated is not None:
         best = _with_varying_noise(plain, best, stated, xs, parts)
-    elif parts.along and parts.flat and (p := _evenness(best[0], parts)) < UNEVEN:
+    elif parts.along and parts.flat and not exact and (p := _evenness(best[0], parts)) < UNEVEN:
         best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
         notes.append(f"noise that changes in size ({'p < 0.001' if p < 0.001 else f'p = {p:.1g}'})")
     # Noise of uneven size, or a wave that has only now been found, can spoil the first look.
@@ -97,7 +98,7 @@ def _outgrown(solution: Solution) -> bool:
 def _evenness(solution: Solution, parts: Open) -> float:
     """Give the p-value of constant noise."""
     estimate, rows = solution.estimate, solution.estimate.observations
-    if rows.n - estimate.edf < FEWEST or estimate.sigma**2 * rows.n < 1e6 * rows.floor:
+    if rows.n - estimate.edf < FEWEST:
         return 1.0
     frame, standard = residual_tests.standard_sample(solution)
     p = float(residual_tests.spread(standard, [frame.values[x] for x in parts.along]))
@@ -208,12 +209,11 @@ def _with_best_form(
     cost = float(-2 * lattice.log_prior[numbers[0]])
     chosen = smooth.with_form(lattice.form(int(numbers[0])))
     changes = {"options": chosen.options, "basis": chosen.basis, "means": smooth.means}
-    # Error bars that are too small would make every stretch look rough.
-    precision = np.array(
-        [min(marginal.scale.precision(fit.deviance), marginal.scale.dof / fit.deviance)]
-    )
+    precision = np.array([marginal.scale.precision(fit.deviance)])
     each = zip(spectra, designs, fit.solved.lam[curves, None], strict=True)
     patchiness = np.array([adaptive.patchiness(*own, precision) for own in each])
+    # Error bars that are far too small would make every stretch look rough.
+    any_profile &= not marginal.scale.known or fit.deviance < 2 * marginal.scale.dof
     patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])
     weighed = {"candidates": np.array(forms), "cost": cost, "surplus": float(surplus)}
     return model.with_smooth(term, **changes, **weighed), patchy

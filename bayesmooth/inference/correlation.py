@@ -43,7 +43,7 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     """Fit with AR(1) noise, if the rows form series and there is any sign of it."""
     solution, noise = first
     estimate, rows = solution.estimate, noise.observations
-    if estimate.sigma**2 * rows.n < 1e6 * rows.floor:
+    if residual_tests.is_exact(estimate):
         return None
     # The noise may run within each level of by, or along one series through all of them.
     ways = (True, False) if estimate.model.cells is not None else (True,)

@@ -11,7 +11,7 @@ from bayesmooth.numerics.arrays import Floats, Ints
 EVEN, UNEVEN, STATIONARY = range(3)  # the kinds of form
 # The prior probabilities of even roughness, of a rough end, and of a rough stretch inside; and
 # those of a curve that keeps returning to a line, and of a wave.
-PLAIN, END, INSIDE, RETURNING, WAVE = 0.5, 0.2, 0.2, 0.05, 0.05
+PLAIN, END, INSIDE, RETURNING, WAVE = 0.62, 0.15, 0.13, 0.05, 0.05
 WIDE = 0.2  # a width, past which a profile is nearly even
 # How fast the odds of a rough end grow with the crowding: 25 when half the x fill an eighth.
 PLANNED = 8

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import chdtrc, chdtri, ndtr, stdtr
 
-from bayesmooth.inference.estimate import residuals
+from bayesmooth.inference.estimate import Estimate, residuals
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import COARSE, Solution, leverages
@@ -21,6 +21,16 @@ from bayesmooth.solvers.products import FEW
 ALTERNATIVE_RHO = (0.2, 0.5, 0.8)  # within 0.15 of any ρ that matters
 SKEWED = 2.8  # standard errors
 PAIRS = 5_000  # rows, which show any correlation or change of size that would matter
+
+
+def is_exact(estimate: Estimate) -> bool:
+    """Whether the residuals are only the error of rounding or of the basis, and not noise."""
+    rows = estimate.observations
+    crowded = estimate.edf > 0.5 * min(estimate.model.size, rows.n)
+    return bool(
+        estimate.sigma**2 * rows.n < 1e6 * rows.floor
+        or (crowded and estimate.sigma < 1e-3 * rows.spread)
+    )
 
 
 def serial(standard: Floats, series: Series, taken: Floats | float) -> tuple[Floats, Floats]:

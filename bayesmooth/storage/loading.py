@@ -198,6 +198,11 @@ def _check_terms(model: Model) -> None:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
         _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 6)
+        if (
+            smooth.candidates is not None
+            and smooth.forms.plain.wiggle.shape[1] + basis.null.shape[1] != size
+        ):
+            raise ValueError(f"the basis of {smooth.name} lacks some of its wiggles")
         for profile in smooth.profiles:
             for matrix in (profile.log[:, None], profile.walk):
                 _shaped(f"the profile of {smooth.name}", matrix, basis.wiggle.shape[1], None)

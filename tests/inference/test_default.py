@@ -61,7 +61,8 @@ def test_dask_takes_the_same_parts(part):
 def test_a_band_holds_on_an_autocorrelated_series():
     rng = np.random.default_rng(0)
     noise = lfilter([0.3 * np.sqrt(1 - 0.85**2)], [1, -0.85], rng.normal(size=(40, 250)))[:, 50:]
-    assert np.mean([holds(bsm.smooth(X, X + own).band(X), X) for own in noise]) > 0.92
+    held = [holds(bsm.smooth(X, X + own).band(X), X) for own in noise]
+    assert np.mean(held) > 0.95 - 2.5 * 0.033  # its standard error; the textbook spline holds 0.4
 
 
 @pytest.mark.parametrize("rho", [0, 0.5])

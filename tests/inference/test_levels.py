@@ -118,7 +118,7 @@ def test_partitions_give_the_same_fit(both, group):
 
 def test_draws_have_the_dense_covariance_in_any_row_order(both):
     dense, apart = both(right := f"{BY} + s(z, k=6)")
-    shuffled = bsm.fit(f"y ~ {right}", DATA.sample(frac=1, random_state=0))
+    shuffled = bsm.fit(f"y ~ {right}", DATA.sample(frac=1, random_state=0), method="spline")
     assert apart.draws(0, DATA).shape == (0, len(DATA))
     for at in (DATA[:12], DATA[DATA.g == "level 1"][:6]):
         se = dense.band(at).se.to_numpy()
