@@ -10,11 +10,13 @@ from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
+import pandas as pd
 
 from bayesmooth.baselines import BASELINES
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import Knots
 from bayesmooth.distributed.fitting import fit_partitions
+from bayesmooth.family_choice import may_be_binomial
 from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import library
@@ -25,6 +27,7 @@ from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, 
 from bayesmooth.model.dataset import SummedData, named_precision
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.formula import parse
+from bayesmooth.model.per_row import RULES, as_zero_one
 from bayesmooth.model.spec import SmoothSpec, Spec
 from bayesmooth.posterior.baseline import Baseline
 from bayesmooth.posterior.fitted import Core
@@ -53,7 +56,14 @@ class Options(TypedDict, total=False):
     cycles: float
     roughness: tuple[float, float, float]
     basis: str
-    family: Literal["gaussian", "t", "laplace"]
+    family: Literal[
+        "gaussian", "t", "laplace", "binomial", "poisson", "negbin", "gamma", "beta", "tweedie"
+    ]
+    link: Literal["identity", "log", "logit", "probit", "cloglog"]
+    trials: Any
+    exposure: Any
+    offset: Any
+    censored: Any
     correlation: Literal["ar1", "none"]
     time: Any
     noise: Literal["constant", "varying"]
@@ -113,6 +123,7 @@ def fit_curve(
         along, response = "x", "y"
     term = SmoothSpec(f"s({along})", Expression.of(along), method, rest)
     spec = Spec(f"{response} ~ {term.name}", Expression.of(response), ((),), (term,), (), noise)
+    spec, extra = _beside(spec, extra, {})
     return _fit(spec, {along: x, response: y} | extra, options.get("weights"))
 
 
@@ -150,15 +161,14 @@ def fit(
             raise InputError(f"{method!r} fits one curve and takes no formula: use smooth(x, y).")
         rest.setdefault("basis", checks.choice("method", method, [*BASES, "auto"]))
     spec = parse(formula, columns, rest, ChainMap(dict(caller.f_locals), caller.f_globals))
+    spec, extra = _beside(replace(spec, noise=noise), extra, options)
     if lazy:
-        return fit_partitions(
-            replace(spec, noise=noise), data, extra.get(SIGMA, extra.get(WEIGHTS))
-        )
-    used = dict.fromkeys([*spec.predictors, *spec.response.columns])
-    values = {name: columns[name] for name in used} | extra
-    result = _fit(
-        replace(spec, noise=noise), values, options.get("sigma") if noise.known else weights
-    )
+        if loose := [name for name in spec.beside if name not in columns]:
+            raise InputError(f"With a Dask frame, {loose[0]} must name a column.")
+        return fit_partitions(spec, data, extra.get(SIGMA, extra.get(WEIGHTS)))
+    used = dict.fromkeys([*spec.predictors, *spec.response.columns, *spec.beside])
+    values = {name: columns[name] for name in used if name not in extra} | extra
+    result = _fit(spec, values, options.get("sigma") if noise.known else weights)
     return Fit(replace(result.core, table=columns))
 
 
@@ -210,7 +220,9 @@ def _noise(
 ) -> tuple[dict[str, Any], NoiseOptions, dict[str, Any]]:
     """Take the noise's options from the rest, and find the columns that they bring."""
     rest = {name: value for name, value in options.items() if value is not None}
-    chosen = {name: rest.pop(name) for name in ("family", "correlation", "noise") if name in rest}
+    chosen = {
+        name: rest.pop(name) for name in ("family", "link", "correlation", "noise") if name in rest
+    }
     if "nu" in rest:
         raise InputError("nu is estimated, and is no option: give family='t' alone.")
     for name in rest.keys() - Options.__annotations__.keys():
@@ -218,12 +230,12 @@ def _noise(
     pinned = tuple(chosen)
     if isinstance(chosen.get("correlation"), str) and chosen["correlation"] == "none":
         del chosen["correlation"]
-    extra = {WEIGHTS: weights, SIGMA: rest.pop("sigma", None), TIME: rest.pop("time", None)}
+    stated = {WEIGHTS: weights} | {f"{n}=": rest.pop(n, None) for n in ("sigma", "time", *RULES)}
     extra = {
         name: columns[checks.choice(f"column for {name}", v, columns)]
         if isinstance(v, str) and columns is not None
         else v
-        for name, v in extra.items()
+        for name, v in stated.items()
         if v is not None
     }
     if SIGMA in extra and WEIGHTS in extra:
@@ -244,10 +256,32 @@ def _noise(
     )
 
 
+def _beside(
+    spec: Spec, extra: dict[str, Any], options: Mapping[str, Any]
+) -> tuple[Spec, dict[str, Any]]:
+    """Add any trials, exposure, offset and censoring to a model. A named column keeps its name."""
+    extra, found = dict(extra), []
+    for role in (role for role in RULES if f"{role}=" in extra):
+        name = named if isinstance(named := options.get(role), str) else f"{role}="
+        extra[name] = extra.pop(f"{role}=")
+        found.append((role, Expression.of(name)))
+    return replace(spec, per_row=(*spec.per_row, *found)), extra
+
+
 def _fit(spec: Spec, values: dict[str, Any], stated: Any) -> Fit:
     """Fit columns. ``stated`` is the weights or error bars as they were given: perhaps by name."""
     common = values.pop(SIGMA) if isinstance(values.get(SIGMA), Real) else None
+    shared = {n: float(values.pop(n)) for n in spec.beside if isinstance(values[n], Real)}
     columns, precision = read_columns(values), None
+    columns |= {
+        n: pd.Index(np.full(len(next(iter(columns.values()))), v)) for n, v in shared.items()
+    }
+    if (
+        (name := spec.response.column)
+        and may_be_binomial(spec)
+        and (two := as_zero_one(columns[name]))
+    ):
+        columns[name], spec = two[0], replace(spec, noise=replace(spec.noise, success=two[1]))
     if common is not None:
         precision = np.full(len(next(iter(columns.values()))), checks.number("sigma", common) ** -2)
     elif SIGMA in columns:
@@ -259,6 +293,4 @@ def _fit(spec: Spec, values: dict[str, Any], stated: Any) -> Fit:
 
 def _name(values: Any, default: str) -> str:
     name = getattr(values, "name", None)
-    return (
-        name if isinstance(name, str) and name and name not in (WEIGHTS, SIGMA, TIME) else default
-    )
+    return name if isinstance(name, str) and name and not name.endswith("=") else default

@@ -9,10 +9,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.fitting import refit
+from bayesmooth.inference.noise.sites import given_of, offset_of
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs.columns import read_column
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.inputs.paths import destination
 from bayesmooth.inputs.tables import read_columns
+from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.posterior.bands import Kind
@@ -202,6 +205,7 @@ def _folds(fit: Fit, groups: Ints | None) -> Ints:
 def _by_folds(fit: Fit, folds: Ints) -> tuple[Floats, Floats]:
     """Refit without each fold, choosing the smoothing afresh."""
     data, (errors, densities) = fit.core.data, np.empty((2, fit.n))
+    rows = Observations(data.frame, data.y, data.weights)
     with working("Cross-validating", int(folds.max()) + 1):
         for fold in range(folds.max() + 1):
             out = folds == fold
@@ -209,10 +213,15 @@ def _by_folds(fit: Fit, folds: Ints) -> tuple[Floats, Floats]:
             at = {name: column[out] for name, column in data.used_columns.items()}
             query: Query = rest.core.locate(at, new_groups=True).query
             curve = rest.core.smoother.curve(query, conditional=False)
-            errors[out] = data.y[out] - curve.estimate
-            noise = rest.core.smoother.noise(query, conditional=False)
-            noise = noise.weighted(1.0 if data.weights is None else data.weights[out])
-            densities[out] = noise.log_density(errors[out], curve.se**2)
+            own = rows.take(np.flatnonzero(out))
+            given, eta = given_of(own), curve.estimate + offset_of(own.frame)
+            if (family := rest.core.smoother.family) is None:
+                errors[out] = own.y - eta
+                noise = rest.core.smoother.noise(query, conditional=False).weighted(given.weights)
+                densities[out] = noise.log_density(errors[out], curve.se**2)
+            else:
+                errors[out] = own.y - given.trials * family.mean(eta)
+                densities[out] = Predictive(family, given, eta, curve.se).log_density()
             advance()
     return errors, densities
 

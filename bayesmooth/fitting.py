@@ -3,6 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.bases.spline import Spline
+from bayesmooth.family_choice import family_of, require_range, with_chosen_family
 from bayesmooth.inference import sizing
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import evidence, fit_model
@@ -23,8 +26,9 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import read_options
-from bayesmooth.likelihoods import FAMILIES
+from bayesmooth.likelihoods import ERRORS
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
@@ -54,10 +58,18 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
 
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
-    """Fit, and give the groups' curves more functions for as long as the evidence rises.
+    """Fit a penalised model. Its terms are built on ``data``, and every sum is over ``rows``."""
+    textbook = replace(spec, noise=NoiseOptions())
+    return with_chosen_family(
+        spec,
+        rows,
+        partial(_with_groups_grown, data, rows),
+        partial(_as_stated, textbook, data, rows),
+    )
 
-    The terms are built on ``data``, and every sum is over ``rows``, wherever those are.
-    """
+
+def _with_groups_grown(data: Dataset, rows: Observations, spec: Spec) -> tuple[Solution, Noise]:
+    """Fit, and give the groups' curves more functions for as long as the evidence rises."""
 
     def wanted(fitted: tuple[Spec, Solution, Noise], stated: RandomSpec) -> Ints:
         estimate = fitted[1].estimate
@@ -108,8 +120,16 @@ def _rows(data: Dataset) -> Observations:
 def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options = spec.noise
+    if (family := family_of(spec)) is not None:
+        require_range(family, data, rows)
+        noise = Noise(rows, family=family)
+        if not spec.is_automatic:
+            return fit_model(model, noise, xs)
+        return fit_automatic(model, noise, xs, Open(open_parts(data, rows).smooths))
+    if spec.per_row:
+        rows = rows.mapped(less_offset)
     series = series_of(data, model) if options.correlation else None
-    likelihood = FAMILIES[options.family](1.0 if options.family == "gaussian" else rows.spread)
+    likelihood = ERRORS[options.family](1.0 if options.family == "gaussian" else rows.spread)
     noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
 
     def flat() -> NoiseCurve:
@@ -146,7 +166,10 @@ def refit(fit: Fit, kept: Bools) -> Fit:
     data = fit.core.data
     weights = np.zeros(len(data.used))
     weights[data.used] = kept if data.weights is None else kept * data.weights
-    return fit_columns(data.spec, data.columns | data.others, weights)
+    noise, family = data.spec.noise, fit.core.smoother.family
+    name = noise.family if family is None else family.name  # which is not chosen again
+    spec = replace(data.spec, noise=replace(noise, family=name, pinned=(*noise.pinned, "family")))
+    return fit_columns(spec, data.columns | data.others, weights)
 
 
 def _baseline(spec: Spec, data: Dataset) -> Baseline:

@@ -1,11 +1,12 @@
-"""A scikit-learn regressor. It needs the ``sklearn`` extra."""
+"""A scikit-learn regressor and classifier. They need the ``sklearn`` extra."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesmooth import api
@@ -14,23 +15,8 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 
 
-class SmoothRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """An additive model with one smooth for each feature; one with two values enters linearly.
-
-    Parameters
-    ----------
-    method
-        As for ``bayesmooth.smooth``. A baseline takes a single feature.
-    k, lam, df
-        The basis size and the smoothing, which are automatic by default.
-    options
-        Any other options, as a dict.
-
-    Attributes
-    ----------
-    fit_
-        The ``Fit``, whose columns are ``x0``, ``x1`` and so on.
-    """
+class _Smooth(BaseEstimator):  # type: ignore[misc]
+    """What the two estimators share."""
 
     def __init__(
         self,
@@ -43,10 +29,8 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.method, self.k, self.lam, self.df, self.options = method, k, lam, df, options
 
-    def fit(self, X: Any, y: Any, weights: Any = None) -> SmoothRegressor:
-        """Fit the model. ``weights`` are precisions, where ``sample_weight`` would repeat rows."""
-        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, dtype=np.float64)
-        given = {"k": self.k, "lam": self.lam, "df": self.df, **(self.options or {})}
+    def _fit(self, X: Floats, y: Floats, weights: Any, **stated: Any) -> Self:
+        given = {"k": self.k, "lam": self.lam, "df": self.df, **stated, **(self.options or {})}
         options: Any = {name: value for name, value in given.items() if value is not None}
         columns = _named(X)
         if self.method in BASELINES:
@@ -68,12 +52,65 @@ class SmoothRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         )
         return self
 
+    def _at(self, X: Any) -> dict[str, Floats]:
+        check_is_fitted(self)
+        return _named(validate_data(self, X, reset=False, dtype=np.float64))
+
+
+class SmoothRegressor(RegressorMixin, _Smooth):  # type: ignore[misc]
+    """Predicts the mean of y by an additive model, with one smooth for each feature.
+
+    It takes ``method``, ``k``, ``lam`` and ``df`` as ``bayesmooth.smooth`` does, and any other
+    ``options`` as a dict. A baseline takes a single feature, and a feature with two values enters
+    linearly. The attribute ``fit_`` is the ``Fit``, whose columns are ``x0``, ``x1`` and so on.
+    """
+
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Fit the model. ``weights`` are precisions, where ``sample_weight`` would repeat rows."""
+        X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, dtype=np.float64)
+        return self._fit(X, y, weights)
+
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
         """Return the curve and, if asked, its standard error."""
-        check_is_fitted(self)
-        at = _named(validate_data(self, X, reset=False, dtype=np.float64))
+        at = self._at(X)
         estimate: Floats = self.fit_.predict(at)
         return (estimate, self.fit_.band(at)["se"].to_numpy()) if return_std else estimate
+
+
+class SmoothClassifier(ClassifierMixin, _Smooth):  # type: ignore[misc]
+    """Tells two classes apart by an additive logistic model. It takes what the regressor takes."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Fit the model. A row with a weight counts so many times."""
+        X, y = validate_data(self, X, y, ensure_min_samples=3, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if (count := len(self.classes_)) != 2:
+            raise InputError(
+                f"Only binary classification is supported, and y has {count} class(es). For more, "
+                "wrap this in OneVsRestClassifier."
+            )
+        return self._fit(X, codes, weights, family="binomial")
+
+    def decision_function(self, X: Any) -> Floats:
+        """Return the log odds of the second class."""
+        at = self._at(X)
+        return self.fit_.predict(at, scale="link")
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability of each class, one column a class."""
+        at = self._at(X)
+        return np.column_stack([1 - (second := self.fit_.predict(at)), second])
+
+    def predict(self, X: Any) -> Any:
+        """Return the more probable class."""
+        chosen = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[chosen]
 
 
 def _named(X: Floats) -> dict[str, Floats]:

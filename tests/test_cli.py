@@ -4,6 +4,7 @@ import sys
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from oracle import from_r
 
 import bayesmooth as bsm
 from bayesmooth.cli import main
@@ -197,3 +198,16 @@ def test_help_lists_the_options_for_files(run, command):
     assert status == 0
     assert "--missing MARK" in out
     assert "year-first" in out
+
+
+def test_labels_and_counts_take_their_families(run):
+    from_r("Pima").to_csv("pima.csv", index=False)
+    band = pd.read_csv(
+        io.StringIO(run("fit", "pima.csv", "--x", "glu", "--y", "type", "--band", "-")[1])
+    )
+    assert 0 < band.lower.min() < 0.1 < 0.8 < band.upper.max() < 1
+    (vans := from_r("Seatbelts")).to_csv("vans.csv", index=False)
+    words = ["VanKilled ~ s(month)", "--set", "exposure=kms", "--save", "m.bsm"]
+    assert "VanKilled for each unit of kms" in run("fit", "vans.csv", *words)[1]
+    expected = pd.read_csv(io.StringIO(run("predict", "m.bsm", "vans.csv")[1])).estimate
+    assert expected.sum() == pytest.approx(vans.VanKilled.sum(), rel=0.01)

@@ -179,8 +179,6 @@ def test_a_cluster_gives_the_same_when_a_worker_dies(tmp_path):
         "dashboard_address": None,
     }
     with LocalCluster(**options) as cluster, Client(cluster):
-        fit = bsm.fit(formula, lazy, family="t")
+        fit = bsm.fit(formula, lazy)
     assert marker.exists()
-    assert_allclose(
-        fit.band().upper, bsm.fit(formula, DATA, family="t").band().upper, rtol=0, atol=1e-5
-    )
+    assert_allclose(fit.band().upper, bsm.fit(formula, DATA).band().upper, rtol=0, atol=1e-5)

@@ -5,10 +5,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import bayesmooth as bsm
-from bayesmooth.sklearn import SmoothRegressor
+from bayesmooth.sklearn import SmoothClassifier, SmoothRegressor
 
 
-@parametrize_with_checks([SmoothRegressor(k=6)])
+@parametrize_with_checks([SmoothRegressor(k=6), SmoothClassifier("spline", k=5)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -17,10 +17,12 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.formula import parse
+from bayesmooth.model.per_row import RULES
 from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
 
 COLUMN_OPTIONS: dict[str, Role] = {"weights": "number", "sigma": "number", "time": "axis"}
+COLUMN_OPTIONS |= dict.fromkeys(RULES, "number")
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Request:
                 roles |= {
                     name: "any" for name in variable.expression.columns if roles[name] == "label"
                 }
+        roles |= {name: "number" for name in spec.beside if name not in roles}
         roles |= dict.fromkeys(spec.response.columns, "response")
         named = {
             self.options.get(option): role
@@ -114,6 +117,9 @@ def roles_for(fit: Fit, *, readings: bool) -> tuple[dict[str, Role], list[str]]:
         name: "label" if axis is None else "number" if isinstance(axis, Numbers) else "axis"
         for name, axis in axes.items()
     }
+    for role, expression in fit.core.data.spec.per_row:
+        for name in expression.columns if role != "censored" else ():
+            roles.setdefault(name.removesuffix("="), "number")
     if readings and (precision := fit.core.data.precision_name) is not None:
         roles.setdefault(precision, "number")
     return roles, [name for name in roles if name not in needed]

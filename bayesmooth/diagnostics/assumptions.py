@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.diagnostics import family_checks
 from bayesmooth.inference import residual_tests, sizing
 from bayesmooth.inference.automatic import FEWEST
 from bayesmooth.inference.estimate import errors_of, residuals
@@ -28,6 +29,8 @@ def standardised(fit: Fitted) -> Floats:
     """Give residuals that are independent, and of unit variance, if the model is right."""
     model = fit.core.smoother.reference()
     estimate = model.estimate
+    if model.family is not None:
+        return family_checks.standardised(model)
     errors, kept = estimate.observations.standardised(residuals(estimate)), 1.0
     if fit.n <= REFITTED:
         own = leverages(estimate.model, model.solution.covariance, estimate.observations)
@@ -43,7 +46,9 @@ def check(fit: Fitted) -> pd.DataFrame:
     remedy = "Give {}." if own else "Use method='spline' with {}."
     found = {"basis": _basis(model) if own else (True, "This method has no basis to outgrow.")}
     exact = estimate.sigma**2 * (standard @ standard) < 1e6 * estimate.observations.floor
-    if exact or fit.n - estimate.edf < 5:
+    if model.family is not None:
+        found |= family_checks.findings(fit, model, standard, ALARM)
+    elif exact or fit.n - estimate.edf < 5:
         found |= dict.fromkeys(
             ("autocorrelation", "variance", "outliers"),
             (True, "There is too little noise to test."),
@@ -58,7 +63,7 @@ def check(fit: Fitted) -> pd.DataFrame:
         f"At a limit: {limit}, which suits a simple curve." if limit else "The search converged."
     )
     found["convergence"] = not trouble, trouble or settled
-    if estimate.observations.known:
+    if estimate.observations.known and model.family is None:
         total = float(np.sum(estimate.observations.standardised(residuals(estimate)) ** 2))
         dof = fit.n - estimate.edf
         ok = ALARM / 2 < chdtrc(dof, total) < 1 - ALARM / 2

@@ -79,11 +79,14 @@ def invert(
         raise InputError("invert takes one reading of y, and no term or derivative.")
     grid = along(fit.core.data, x, 400)
     at, rng = others | {x: grid}, checks.generator(seed)
-    places = fit.core.locate(at, **which | {"new_groups": True})  # a reading belongs to some group
-    noise = fit.core.smoother.noise(places.query, conditional=False).weighted(weight(places))
-    curves = fit.draws(DRAWS, at, seed=rng, **which | {"new_groups": True}) + noise.one_reading(
-        DRAWS, rng
-    )
+    if fit.core.smoother.family is None:
+        new = which | {"new_groups": True}  # a reading belongs to some group
+        scaled = fit.core.scaled((places := fit.core.locate(at, **new)).query)
+        noise = fit.core.smoother.noise(places.query, conditional=False).weighted(weight(places))
+        curves = fit.draws(DRAWS, at, seed=rng, **new | {"scale": "link"})
+        curves = scaled.mapped(curves + noise.one_reading(DRAWS, rng))
+    else:
+        curves = fit.draws(DRAWS, at, seed=rng, **which)
     numbers = axis.encode(x, grid)
 
     def crossings(gaps: Floats) -> tuple[Floats, Floats]:

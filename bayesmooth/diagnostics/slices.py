@@ -9,12 +9,15 @@ import pandas as pd
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import Ints, extent
+from bayesmooth.likelihoods.links import LINKS
+from bayesmooth.model.per_row import TRIALS
+from bayesmooth.numerics.arrays import Floats, Ints, extent
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, default_grid, log_offset, strays, typical
 from bayesmooth.posterior.query import Query
 
 MAX_POINTS = 5_000
+FEW_TRIALS, BINS = 5, 25  # rows with fewer trials are drawn pooled, in at most so many bins
 
 
 def main_column(fit: Fitted, term: str | None = None, wrt: str | None = None) -> str:
@@ -25,6 +28,18 @@ def main_column(fit: Fitted, term: str | None = None, wrt: str | None = None) ->
     return checks.choice(
         "column to plot along", wrt or next(iter(needs.xs + needs.by), None), needs.columns
     )
+
+
+def curve_name(fit: Fitted) -> str:
+    """Say what the curve is a curve of."""
+    data, family = fit.core.data, fit.core.smoother.family
+    name, roles = data.response_name, dict(data.spec.per_row)
+    if family is not None and family.name == "binomial":
+        success = data.spec.noise.success
+        return f"probability of {name}" + (f" = {success}" if success else "")
+    if "exposure" in roles:
+        return f"{name} for each unit of {str(roles['exposure']).removesuffix('=')}"
+    return name + " (at an offset of 0)" * ("offset" in roles)
 
 
 def one_curve(fit: Fitted, x: str, at: Any, term: str | None = None) -> dict[str, Any]:
@@ -50,12 +65,43 @@ def partial_residuals(
         rows = rows[np.asarray(data.used_columns[name][rows]) == value[0]]
     named = [*shown, *(column for path in needs.paths for column in path)]
     at = one_curve(fit, "", None, term) | {c: data.used_columns[c][rows] for c in named}
-    y = (
-        fit.predict(at, term=term)
-        + data.y[rows]
-        - fit.core.smoother.predict(Query(data.frame[rows]))
+    frame, observed = data.frame[rows], data.y[rows]
+    if (family := fit.core.smoother.family) is None:
+        y = fit.predict(at, term=term) + observed - fit.core.scaled(Query(frame)).predict()
+        return fit.core.locate(at, term=term).table({"estimate": y})
+    link, trials = LINKS[family.link], frame.values.get(TRIALS, 1.0)
+    own, there = (
+        np.clip(eta, *link.limits)
+        for eta in (
+            fit.core.scaled(Query(frame, scale="link")).predict(),
+            fit.predict(at, term=term, scale="link"),
+        )
     )
-    return fit.core.locate(at, term=term).table({"estimate": y})
+    # A residual in η, which is carried to the response's scale at the plotted curve.
+    slope, errors = link.slope(own, mu := family.mean(own)), observed / trials - mu
+    carried = 1.0 if term else link.slope(there, family.mean(there))
+    table = fit.core.locate(at, term=term).table({"estimate": fit.predict(at, term=term)})
+    if (
+        family.name != "binomial"
+        or np.median(trials) >= FEW_TRIALS
+        or not isinstance(frame.values[shown[0]], np.ndarray)
+    ):
+        return table.assign(estimate=table["estimate"] + carried * errors / slope)
+    return _binned(table, shown, trials * errors * carried, trials * slope)
+
+
+def _binned(table: pd.DataFrame, shown: list[str], sums: Floats, weights: Floats) -> pd.DataFrame:
+    """Pool rows that are in order of x into bins, since single zeros and ones show little."""
+    x, *by = (f"{name}_" if name == "estimate" else name for name in shown)
+    levels = table.groupby(by or np.zeros(len(table)), observed=True)
+    size = levels[x].transform("size")
+    bins = levels.cumcount() * np.clip(np.sqrt(size).round(), 1, BINS) // size
+    keys = levels.ngroup().to_numpy() * BINS + bins.to_numpy()
+    pooled = table.groupby(keys).first()
+    pooled[x] = table.groupby(keys)[x].median()
+    totals = pd.DataFrame({"sums": sums, "weights": weights}).groupby(keys).sum()
+    pooled["estimate"] = table.groupby(keys)["estimate"].mean() + totals["sums"] / totals["weights"]
+    return pooled
 
 
 def fine_grid(fit: Fitted, term: str | None, x: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ lazy import dask
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
 from bayesmooth.distributed.survey import WEIGHT, Source, Survey
+from bayesmooth.family_choice import may_be_binomial
 from bayesmooth.fitting import fit_penalised
 from bayesmooth.inference.observations import Observations, Partitions, Summed, Work
 from bayesmooth.inputs.columns import read_column
@@ -26,6 +27,7 @@ from bayesmooth.model.dataset import (
 )
 from bayesmooth.model.expressions import STATEFUL
 from bayesmooth.model.frame import Frame, Schema
+from bayesmooth.model.per_row import as_zero_one, with_per_row
 from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import one_thread
@@ -40,6 +42,14 @@ FAN_IN = 8
 def fit_partitions(spec: Spec, table: Any, precision: Any) -> SummedFit:
     """Fit on whatever scheduler is active. ``precision`` is as for ``Source``."""
     _refuse_the_impossible(spec, precision)
+    if (name := spec.response.column) and may_be_binomial(spec) and table[name].dtype.kind == "O":
+        labels = read_column(name, table[name].dropna().unique().compute())
+        if two := as_zero_one(labels):
+            numbers = dict(zip(labels.tolist(), two[0].tolist(), strict=True))
+            table = table.assign(
+                **{name: table[name].astype(object).map(numbers, meta=(name, float))}
+            )
+            spec = replace(spec, noise=replace(spec.noise, success=two[1]))
     source = Source(spec, precision)
     table = table[list(dict.fromkeys([*source.names, *[precision] * isinstance(precision, str)]))]
     with working("Reading the partitions"):
@@ -81,6 +91,7 @@ def _part(source: Source, schema: Schema, level: float, work: Any, table: pd.Dat
         return None
     response: Frame = source.frame({name: columns[name] for name in source.spec.response.columns})
     frame = schema.encode({name: columns[name] for name in schema.axes}, n)[0]
+    frame = with_per_row(source.spec, frame, columns)
     with one_thread():
         return work(
             Observations(frame, response.numbers(source.spec.response), weights, level=level)

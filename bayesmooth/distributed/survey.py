@@ -37,7 +37,9 @@ class Source:
     @property
     def names(self) -> list[str]:
         """The columns of the formula."""
-        return list(dict.fromkeys([*self.spec.predictors, *self.spec.response.columns]))
+        return list(
+            dict.fromkeys([*self.spec.predictors, *self.spec.response.columns, *self.spec.beside])
+        )
 
     def rows(self, table: pd.DataFrame) -> tuple[dict[str, Column], Floats | None, int]:
         """Give the columns and weights of the rows to use, and the number that lack a value."""

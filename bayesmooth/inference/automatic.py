@@ -76,7 +76,7 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     ] + notes
     listed = " and ".join(filter(None, [", ".join(notes[:-1]), *notes[-1:]]))
     words = listed or NOTHING
-    if not best[1].observations.is_whole:
+    if not best[1].observations.is_whole and noise.family is None:
         words += "; correlated noise cannot be tried on Dask"
     return best[0], replace(best[1], choice=words)
 

@@ -11,6 +11,7 @@ from bayesmooth.bases.natural import States
 from bayesmooth.inference import sizing
 from bayesmooth.inference.adaptive import estimate_profile
 from bayesmooth.inference.estimate import criterion_of, errors_of
+from bayesmooth.inference.noise.irls import evidence_beyond_working
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.resize import resize
@@ -41,6 +42,8 @@ def evidence(solution: Solution, noise: Noise) -> float:
     """−2 log marginal likelihood, which compares bases, priors and correlations."""
     estimate, given = solution.estimate, noise.observations
     total = estimate.evidence
+    if noise.family is not None:
+        total += evidence_beyond_working(solution, noise)
     if noise.likelihood.is_heavy:
         # Swap the pseudo-data's Gaussian misfit for the real one; the Laplace terms stay.
         likelihood, sizes = noise.likelihood, noise.sizes(errors_of(estimate, given))

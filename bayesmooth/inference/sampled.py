@@ -8,6 +8,7 @@ import numpy as np
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate, Variances, prior_variance
 from bayesmooth.inference.mixture import Mixture, Node
+from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
@@ -29,7 +30,7 @@ class SampledSolution:
     edf: Floats  # (draws, curves + random terms), of the penalised coefficients
     statistics: dict[str, Floats]  # the sampler's own
     diagnostics: dict[str, float]
-    extra: dict[str, Floats]  # "rho", "nu", and the coefficients of the log variance, "noise"
+    extra: dict[str, Floats]  # "rho", "nu", a family's "dispersions", and the "noise" curve's θ
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -67,7 +68,7 @@ class SampledSolution:
 
     def variances(self) -> Variances:
         """The draws of σ², of each random term's covariance, and of any ρ or ν."""
-        others = {name: draws for name, draws in self.extra.items() if name != "noise"}
+        others = {name: draws for name, draws in self.extra.items() if draws.ndim == 1}
         return Variances(self.sigma**2, self.factors, others, posterior=True)
 
     def held(self, observations: Observations) -> Solution:
@@ -103,6 +104,11 @@ class SampledSolution:
     def log_density(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
         """The log density of some rows under some draws; with AR(1) noise, given the row before."""
         given, model = noise.observations, self.estimate.model
+        if (family := noise.family) is not None:
+            own = given.take(rows)
+            eta = (model.rows(own.frame) @ self.coefficients[draws].T).T + offset_of(own.frame)
+            free = tuple(self.extra["dispersions"][draws].T[..., None]) if family.free else ()
+            return replace(family, free=free).log_density(given_of(own), family.mean(eta))
 
         def standardised(rows: Ints) -> tuple[Floats, Floats]:
             frame = given.frame[rows]
@@ -117,8 +123,8 @@ class SampledSolution:
 
         errors, scale = standardised(rows)
         if given.series is not None:
-            own = replace(given.series, gaps=given.series.gaps[rows])
-            carried = np.array([own.correlation(rho) for rho in self.extra["rho"][draws]])
+            series = replace(given.series, gaps=given.series.gaps[rows])
+            carried = np.array([series.correlation(rho) for rho in self.extra["rho"][draws]])
             fresh = np.sqrt(1 - carried**2)
             errors = (errors - carried * standardised(given.series.previous[rows])[0]) / fresh
             scale = scale * fresh

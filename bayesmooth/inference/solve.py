@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.natural import States
 from bayesmooth.inference.basis_fit import BasisSolution, fit_marginal, fit_shapes
-from bayesmooth.inference.exact import fit_exact
+from bayesmooth.inference.exact import ExactSolution, fit_exact
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
@@ -36,3 +38,33 @@ def solve(
     if shapes == "held":
         return fit_marginal(marginal, earlier)
     return fit_shapes(marginal, earlier, afresh=shapes == "afresh")
+
+
+def reposed(solution: Solution, rows: Observations, growth: float = 1.0) -> Solution:
+    """Fit another response and other weights in the same rows, with each λ divided by ``growth``.
+
+    Unlike ``held``, this gives the rows coordinates of their own, as a fit's posterior needs.
+    """
+    if isinstance(solution, ExactSolution):
+        return fit_exact(
+            with_scale(solution.model, growth), rows, solution.x, solution.lam / growth
+        )
+    assert isinstance(solution, BasisSolution)
+    fit = solution.gaussian
+    marginal = Marginal.of(
+        with_scale(fit.marginal.model, growth), rows, hierarchy=fit.marginal.hierarchy
+    )
+    lam = np.where(
+        np.isinf(solution.estimate.lam), marginal.coordinates.infinite, fit.solved.lam / growth
+    )
+    return BasisSolution(marginal.given(fit.factors, lam), solution.record)
+
+
+def with_scale(model: Model, growth: float) -> Model:
+    """A stated λ is weighed against the deviance, and the working rows' λ against that over φ."""
+    for term, smooth in enumerate(model.smooths):
+        if smooth.options.lam is not None and growth != 1:
+            model = model.with_smooth(
+                term, options=smooth.options.changed(lam=smooth.options.lam / growth)
+            )
+    return model

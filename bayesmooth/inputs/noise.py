@@ -6,25 +6,29 @@ from typing import Literal
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 
+NAMES = ("gaussian", "t", "laplace", "binomial", "poisson", "negbin", "gamma", "beta", "tweedie")
+
 
 @dataclass(frozen=True, kw_only=True)
 class NoiseOptions:
     """For penalised methods. ``known`` means that the weights are 1/σᵢ², with σ = 1."""
 
-    family: Literal["gaussian", "t", "laplace"] = "gaussian"
+    family: str = "gaussian"
     correlation: Literal["ar1"] | None = None
     noise: Literal["constant", "varying"] = "constant"
     time: str | None = None  # a column
     known: bool = False
     automatic: bool = False  # whether no method was named
     pinned: tuple[str, ...] = ()  # the options that were given
+    link: str | None = None
+    success: str | None = None  # the label that counts as 1, if the response has two
 
     def __post_init__(self) -> None:
-        checks.choice("family", self.family, ("gaussian", "t", "laplace"))
+        checks.choice("family", self.family, NAMES)
         checks.choice("noise", self.noise, ("constant", "varying"))
         if self.correlation is not None:
             checks.choice("correlation", self.correlation, ("ar1", "none"))
-            if self.family != "gaussian":
+            if self.family in ("t", "laplace"):
                 raise InputError(
                     f"family={self.family!r} and correlation='ar1' cannot be combined: an outlier "
                     "would be carried into the next row. Give one of them."

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmooth import api
 from bayesmooth.bases import BASES
 from bayesmooth.bases.knots import named
+from bayesmooth.family_choice import may_be_counts
 from bayesmooth.fitting import open_parts
 from bayesmooth.inference.batch import Batch, grown
 from bayesmooth.inference.blend import Blend, fit_blends
@@ -28,7 +29,7 @@ from bayesmooth.results.fit import Fit
 from bayesmooth.results.parts import Apart, Part, Together
 
 type Job = Callable[[], Fit]  # it holds one series alone, so it is cheap to send to a worker
-PER_ROW = ("weights", "sigma", "time")
+PER_ROW = ("weights", "sigma", "time", "trials", "exposure", "offset", "censored")
 FEWEST = 3  # series that are worth a batch
 
 
@@ -50,11 +51,17 @@ class Recipe:
         """Prepare to fit one series."""
         return partial(api.smooth, x, y, self.method, **self.options | per_row)
 
+    def batched(self, values: Floats) -> Ints:
+        """List the series that are sure to have normal noise, and so can join a batch."""
+        if self.method != "auto" or "family" in self.options:
+            return np.arange(len(values))
+        return np.flatnonzero(~may_be_counts(values))
+
     @property
     def shareable(self) -> bool:
         """Whether the noise is plain, the basis is free of y, and λ is by REML or fixed."""
         options, method = self.options, "spline" if self.method == "auto" else self.method
-        plain = {"noise": "constant", "correlation": "none"}
+        plain = {"noise": "constant", "correlation": "none", "family": "gaussian"}
         others = {n for n, v in options.items() if not (isinstance(v, str) and plain.get(n) == v)}
         return (
             method in BASES

@@ -44,7 +44,7 @@ def smooth_by(
     by
         The name of the column that labels the series, or a list of names.
     weights, **options
-        As for ``smooth``; ``weights``, ``sigma`` and ``time`` may name columns.
+        As for ``smooth``; those that have a value for each row may name columns.
     """
     recipe = Recipe.of(method, {"weights": weights, **options})
     keys = list(by) if isinstance(by, list | tuple) else [by]
@@ -98,7 +98,8 @@ class _Groups:
         codes = np.column_stack([column.factorize()[0] for column in shared])
         y = self.columns["y"].to_numpy(float, na_value=np.nan)
         for places in equal([codes[own] for own in self.rows]):
-            yield places, y[np.array([self.rows[place] for place in places])]
+            values = y[np.array([self.rows[place] for place in places])]
+            yield places[own := self.recipe.batched(values)], values[own]
 
     def arranged(self, parts: Iterator[tuple[Ints, Any]]) -> Floats:
         """Put each series' values back in its rows."""

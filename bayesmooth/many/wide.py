@@ -65,7 +65,7 @@ def _fit_block(recipe: Recipe, x: Any, values: Any, *, spread: bool) -> Outcome:
     series: Floats = np.ascontiguousarray(
         np.ma.filled(np.ma.asarray(values, dtype=float), np.nan).T
     )
-    alike = [(np.arange(len(series)), series)] if recipe.shareable else []
+    alike = [(own := recipe.batched(series), series[own])] if recipe.shareable else []
     return fit_series(len(series), partial(_column, recipe, x, series.T), alike, spread=spread)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.axes import LARGEST, Axis, learn_axis
+from bayesmooth.inputs.axes import LARGEST, Axis, Numbers, learn_axis
 from bayesmooth.inputs.columns import Column, is_labels
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.model.expressions import Expression
@@ -21,6 +21,7 @@ from bayesmooth.model.frame import (
     encode_values,
     labels_of,
 )
+from bayesmooth.model.per_row import per_row, with_per_row
 from bayesmooth.model.spec import Spec, Variable
 from bayesmooth.numerics.arrays import Bools, Floats
 
@@ -81,7 +82,9 @@ class Dataset:
         """Encode every row that the model can speak for, used or not, and say which they are."""
         if self.used.all():
             return self.frame, self.used
-        return self.speaks_for(self.columns, len(self.used))
+        frame, known = self.speaks_for(self.columns, len(self.used))
+        columns = {name: (self.columns | self.others)[name][known] for name in self.spec.beside}
+        return with_per_row(self.spec, frame, columns), known
 
     @property
     def along(self) -> list[str]:
@@ -149,6 +152,7 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         else learn_axis(column)
         for name, column in columns.items()
     }
+    axes |= dict.fromkeys(spec.beside, Numbers())
     for name in spec.response.columns:
         if columns[name].dtype.kind in "Mm":
             raise InputError(f"The response {name} holds dates or times: convert it to numbers.")
@@ -167,6 +171,7 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         weights = None if weights is None else weights[used]
     outcome = spec.response.frozen(frame.values)
     y = frame.numbers(outcome)
+    beside = per_row(spec, frame.values, np.flatnonzero(used) if spec.per_row else None)
     factors = _factors(spec, kept, frame)
     groupings = _groupings(spec, factors, frame)
     predictors = spec.predictors
@@ -178,7 +183,7 @@ def read_dataset(spec: Spec, columns: Mapping[str, Column], weights: Floats | No
         used=used,
         n_dropped=len(used) - int(np.count_nonzero(complete)),
         schema=Schema({name: axes[name] for name in predictors}, factors, groupings),
-        frame=replace(frame, values={name: frame.values[name] for name in predictors}),
+        frame=replace(frame, values={name: frame.values[name] for name in predictors} | beside),
         y=y,
         weights=weights,
         fixed_factors=tuple(

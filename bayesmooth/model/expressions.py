@@ -8,6 +8,7 @@ from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+from scipy.special import logit
 
 from bayesmooth.inputs.errors import InputError, unknown
 
@@ -19,6 +20,7 @@ FUNCTIONS = {
     "log1p": "1 / (1 + {0})",
     "exp": "exp({0})",
     "expm1": "exp({0})",
+    "logit": "1 / ({0} * (1 - {0}))",
     "sqrt": "0.5 / sqrt({0})",
     "square": "2 * {0}",
     "sin": "cos({0})",
@@ -206,7 +208,8 @@ def _evaluate(node: Any, values: Mapping[str, Any]) -> Any:
             return COMPARISONS[type(test)](_evaluate(left, values), _evaluate(right, values))
     arguments = [_evaluate(argument, values) for argument in node.args]
     name = str(function_name(node))
-    return arguments[0] if name == "I" else getattr(np, name)(*(1.0 * a for a in arguments))
+    function = logit if name == "logit" else getattr(np, name, None)
+    return arguments[0] if function is None else function(*(1.0 * a for a in arguments))
 
 
 def _differentiate(node: Any, column: str) -> str:

@@ -64,7 +64,7 @@ def parse(
     with reader.reading(left[0]) as node:
         response = reader.expression(node)
 
-    parametric, random = [], []
+    parametric, random, offsets = [], [], []
     smooths: list[SmoothSpec] = []
     for term in description.rhs_termlist:
         variables = []
@@ -76,6 +76,11 @@ def parse(
                     and node.args[1:]
                 ):
                     raise InputError(SURFACE.format(*map(ast.unparse, node.args)))
+                if isinstance(node, ast.Call) and function_name(node) == "offset":
+                    if len(term.factors) > 1 or len(node.args) != 1 or node.keywords:
+                        raise InputError("offset() takes one expression, and stands alone.")
+                    offsets.append(("offset", reader.expression(node.args[0])))
+                    continue
                 if not isinstance(node, ast.Call) or function_name(node) not in ("s", "re"):
                     variables.append(reader.variable(node))
                     continue
@@ -98,9 +103,8 @@ def parse(
     ]
     if unused and not smooths and not any(term.is_curve for term in random):
         raise InputError(f"The option {unused[0]} is for smooths; {formula!r} has none.")
-    return Spec(
-        " ".join(formula.split()), response, tuple(parametric), tuple(smooths), tuple(random)
-    )
+    terms = tuple(parametric), tuple(smooths), tuple(random)
+    return Spec(" ".join(formula.split()), response, *terms, per_row=tuple(offsets))
 
 
 @lru_cache(maxsize=64)

@@ -79,6 +79,7 @@ class Spec:
     smooths: tuple[SmoothSpec, ...]
     random: tuple[RandomSpec, ...] = ()
     noise: NoiseOptions = field(default_factory=NoiseOptions)
+    per_row: tuple[tuple[str, Expression], ...] = ()  # any trials, exposure, offsets and censoring
 
     @property
     def is_automatic(self) -> bool:
@@ -107,3 +108,8 @@ class Spec:
     def predictors(self) -> list[str]:
         """The columns on the right-hand side."""
         return list(dict.fromkeys(name for e in self.expressions for name in e.columns))
+
+    @cached_property
+    def beside(self) -> list[str]:
+        """The columns that give the trials, exposure, offsets and censoring."""
+        return list(dict.fromkeys(name for _, e in self.per_row for name in e.columns))

@@ -40,6 +40,12 @@ def latin_hypercube(count: int, dimensions: int) -> Floats:
     return (order + 0.5) / count
 
 
+def normal_rule(count: int) -> tuple[Floats, Floats]:
+    """Give Gauss and Hermite's nodes and weights, for the standard normal distribution."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
+
+
 def normalised(log_weights: Floats) -> Floats:
     """Turn each row of logarithms into weights that sum to 1."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))

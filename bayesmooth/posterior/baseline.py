@@ -43,6 +43,10 @@ class Baseline:
         return self.data.frame
 
     @property
+    def family(self) -> None:
+        """None: the readings are the curve plus noise."""
+
+    @property
     def interval(self) -> str:
         """The kind of interval that the bands are."""
         return "confidence"

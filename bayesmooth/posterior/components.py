@@ -20,6 +20,7 @@ def components_table(fit: Penalised) -> pd.DataFrame:
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
     sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma
     noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit, plausible.others)
+    noise = noise if fit.family is None else dispersions(fit)
     rows += [_row("Residual", name, *found) for name, found in noise.items()]
     table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
     means = table.pop("mean")
@@ -40,6 +41,17 @@ def _noise_parameters(fit: Penalised, others: dict[str, Floats]) -> dict[str, tu
         sizes = Sizes(np.sort(np.abs(errors)), np.full(len(errors), given.n / len(errors)))
         for name, ends in likelihood.intervals(sizes, known=given.known).items():
             found[name] = likelihood.nu if name == "nu" else likelihood.scale, np.repeat(ends, 2)
+    return found
+
+
+def dispersions(fit: Penalised) -> dict[str, tuple[float, Floats]]:
+    """Give a family's own parameters, each with values whose middle 95% is its interval."""
+    family, found = fit.errors.family, {}
+    assert family is not None
+    for i, (own, free) in enumerate(zip(family.dispersions, family.free, strict=True)):
+        ends = np.clip(free + np.repeat([-1.96, 1.96], 2) * family.errors[i], *own.bounds)
+        draws = fit.sampled.extra["dispersions"][:, i] if fit.sampled else ends
+        found[own.name] = own.value(free), own.value(draws)
     return found
 
 

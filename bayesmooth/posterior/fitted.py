@@ -11,10 +11,11 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.dataset import Dataset, SummedData
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.places import Places, locate, locate_data
-from bayesmooth.posterior.query import Needs
+from bayesmooth.posterior.query import Needs, Query
+from bayesmooth.posterior.scales import Scaled
 from bayesmooth.posterior.smoother import Smoother
 
-WHICH = ("derivative", "wrt", "term", "new_groups")
+WHICH = ("derivative", "wrt", "term", "new_groups", "scale", "marginal")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,11 @@ class Core:
             places = locate_data(self.data, self.smoother, **_known(which))
         else:
             places = locate(self.data, self.smoother, at, shown=False, **_known(which))
-        return places.filled(self.smoother.predict(places.query))
+        return places.filled(self.scaled(places.query).predict())
+
+    def scaled(self, query: Query) -> Scaled:
+        """Answer a query on its own scale."""
+        return Scaled(self.data, self.smoother, query)
 
     def require_rows(self, member: str) -> None:
         """Refuse, if the fit does not hold all its rows."""

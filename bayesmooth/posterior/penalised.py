@@ -14,6 +14,7 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.readings import Readings, leave_one_out
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
@@ -52,6 +53,19 @@ class Penalised:
         """The draws, if this is a full posterior."""
         return self.solution if isinstance(self.solution, SampledSolution) else None
 
+    @cached_property
+    def family(self) -> Family | None:
+        """The family of the readings; for a posterior, at its median dispersions."""
+        family = self.errors.family
+        if family is None or not self.sampled or not family.free:
+            return family
+        return replace(family, free=tuple(np.median(self.sampled.extra["dispersions"], axis=0)))
+
+    @property
+    def lam_scale(self) -> float:
+        """The factor φ that turns the solver's λ into one that is weighed against the deviance."""
+        return 1.0 if self.errors.family is None else self.errors.family.scale
+
     @property
     def method(self) -> str:
         """The name of the basis, or of each."""
@@ -72,6 +86,8 @@ class Penalised:
     @property
     def sigma(self) -> float:
         """The size of the noise."""
+        if self.family is not None:
+            return float(np.sqrt(self.family.scale))
         likelihood = self.errors.likelihood
         return likelihood.scale if likelihood.is_heavy and not self.sampled else self.estimate.sigma
 
@@ -79,7 +95,10 @@ class Penalised:
     def smoothing(self) -> dict[str, Any]:
         """What was chosen, by option; a list, one entry a curve, where there are several."""
         each = [
-            {"lam": float(lam)} | penalty.smooth.options.given() | penalty.smooth.basis.settings
+            {"lam": float(lam)}
+            | penalty.smooth.options.given()
+            | penalty.smooth.basis.settings
+            | ({"lam": float(lam) * self.lam_scale} if self.family else {})
             for penalty, lam in zip(self.model.penalties, self.estimate.lam, strict=True)
         ]
         if len(each) == 1:
@@ -98,6 +117,8 @@ class Penalised:
         noise, options = self.errors, {}
         if noise.likelihood.is_heavy:
             options["family"] = noise.likelihood.family
+        if noise.family is not None:
+            options |= {"family": noise.family.name, "link": noise.family.link}
         if noise.curve is not None:
             options["noise"] = "varying"
         if noise.observations.series is not None:
@@ -107,6 +128,10 @@ class Penalised:
     def describe(self) -> dict[str, str]:
         """Lines for the summary."""
         lines = {}
+        if self.errors.firth:
+            lines["Separation"] = (
+                "somewhere the readings set no limit to the curve, so Firth's prior does"
+            )
         if self.model.smooths:
             lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"
         if self.errors.choice:
@@ -150,6 +175,8 @@ class Penalised:
     def curve(self, query: Query, *, conditional: bool) -> Curve:
         """The estimate with its uncertainty."""
         mixture = self.solution.posterior(conditional=conditional)
+        if self.lam_scale != 1 and not conditional and not self.sampled:  # φ is uncertain, as σ is
+            mixture = replace(mixture, dof=max(self.errors.observations.n - self.edf, 3.0))
         terms = naming.select(self.model, query.term)[0]
         # A short query's design serves both the estimate and its errors.
         whole = self.rows(query) if query.frame.n <= 2000 else None
@@ -189,7 +216,7 @@ class Penalised:
     @cached_property
     def skewed(self) -> Floats | None:
         """Quantiles of an automatic fit's standardised residuals, if they are clearly skewed."""
-        if not self.errors.choice or self.errors.likelihood.is_heavy:
+        if not self.errors.choice or self.errors.likelihood.is_heavy or self.family:
             return None
         standard = residual_tests.standard_sample(self.reference().solution, whitened=False)[1]
         if not residual_tests.is_skewed(standard):
@@ -247,12 +274,16 @@ class Penalised:
     def profile(self, term: str | None) -> dict[str, Floats]:
         """The criteria and the degrees of freedom against one curve's λ."""
         table = self.solution.profile(naming.curve_index(self.model, term))
+        table["lam"] = table["lam"] * self.lam_scale
         return {n: table[n] for n in ("lam", "edf", criterion_of(self.model) or "reml")} | table
 
     def retuned(self, value: float, term: str | None) -> Penalised:
         """The same fit with another λ for one curve."""
         return replace(
-            self, solution=self.solution.retuned(value, naming.curve_index(self.model, term))
+            self,
+            solution=self.solution.retuned(
+                value / self.lam_scale, naming.curve_index(self.model, term)
+            ),
         )
 
     def operator(self) -> Operator:

@@ -14,6 +14,7 @@ from bayesmooth.inputs.errors import InputError, nearest, show
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.frame import Frame
+from bayesmooth.model.per_row import with_per_row
 from bayesmooth.model.term import Derivative
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.posterior.bands import Band
@@ -21,6 +22,7 @@ from bayesmooth.posterior.grids import default_grid
 from bayesmooth.posterior.query import Needs, Query
 from bayesmooth.posterior.smoother import Smoother
 
+SCALES = ("response", "link", "original")
 DENSE_ENOUGH = 1_500  # points along one x whose largest error stands for that of all
 MAX_JOINT = 100_000  # points of a simultaneous band over several columns
 
@@ -89,6 +91,8 @@ def locate(
     wrt: str | None = None,
     term: str | None = None,
     new_groups: bool = False,
+    scale: str = "response",
+    marginal: bool = False,
     held: Mapping[str, Any] | None = None,
     compared: Sequence[Mapping[str, Any]] = (),
     shown: bool = True,
@@ -116,8 +120,19 @@ def locate(
             hint = "" if guess is None else f" Is {show(guess)} meant to be it?"
             raise InputError(f"at has no column {name!r}, and needs {list(needs.columns)}.{hint}")
     groups = _group_columns(needs, given | held, data.columns)
+    # The trials, exposure or offset may go by the name of their column, or of their option.
+    beside = {name: name for name in data.spec.beside if name in given or name in held}
+    beside |= {
+        e.column: role
+        for role, e in data.spec.per_row
+        if e.column and role in given | held and e.column not in beside
+    }
     if not shown and not given.keys().isdisjoint(data.columns) and is_table:
-        given = {name: values for name, values in given.items() if name in data.columns}
+        given = {
+            name: values
+            for name, values in given.items()
+            if name in data.columns or name in beside.values()
+        }
     columns = read_columns(given | held, broadcast=True)
     n = len(next(iter(columns.values()), [0]))
     wanted = {name: columns[name] for name in (*needs.columns, *groups)}
@@ -125,7 +140,9 @@ def locate(
     if not new_groups:
         _refuse_unseen(data, frame, wanted, complete)
     frame, complete = _differentiable(data, frame, complete, change)
-    query = Query(frame, change, term, new_groups=bool(new_groups))
+    frame = with_per_row(data.spec, frame, {n: columns[own][complete] for n, own in beside.items()})
+    scale = checks.choice("scale", scale, SCALES)
+    query = Query(frame, change, term, None, bool(new_groups), scale, bool(marginal))
     own = {name: _shown(data, name, columns[name]) for name in given}
     return Places(own, at.index if isinstance(at, pd.DataFrame) else None, complete, query)
 
@@ -138,14 +155,18 @@ def locate_data(
     wrt: str | None = None,
     term: str | None = None,
     new_groups: bool = False,
+    scale: str = "response",
+    marginal: bool = False,
 ) -> Places:
     """Find every row of the caller's data at which the curve is defined, used or not."""
     needs = smoother.needs(term)
     if needs.held:
-        return locate(data, smoother, data.columns, derivative=derivative, wrt=wrt, term=term)
+        which: Any = {"derivative": derivative, "wrt": wrt, "term": term, "scale": scale}
+        return locate(data, smoother, data.columns, **which)
     change = _derivative(data, needs, derivative, wrt)
     frame, complete = _differentiable(data, *data.all_rows, change)
-    return Places({}, None, complete, Query(frame, change, term))
+    scale = checks.choice("scale", scale, SCALES)
+    return Places({}, None, complete, Query(frame, change, term, scale=scale, marginal=marginal))
 
 
 def new_weights(data: Dataset, places: Places, weights: Any, sigma: Any) -> Floats | float:

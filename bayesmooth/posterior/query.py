@@ -31,6 +31,9 @@ class Query:
     term: str | None = None
     minus: Frame | None = None  # subtract the curve at these rows
     new_groups: bool = False
+    scale: str = "response"
+    marginal: bool = False  # whether to average over the groups that are left out
+    ratio: bool = False  # whether to divide by the curve at ``minus``, and not subtract it
 
     def part(self, points: slice | Ints) -> Query:
         """The query at some of its rows."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 from bayesmooth.baselines.engine import Engine
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.solution import Solution
+from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.readings import Readings
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.posterior.bands import Curve
@@ -30,6 +31,10 @@ class Smoother(Protocol):
     @property
     def sigma(self) -> float:
         """The size of the noise."""
+
+    @property
+    def family(self) -> Family | None:
+        """The family of the readings, unless they are the curve plus noise."""
 
     @property
     def smoothing(self) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from scipy.special import ndtri
 
 from bayesmooth.inference.solution import COARSE
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
@@ -20,7 +21,12 @@ def terms_table(fit: Penalised) -> pd.DataFrame:
     estimate, dense = fit.estimate, fit.solution.dense(COARSE)
     penalties = fit.model.penalties
     rows = [
-        (penalty.name, estimate.curve_edf[j], estimate.lam[j], dense.test(j, whole=True)[1])
+        (
+            penalty.name,
+            estimate.curve_edf[j],
+            estimate.lam[j] * fit.lam_scale,
+            dense.test(j, whole=True)[1],
+        )
         for j, penalty in enumerate(penalties)
     ]
     for term, factor, edf in zip(
@@ -56,6 +62,11 @@ def noise_table(
     fit: Penalised, places: Places, level: float, components: pd.DataFrame
 ) -> pd.DataFrame:
     """σ at some places. Where it is constant, the band is its own interval."""
+    if fit.family is not None:
+        raise InputError(
+            f"The noise of family={fit.family.name!r} follows from its mean and its dispersion: "
+            "see variance_components, or a prediction band."
+        )
     logs, se = fit.relative_noise(places.query.frame)
     own = components[components["parameter"] == "sigma"].iloc[0]
     if fit.errors.curve is None:

@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayesmooth.diagnostics.differences import pairs
-from bayesmooth.diagnostics.slices import along_x, main_column, one_curve, partial_residuals
+from bayesmooth.diagnostics.slices import (
+    along_x,
+    curve_name,
+    main_column,
+    one_curve,
+    partial_residuals,
+)
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Ints
@@ -56,7 +62,7 @@ def groups(
         own = at.iloc[i * POINTS : (i + 1) * POINTS]
         points = partial_residuals(fit, [x, *needs.by, *path], None, np.flatnonzero(place == i))
         table = fit.band(own, level, band)
-        plots.curves(panel, table, x, [], points, fit.core.data.response_name)
+        plots.curves(panel, table, x, [], points, curve_name(fit))
         name = ", ".join(f"{column} {own[column].iloc[0]}" for column in path)
         plots.as_group(panel, own[x], fit.predict(own[list(needs.columns)]), name)
     if ax is None or hasattr(ax, "subplots"):
@@ -84,7 +90,5 @@ def contrast(
     by = [name for name in fit.core.needs().by if name not in a]
     names = (", ".join(map(str, side.values())) for side in (a, b))
     (axes,) = along_x(fit, canvas.panels(ax, 1), x)
-    plots.curves(
-        axes, table, x, by, None, f"{fit.core.data.response_name}: " + " − ".join(names), zero=True
-    )
+    plots.curves(axes, table, x, by, None, f"{curve_name(fit)}: " + " − ".join(names), zero=True)
     return axes

@@ -75,9 +75,11 @@ def _overall(fit: Fitted, x: str, term: str | None, level: float) -> list[str]:
         return []
     first, last = ({x: end} for end in along(fit.core.data, x, 2))
     others = {name: value for name, value in one_curve(fit, x, None, term).items() if name != x}
+    family = fit.core.smoother.family
+    scale = f" on the {family.link} scale" if term and family and family.link != "identity" else ""
     change = fit.contrast(last, first, others, level, term=term).iloc[0]
     return [
-        f"From {x} = {brief(first[x])} to {brief(last[x])} the curve changes by "
+        f"From {x} = {brief(first[x])} to {brief(last[x])} the curve changes{scale} by "
         f"{number(change['estimate'])} ({100 * level:g}% interval {number(change['lower'])} to "
         f"{number(change['upper'])})."
     ]
@@ -117,7 +119,9 @@ def meaning(fit: Fitted, kind: str, level: float) -> str:
             " That is its nominal level: this confidence band leaves out the bias of smoothing "
             "and the choice of how much to smooth, so it holds less often."
         )
-    if fit.core.needs().paths:
+    if fit.core.needs().paths and fit.core.smoother.family:
+        words += " It is for a typical group, which is not the average over the groups."
+    elif fit.core.needs().paths:
         words += " It is for the population, and allows for the variation between groups."
     return words
 
@@ -157,7 +161,12 @@ def methods(fit: Fitted, kind: str, level: float) -> str:
         parts.append(f"The model was chosen by its evidence, and the data asked for {asked}.")
     if "Groups" in facts:
         parts.append(f"Groups ({facts['Groups']}) had random effects.")
-    if noise := [words for (name, value), words in NOISE.items() if chosen.get(name) == value]:
+    if (family := fit.core.smoother.family) is not None:
+        censored = ", some of them censored" * ("censored" in dict(fit.core.data.spec.per_row))
+        parts.append(
+            f"The readings were {family.description}{censored}, with the {family.link} link."
+        )
+    elif noise := [words for (name, value), words in NOISE.items() if chosen.get(name) == value]:
         parts.append(f"The errors {' and '.join(noise)}.")
     parts.append(f"The fit had {fit.edf:.1f} effective degrees of freedom.")
     words = kind if kind == "prediction" else f"{kind} {fit.core.smoother.interval}"

@@ -5,6 +5,7 @@ from contextlib import suppress
 import pandas as pd
 
 from bayesmooth.diagnostics.differences import differences
+from bayesmooth.diagnostics.slices import curve_name
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.wording import number
 from bayesmooth.posterior.fitted import Fitted
@@ -39,11 +40,14 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
         "sigma": number(fit.sigma),
         **fit.core.smoother.describe(),
     }
+    if (family := fit.core.smoother.family) is not None:
+        del facts["sigma"]
+        facts = {"Curve": curve_name(fit)} | facts
     tables = {}
     with suppress(InputError):  # a method without terms has no such tables
         tables["Curves"] = fit.terms
         if len(coefficients := fit.coefficients) > 1:
             tables["Coefficients"] = coefficients
-        if len(components := fit.variance_components) > 1:
+        if len(components := fit.variance_components) > (family is None):
             tables["Variance components"] = components
     return facts, {name: table for name, table in tables.items() if len(table)}

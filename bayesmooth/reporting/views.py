@@ -11,6 +11,7 @@ import pandas as pd
 from bayesmooth.diagnostics.assumptions import standardised
 from bayesmooth.diagnostics.slices import (
     along_x,
+    curve_name,
     fine_grid,
     main_column,
     one_curve,
@@ -74,7 +75,9 @@ def curve(
     table = fit.band(
         at, level, band, term=term, derivative=derivative, wrt=x if derivative else None
     )
-    label = term or fit.core.data.response_name
+    label = term or curve_name(fit)
+    if term and (family := fit.core.smoother.family) and family.link != "identity":
+        label += f" ({family.link} scale)"
     if derivative:
         per = "day" if fit.core.data.columns[x].dtype.kind in "Mm" else x
         label = f"{label} per {per}" + ("", "²", "³")[derivative - 1]

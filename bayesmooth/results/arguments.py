@@ -1,6 +1,6 @@
 """Keyword arguments that many members share, typed for editors and checkers."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 
 class Which(TypedDict, total=False):
@@ -16,9 +16,16 @@ class Which(TypedDict, total=False):
         One term's own effect, without the intercept.
     new_groups
         Take unseen labels, and levels left out of ``at``, as new groups, and add their variation.
+    scale
+        ``"response"`` (the default) is the scale of the mean, and ``"link"`` that of the linear
+        predictor. ``"original"`` undoes a logarithm, root or logit on the formula's left side.
+    marginal
+        Average over the groups that are left out of ``at``, in place of taking a typical one.
     """
 
     derivative: int
     wrt: str | None
     term: str | None
     new_groups: bool
+    scale: Literal["response", "link", "original"]
+    marginal: bool

@@ -18,7 +18,8 @@ from bayesmooth.inference.solution import SAMPLED
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.inputs.paths import destination
-from bayesmooth.numerics.arrays import Floats, chunks, frozen
+from bayesmooth.model.per_row import TRIALS
+from bayesmooth.numerics.arrays import Floats, frozen
 from bayesmooth.numerics.search import Record
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior import bands, tables
@@ -45,7 +46,8 @@ class Fit:
     """A fitted curve or model, from any method. It never changes.
 
     ``at`` is x values, or a frame or dict of columns, in which scalars repeat. Whatever takes
-    ``at`` also takes ``derivative``, ``wrt``, ``term`` and ``new_groups``.
+    ``at`` also takes ``derivative``, ``wrt``, ``term``, ``new_groups``, ``scale`` and
+    ``marginal``.
     """
 
     core: Core  # for this package's own modules, and no part of its public interface
@@ -104,8 +106,11 @@ class Fit:
 
     @cached_property
     def residuals(self) -> Floats:
-        """The response less ``fitted``."""
-        return frozen(self.core.data.response - self.fitted)
+        """The response less ``fitted``. With ``trials``, the response is the share of successes."""
+        frame, known = self.core.data.all_rows
+        response = self.core.data.response.copy()
+        response[known] /= frame.values.get(TRIALS, 1.0)
+        return frozen(response - self.fitted)
 
     @property
     def terms(self) -> pd.DataFrame:
@@ -198,6 +203,7 @@ class Fit:
         level: float = 0.95,
         kind: Kind = "pointwise",
         *,
+        ratio: bool = False,
         conditional: bool = False,
         seed: Any = 0,
         **which: Unpack[Which],
@@ -205,7 +211,8 @@ class Fit:
         """Return the band of curve ``a`` minus curve ``b``, any difference in level included.
 
         ``a`` and ``b`` give values to columns, as in ``{"diet": "d2"}``. The column ``differs``
-        marks where the band excludes zero.
+        marks where the band excludes zero. With ``ratio`` the band is of ``a`` over ``b``, and
+        ``differs`` marks where it excludes 1.
         """
         checks.choice("kind of contrast", kind, bands.KINDS[:2])
         for side in (a, b):
@@ -221,9 +228,9 @@ class Fit:
         first, second = (self.core.locate(at, side, (a, b), **which) for side in (a, b))
         if not np.array_equal(first.complete, second.complete):
             raise InputError("A curve of the contrast is named by a missing value.")
-        places = replace(first, query=replace(first.query, minus=second.query.frame))
+        places = replace(first, query=replace(first.query, minus=second.query.frame, ratio=ratio))
         table = self._band(places, level, kind, conditional, seed, 1.0)
-        table["differs"] = (table["lower"] > 0) | (table["upper"] < 0)
+        table["differs"] = (table["lower"] > int(ratio)) | (table["upper"] < int(ratio))
         return table
 
     @one_thread()
@@ -243,12 +250,7 @@ class Fit:
             self.core.locate(at, **which),
         )
         checks.cells("The draws", n, len(places.complete), "Ask for fewer draws or points.")
-        curve = self.core.smoother.curve(places.query, conditional=conditional)
-        draw = curve.sampler(np.arange(places.query.frame.n))
-        drawn = np.concatenate(
-            [draw(part.stop - part.start, rng) for part in chunks(n, curve.draws or 2000)]
-        )
-        return places.filled(curve.estimate + drawn)
+        return places.filled(self.core.scaled(places.query).draws(n, rng, conditional=conditional))
 
     def noise(self, at: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Return σ along x with a pointwise band, as ``band`` does for the curve."""
@@ -321,7 +323,8 @@ class Fit:
         """Return the x that gave a new reading ``y``, with an interval that includes its noise.
 
         ``p_none`` and ``p_several`` are the probabilities that no x within the data, or more than
-        one, would give it. ``at`` sets other columns.
+        one, would give it. ``at`` sets other columns. For a family with a link, ``y`` is a value of
+        the curve itself, such as a probability of 0.5.
         """
         weight = partial(new_weights, self.core.data, weights=weights, sigma=sigma)
         return questions.invert(self, y, at, level, weight, seed, which)
@@ -435,8 +438,9 @@ class Fit:
         size = len(places.complete) + len(solution.estimate.coefficients)
         checks.cells("The draws", n, size, "Ask for fewer draws or points.")
         coefficients = prior_coefficients(solution, penalised.errors, n, rng, priors or {})
+        rows = replace(penalised, solution=solution).rows
         return places.filled(
-            (replace(penalised, solution=solution).rows(places.query) @ coefficients.T).T
+            self.core.scaled(places.query).carried(lambda q: (rows(q) @ coefficients.T).T)
         )
 
     def summary(self) -> Summary:
@@ -494,18 +498,16 @@ class Fit:
         level, query = checks.probability("level", level), places.query
         if kind == "prediction":  # a new reading belongs to some group, named or not
             query = replace(query, new_groups=True)
-        curve = self.core.smoother.curve(query, conditional=conditional)
+        scaled = self.core.scaled(query)
         if checks.choice("kind", kind, bands.KINDS) == "prediction":
-            if query.term is not None or query.derivative.order:
-                raise InputError("A prediction band is for new readings: drop term and derivative.")
-            noise = self.core.smoother.noise(query, conditional=conditional)
-            band = bands.prediction(curve, level, noise.weighted(weights))
+            band = scaled.prediction(level, weights, conditional=conditional)
         elif kind == "simultaneous":
-            band = bands.simultaneous(
-                curve, level, places.representatives(), checks.generator(seed)
+            joint: Any = {"points": places.representatives(), "rng": checks.generator(seed)}
+            band = scaled.band(
+                partial(bands.simultaneous, level=level, **joint), conditional=conditional
             )
         else:
-            band = bands.pointwise(curve, level)
+            band = scaled.band(partial(bands.pointwise, level=level), conditional=conditional)
         beyond = self.core.smoother.extrapolated(query)
         return places.banded(
             band, beyond, kind=kind, level=level, interval=self.core.smoother.interval

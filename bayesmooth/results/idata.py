@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.posterior.components import parameters
+from bayesmooth.posterior.components import dispersions, parameters
 from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.posterior.tables import parametric_rows
 lazy from bayesmooth.sampling.export import export
@@ -16,9 +16,14 @@ def inference_data(fit: Penalised, response: str) -> Any:
     assert solution is not None
     variables: dict[str, Any] = {"sigma": (solution.sigma,), "edf": (solution.total_edf,)}
     variables |= {name: (draws,) for name, draws in solution.extra.items() if draws.ndim == 1}
+    if fit.family is not None:  # theta is the name of the coefficients here
+        del variables["sigma"]
+        for name, (_, draws) in dispersions(fit).items():
+            variables["negbin_theta" if name == "theta" else name] = (draws,)
     curves = [penalty.name for penalty in model.penalties]
     if curves:
-        variables["lam"] = (solution.lam, "curve", curves) if curves[1:] else (solution.lam[:, 0],)
+        lam = solution.lam * fit.lam_scale
+        variables["lam"] = (lam, "curve", curves) if curves[1:] else (lam[:, 0],)
     found: dict[str, dict[str, Any]] = {}
     for term, factors in zip(model.random, solution.factors, strict=True):
         for name, draws in parameters(term, factors).items():

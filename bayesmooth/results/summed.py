@@ -68,4 +68,6 @@ def _residuals(fit: Fit, table: pd.DataFrame) -> pd.Series:
     y = response(
         {name: Numbers().encode(name, read_column(name, table[name])) for name in response.columns}
     )
+    for role, expression in fit.core.data.spec.per_row:
+        y = y / table[expression.column].to_numpy(float) if role == "trials" else y
     return (y - _predict(fit, {}, True, table)).rename("residuals")

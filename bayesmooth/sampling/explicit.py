@@ -9,13 +9,23 @@ import pytensor.tensor as pt
 
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate
+from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
+from bayesmooth.likelihoods.family import Family
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.sampling.priors import LINKS, declare, parameters_of
 
 VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
+MEANS = {
+    "identity": lambda eta: eta,
+    "log": pt.exp,
+    "logit": pt.sigmoid,
+    "probit": pm.math.invprobit,
+    "cloglog": lambda eta: -pt.expm1(-pt.exp(eta)),
+}
 
 
 def explicit_model(
@@ -33,10 +43,9 @@ def explicit_model(
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
         u, start = declare(parameters, priors, observations.n)
         log_sigma, groups, curves = parameters.split(pm.Deterministic("unbounded", u))
-        sigma, pairs = (
-            pm.Deterministic("sigma", pt.exp(log_sigma)),
-            list(zip(parameters.curves, curves, strict=True)),
-        )
+        sigma, family = pt.exp(log_sigma), noise.family
+        sigma = pm.Deterministic("sigma", sigma) if family is None else sigma
+        pairs = list(zip(parameters.curves, curves, strict=True))
         log_lam = pt.concatenate([pt.zeros(0), *(prior.level(own) for prior, own in pairs)])
         departures = {j: p.departures(own) for j, (p, own) in enumerate(pairs) if len(p.walk)}
         shared = _coefficients("errors", solution, sigma, log_lam, departures)
@@ -50,16 +59,40 @@ def explicit_model(
             parts.append(effects.ravel())
         pm.Deterministic("theta", pt.concatenate(parts), dims="coefficient")
         for i, p in enumerate(parameters.listed):
-            if p.name in ("nu", "rho"):
+            if p.name in ("nu", "rho") and family is None:
                 pm.Deterministic(p.name, LINKS[p.link][1](u[i]))
         if model.penalties:
             pm.Deterministic("lam", pt.exp(log_lam), dims="curve")
-        pm.Deterministic("mu", mean, dims="row")
-        if observed:
-            _likelihood(built, noise)
+        if family is not None:
+            free = u[len(parameters.listed) - len(family.free) :]
+            _readings(family, observations, mean, free, observed=observed)
+        else:
+            pm.Deterministic("mu", mean, dims="row")
+            if observed:
+                _likelihood(built, noise)
     for name, value in start.items():
         built.set_initval(built[name], value)
     return built
+
+
+def _readings(family: Family, rows: Observations, eta: Any, free: Any, *, observed: bool) -> None:
+    """Add a family's linear predictor ``eta``, its mean ``mu``, its dispersions and ``y``."""
+    eta, given = pm.Deterministic("eta", eta + offset_of(rows.frame), dims="row"), given_of(rows)
+    mu = pm.Deterministic("mu", MEANS[family.link](eta), dims="row")
+    if family.free:
+        pm.Deterministic("dispersions", free)
+    if not observed:
+        return
+    values = [own.value(free[i], pt) for i, own in enumerate(family.dispersions)]
+    name, arguments = family.distribution(given, mu, values)
+    law, y = getattr(pm, name), np.rint(given.y).astype(int) if family.discrete else given.y
+    if np.any(given.side):
+        lower, upper = (np.where(given.side == s, y, s * np.inf) for s in (-1, 1))
+        pm.Censored("y", law.dist(**arguments), lower, upper, observed=y, dims="row")
+    elif family.discrete and rows.weights is not None:  # each row counts so many times
+        pm.Potential("y", rows.weights * pm.logp(law.dist(**arguments), y), dims="row")
+    else:
+        law("y", **arguments, observed=y, dims="row")
 
 
 def _likelihood(built: Any, noise: Noise) -> None:

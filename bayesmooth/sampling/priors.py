@@ -30,6 +30,14 @@ def parameters_of(solution: BasisSolution, noise: Noise, given: Mapping[str, Any
     if likelihood.nu < np.inf:
         nu = min(likelihood.nu, 30)
         others.append(Parameter("nu", None, np.log(6.0), 0.6, np.log(nu), "log", (1 + nu) ** -2))
+    if noise.family is not None:  # the priors' units are those of the working rows
+        rows, family = solution.marginal.observations, noise.family
+        for own, free, error in zip(family.dispersions, family.free, family.errors, strict=True):
+            link: Any = "log" if own.within is None else "logit"
+            centre = np.log(noise.observations.spread) if own.name == "sigma" else own.start
+            others.append(
+                Parameter(own.name, None, centre, 2.0, free, link, 1 / (rows.n * error**2))
+            )
     if rows.series is not None and rows.series.regular:
         others.append(rho_parameter(rows.rho))
     elif rows.series is not None:  # with uneven times, ρ is uniform over positive values

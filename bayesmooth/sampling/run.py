@@ -29,7 +29,7 @@ from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.priors import declare, parameters_of
 from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
 
-RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise")
+RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise", "dispersions")
 STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")
 
 

@@ -29,6 +29,7 @@ from bayesmooth.inference.exact import fit_exact
 from bayesmooth.inference.hierarchy import Hierarchy
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.noise.curve import NoiseCurve, clipped
+from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Summed
 from bayesmooth.inference.sampled import SampledSolution
@@ -37,7 +38,7 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.tables import read_columns
-from bayesmooth.likelihoods import FAMILIES
+from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.model.dataset import Dataset, SummedData, read_dataset
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
@@ -223,8 +224,14 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
         curve = NoiseCurve(found.marginal.model, data.frame, found, saved.get("level", 0.0))
         curve = curve if "level" in saved else curve.levelled(given)
     parameters = saved.get("likelihood", {"family": "gaussian"})
-    likelihood = FAMILIES[parameters.pop("family")](**parameters)
-    return Noise(given, likelihood, curve, saved["weights"], saved["converged"], saved["choice"])
+    likelihood = ERRORS[parameters.pop("family")](**parameters)
+    noise = Noise(given, likelihood, curve, saved["weights"], saved["converged"], saved["choice"])
+    if "family" not in saved:
+        return replace(noise, observations=less_offset(given)) if data.spec.per_row else noise
+    family = FAMILIES[saved["family"].pop("name")](**saved["family"])
+    if family.link not in family.links or not len(family.values) == len(family.errors):
+        raise ValueError("its family is incomplete")
+    return replace(noise, family=family, firth=saved["firth"])
 
 
 def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolution:
@@ -237,6 +244,7 @@ def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolu
         _shaped("the draws of a covariance", factors, count, size, size)
     for name, values in (draws["extra"] | draws["statistics"]).items():
         columns = [noise.curve.model.size] if noise.curve and name == "noise" else []
+        columns = [len(noise.family.free)] if noise.family and name == "dispersions" else columns
         _shaped(f"the draws of {name}", values.astype(float), count, *columns)
     return SampledSolution(base.dense(), **draws)
 

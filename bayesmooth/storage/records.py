@@ -24,12 +24,15 @@ FORMS = "candidates cost surplus"
 TERM = "name factors x multiplier reach"
 LISTED: dict[str, tuple[type, str]] = {
     # The model as it was stated.
-    "model": (Spec, "formula=text response parametric smooths groups=random noise"),
+    "model": (Spec, "formula=text response parametric smooths groups=random noise per_row"),
     "expression": (Expression, "text column"),
     "variable": (Variable, "name expression categorical coding reference levels"),
     "stated_smooth": (SmoothSpec, "name x method options by named"),
     "stated_groups": (RandomSpec, "name path x is_curve method options correlated named"),
-    "stated_noise": (NoiseOptions, "family correlation noise time known automatic pinned"),
+    "stated_noise": (
+        NoiseOptions,
+        "family correlation noise time known automatic pinned link success",
+    ),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),
     "smooth": (Smooth, f"{TERM} method options basis profiles means balanced {FORMS}"),

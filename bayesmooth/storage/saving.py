@@ -73,6 +73,9 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
     document["fit"] = _fit(solution, data.y)
     document["noise"] = {name: getattr(noise, name) for name in ("weights", "converged", "choice")}
     document["noise"]["likelihood"] = {"family": noise.likelihood.family} | asdict(noise.likelihood)
+    if noise.family is not None:
+        document["noise"]["family"] = {"name": noise.family.name} | asdict(noise.family)
+        document["noise"]["firth"] = noise.firth
     if isinstance(noise.observations, Summed):
         document["noise"]["totals"] = {name: getattr(noise.observations, name) for name in TOTALS}
     if noise.curve is not None and noise.curve.solution is not None:

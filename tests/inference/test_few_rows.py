@@ -32,7 +32,9 @@ def test_additive_curves_are_found_where_each_hides_the_others():
         a, b, c = rng.uniform(0, 10, (3, 50))
         truth = np.sin(2 * a) + np.sin(2 * b) + np.cos(c)
         data = {"a": a, "b": b, "c": c, "y": rng.normal(truth, 0.1)}
-        errors.append(np.std(bsm.fit("y ~ s(a) + s(b) + s(c)", data, k=20).fitted - truth))
+        errors.append(
+            np.std(bsm.fit("y ~ s(a) + s(b) + s(c)", data, method="spline", k=20).fitted - truth)
+        )
     assert max(errors) < 0.2
 
 

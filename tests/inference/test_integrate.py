@@ -201,14 +201,14 @@ def test_the_rules_keep_their_moments():
 
 @pytest.mark.sampling
 @pytest.mark.parametrize(
-    ("formula", "name", "rows"),
+    ("formula", "name", "rows", "method"),
     [
-        ("waiting ~ s(eruptions)", "faithful", slice(40)),
-        ("reaction ~ s(days) + re(subject, slope=days)", "sleepstudy", slice(60)),
+        ("waiting ~ s(eruptions)", "faithful", slice(40), "auto"),
+        ("reaction ~ s(days) + re(subject, slope=days)", "sleepstudy", slice(60), "spline"),
     ],
 )
-def test_the_default_limits_are_the_sampled_ones(formula, name, rows):
-    fit = bsm.fit(formula, bsm.datasets.load(name)[rows], correlation="none")
+def test_the_default_limits_are_the_sampled_ones(formula, name, rows, method):
+    fit = bsm.fit(formula, bsm.datasets.load(name)[rows], method=method)
     posterior, at = fit.sample(1500, 2, seed=0, tune=300, cores=1), fit.band().iloc[::40, :1]
     for derivative in (0, 1):
         band = fit.band(at, derivative=derivative)

@@ -153,7 +153,7 @@ def peak_memory(work):
 
 
 def test_many_levels_are_apart_by_default_and_stay_small():
-    fit = bsm.fit("y ~ s(x, by=g, k=10) + s(z)", curves(300, 12_000))
+    fit = bsm.fit("y ~ s(x, by=g, k=10) + s(z)", curves(300, 12_000), method="spline")
     assert isinstance(solved(fit).root, Arrow)
     assert peak_memory(fit.band)[1] < 8 * 3300**2  # one dense covariance
 
@@ -177,5 +177,5 @@ def test_serial_noise_is_found_among_many_levels_only_if_it_is_there(rho, n, mix
     x = np.sort(rng.random(n))
     g = rng.integers(levels, size=n) if mixed else (x * levels).astype(int)
     y = np.sin(6 * x + g) + lfilter([0.1], [1, -rho], rng.normal(size=n))
-    found = bsm.fit("y ~ s(x, by=C(g), k=10)", {"x": x, "g": g, "y": y}).check()
+    found = bsm.fit("y ~ s(x, by=C(g), k=10)", {"x": x, "g": g, "y": y}, method="spline").check()
     assert found.set_index("check").ok["autocorrelation"] == (rho == 0)

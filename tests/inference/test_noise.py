@@ -106,7 +106,7 @@ def test_heavy_tails_do_not_collapse_onto_flexible_groups(family):
         truth = np.sin(6 * x) + own[0] + own[1] * x + own[2] * np.cos(6 * x)
         y = rng.normal(truth, np.where(rng.random(240) < 0.1, 5, 0.2))
         data = {"x": x, "g": g, "y": y}
-        fit = bsm.fit("y ~ s(x, k=10) + s(x, group=g, k=6)", data, family=family)
+        fit = bsm.fit("y ~ s(x, k=10) + s(x, group=g, k=6)", data, method="spline", family=family)
         band = fit.band(data)
         held.append(np.mean((band.lower < truth) & (truth < band.upper)))
         assert fit.edf < 120
@@ -216,6 +216,7 @@ def test_each_option_works_with_each_kind_of_term(options, terms):
         data = data.assign(
             x=data.x + 1e-3 * data.z, y=np.sin(5 * data.x) + 0.2 * series(0, len(data))
         )
+    options = {"method": "spline"} | options
     fit, moved = (bsm.fit(f"y ~ {terms}", each, **options) for each in (data, data[::-1]))
     band = fit.band()
     error = band.estimate - np.sin(5 * band.x)
@@ -258,7 +259,7 @@ def test_right_error_bars_reveal_a_wave_that_few_rows_would_hide():
 @pytest.mark.parametrize("options", [OPTIONS[i] for i in (4, 5, 6, 7)], ids=str)
 def test_each_option_samples(options):
     x = np.linspace(0, 1, 80)
-    fit = bsm.smooth(x, np.sin(6 * x) + 0.2 * series(0.3, 80), k=10, **options)
+    fit = bsm.smooth(x, np.sin(6 * x) + 0.2 * series(0.3, 80), "spline", k=10, **options)
     posterior = fit.sample(200, 1, 0, tune=200)
     assert_allclose(posterior.fitted, fit.fitted, atol=0.1)
     assert_allclose(posterior.band(kind="prediction").se, fit.band(kind="prediction").se, rtol=0.5)

@@ -106,7 +106,7 @@ def written(table, rng):
 
 
 def fitted(table):
-    return bsm.fit("y ~ s(x, k=5) + g", table).fitted
+    return bsm.fit("y ~ s(x, k=5) + g", table, method="spline").fitted
 
 
 @pytest.mark.parametrize("seed", range(8))

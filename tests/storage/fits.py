@@ -55,6 +55,9 @@ def make(name):
         return bsm.fit(
             "y ~ s(x, k=6) + re(site/g)", dd.from_pandas(DATA[["x", "y", "site", "g"]], 2)
         )
+    if name == "counts":
+        data = DATA.assign(count=(2 * np.exp(DATA.y)).round(), days=1 + DATA.x)
+        return bsm.fit("count ~ s(x, k=6) + re(g)", data, family="negbin", exposure="days")
     with warnings.catch_warnings(action="ignore"):
         if name == "sampled_groups":
             return bsm.fit("y ~ s(x, k=6) + re(g)", DATA).sample(30, 1, 0, tune=30)

@@ -16,7 +16,8 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 
-# A "response" is a number, an "axis" is a number or a date, and "any" may also be a label.
+# A "response" is a number or one of two labels, and an "axis" is a number or a date. "any" is a
+# number, a date or a label.
 type Role = Literal["response", "number", "axis", "label", "any"]
 
 NO_LABEL = {"", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
@@ -175,6 +176,12 @@ def _values(
         return _numbers(cells, mark, conventions)
     if cells.role == "any" and 2 * max(counts.values()) <= len(sample):
         return None
+    if (
+        cells.role == "response"
+        and not any(counts.values())
+        and len({*map(folded, cells.distinct)}) == 2
+    ):
+        return None  # such as yes and no
     mark = conventions.mark or max(counts, key=counts.__getitem__)
     wrong = next(cell for cell in cells.distinct if not NUMBER[mark].fullmatch(cell))
     problem = "is not a number" + " or a date" * (cells.role == "axis" and not counts[mark])

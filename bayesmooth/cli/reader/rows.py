@@ -151,7 +151,8 @@ def read_rows(rows: Iterator[Row], header: Header, conventions: Conventions) -> 
     texts = [Cells(name, header.roles[name], column, numbers) for name, (_, column) in named]
     table = convert(texts, conventions, header.separator)
     for y in (name for name in table if header.roles[name] == "response"):
-        refuse_totals(pd.DataFrame(table, numbers).dropna(), y, marked, header.places.values())
+        if (rows := pd.DataFrame(table, numbers).dropna())[y].dtype.kind != "O":
+            refuse_totals(rows, y, marked, header.places.values())
     return table
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference.estimate import errors_of
 from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.irls import fit_family
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.inference.solution import Solution, leverages
@@ -40,6 +41,8 @@ def fit_noise(
     working = given.mapped(noise.weighted) if noise.curve else given
     if not noise.is_plain:
         model = model.centred(given.total(partial(_column_sums, model)))
+    if noise.family is not None:
+        return fit_family(model, noise, xs, start, shapes)
     if heavy and (reach := 10 * quartile_range(given.y)):
         # The first fit is Gaussian, and one wild value could bend it past return.
         low, high = np.median(given.y) + np.array([-reach, reach])

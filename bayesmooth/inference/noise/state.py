@@ -7,6 +7,7 @@ import numpy as np
 
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.likelihood import Likelihood, Sizes
 from bayesmooth.numerics.arrays import Floats
 
@@ -24,6 +25,12 @@ class Noise:
     converged: bool = True
     choice: str = ""  # what the data asked for, in an automatic fit
     held: bool = False  # whether the rows' weights are those of a curve of the noise, held fixed
+    family: Family | None = (
+        None  # of the readings, if the fit is to working rows that stand for them
+    )
+    firth: bool = (
+        False  # whether Jeffreys's prior holds a curve that they would let run to infinity
+    )
 
     @property
     def varies(self) -> bool:
@@ -38,7 +45,7 @@ class Noise:
     @property
     def is_plain(self) -> bool:
         """Whether the noise is independent and Gaussian, with the weights as given."""
-        return not self.reweights and self.observations.series is None
+        return not (self.reweights or self.family) and self.observations.series is None
 
     @cached_property
     def precision(self) -> Floats:

@@ -1,0 +1,132 @@
+"""Settle a model's family: as it was stated, or from the readings."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesmooth.bases import BASES
+from bayesmooth.inference.automatic import NOTHING
+from bayesmooth.inference.noise.irls import misfit
+from bayesmooth.inference.noise.sites import given_of
+from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.pipeline import Fitted
+from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods import ERRORS, FAMILIES
+from bayesmooth.likelihoods.family import Family, Given, whole
+from bayesmooth.model.dataset import Dataset
+from bayesmooth.model.spec import Spec
+from bayesmooth.numerics.arrays import Bools, Floats
+
+NEAR_ZERO = 10  # whole numbers that never come this low are taken for measurements
+OVERDISPERSED = 2.0  # the fall in −2 log likelihood for which counts are negative binomial
+NORMAL = 6.0  # and the fall in AIC for which they are normal after all
+
+
+def family_of(spec: Spec) -> Family | None:
+    """Give the stated family at its starting values; None, if it is a curve plus errors."""
+    noise, roles = spec.noise, dict(spec.per_row)
+    name, link = noise.family, noise.link
+    if "trials" in roles and name != "binomial":
+        raise InputError(f"trials is for family='binomial', and not for {name!r}.")
+    if "censored" in roles and name not in ("gaussian", "t"):
+        raise InputError(f"censored is for normal and t noise, and not for family={name!r}.")
+    family = None
+    if name not in ERRORS or "censored" in roles or link not in (None, "identity"):
+        kind = FAMILIES[checks.choice("family with a link", name, FAMILIES)]
+        family = kind.of(link and checks.choice(f"link for {name!r}", link, kind.links))
+    if "exposure" in roles and (family is None or family.link != "log"):
+        raise InputError("exposure multiplies the mean, so it needs link='log'; or give offset.")
+    stated = {
+        "correlation": noise.correlation,
+        "noise": noise.noise == "varying",
+        "sigma": noise.known,
+    }
+    if family and (clash := [option for option, value in stated.items() if value]):
+        raise InputError(
+            f"{clash[0]} describes noise that is added to a curve. It cannot go with "
+            f"family={name!r}, a link or censoring: leave one of them out."
+        )
+    return family
+
+
+def require_range(family: Family, data: Dataset, rows: Observations) -> None:
+    """Refuse readings that a family cannot give, and name one that can."""
+    given = given_of(rows)
+    if (allowed := family.allows(given)).all():
+        if rows.is_whole or not rows.total(partial(_refused, [family]))[0][0]:
+            return
+        raise InputError(f"family={family.name!r} takes {family.holds}, and some rows are not.")
+    row = int(allowed.argmin())
+    where = f" at position {np.flatnonzero(data.used)[row]}" * rows.is_whole
+    suited = next(name for name, kind in FAMILIES.items() if kind.allows(Given(rows.y)).all())
+    advice = f"For these readings, family={suited!r} would suit"
+    if family.name == "binomial" and np.ndim(given.trials) == 0:
+        advice += "; or count the successes, and give trials="
+    raise InputError(
+        f"{data.response_name} is {rows.y[row]:g}{where}, and family={family.name!r} takes "
+        f"{family.holds}. {advice}."
+    )
+
+
+def may_be_binomial(spec: Spec) -> bool:
+    """Whether a model could take a response of two labels."""
+    stated = "family" in spec.noise.pinned and spec.noise.family != "binomial"
+    return not stated and all(smooth.method in BASES for smooth in spec.smooths)
+
+
+def may_be_counts(y: Floats) -> Bools:
+    """Mark the series of whole numbers that vary and come near zero. NaN is passed over."""
+    low, high = np.fmin.reduce(y, axis=-1), np.fmax.reduce(y, axis=-1)
+    return np.asarray((low <= NEAR_ZERO) & (low < high) & (whole(y) | np.isnan(y)).all(axis=-1))
+
+
+def with_chosen_family(
+    spec: Spec, rows: Observations, fit: Callable[[Spec], Fitted], textbook: Callable[[], Fitted]
+) -> Fitted:
+    """Fit under the stated family or, if there is none, under the one that suits the readings.
+
+    ``textbook`` fits with plain normal noise.
+    """
+    noise, roles = spec.noise, dict(spec.per_row)
+
+    def under(name: str, words: str = "") -> Fitted:
+        solution, found = fit(replace(spec, noise=replace(noise, family=name)))
+        if words and found.choice:
+            rest = found.choice.removeprefix(NOTHING)
+            found = replace(found, choice=f"{words}, and {rest}" if rest else words)
+        return solution, found
+
+    if "family" in noise.pinned or "censored" in roles:
+        return fit(spec)
+    if "trials" in roles or noise.success is not None:
+        return under("binomial")
+    plain = not (noise.correlation or noise.time or noise.known or noise.noise == "varying")
+    is_open = "exposure" in roles or (spec.is_automatic and plain and noise.link != "identity")
+    if not is_open or not (
+        "exposure" in roles or (whole(rows.y[:100]).all() and may_be_counts(rows.y))
+    ):
+        return fit(spec)
+    kinds = [FAMILIES[name].of(None) for name in ("binomial", "poisson")]
+    not_binary, not_counts = rows.total(partial(_refused, kinds))[0]
+    if not not_binary and "exposure" not in roles and noise.link != "log":
+        return under("binomial", "a probability, since every reading is 0 or 1")
+    if not_counts or noise.link not in (None, "log"):
+        return under("tweedie") if "exposure" in roles and not noise.link else fit(spec)
+    counts = under("negbin", "counts that scatter more than Poisson's")
+    if misfit(counts[0], replace(counts[1], family=kinds[1])) < misfit(*counts) + OVERDISPERSED:
+        counts = under("poisson", "Poisson counts")
+    if "exposure" in roles or "offset" in roles or noise.link:
+        return counts
+    # A normal density stands for the probability of a whole number, while σ is not far below 1.
+    normal = textbook()[0].estimate
+    variance = max(normal.sigma**2, 1 / (2 * np.pi))
+    own = rows.n * np.log(2 * np.pi * variance) + rows.logdet + 2 * (normal.edf + 1)
+    own += (rows.n - normal.edf) * normal.sigma**2 / variance
+    return fit(spec) if own + NORMAL < misfit(*counts) + 2 * counts[0].estimate.edf else counts
+
+
+def _refused(families: list[Family], rows: Observations) -> list[Floats]:
+    return [np.array([np.count_nonzero(~each.allows(given_of(rows))) for each in families])]

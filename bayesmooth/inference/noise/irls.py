@@ -1,0 +1,170 @@
+"""Fit a family by penalised iteratively reweighted least squares, wherever the rows are.
+
+Each round turns the readings into working rows, and fits those on the Gaussian solvers, smoothing
+and all. What is left is a Gaussian fit of η, which everything above treats like any other.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesmooth.bases.basis import Covariate
+from bayesmooth.inference.estimate import criterion_of, errors_of
+from bayesmooth.inference.noise.sites import Pilot, Sites, first_sites
+from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.inference.solution import Solution
+from bayesmooth.inference.solve import reposed, solve, with_scale
+from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods.family import Family
+from bayesmooth.model.model import Model
+from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.progress import advance
+from bayesmooth.numerics.search import newton
+
+ROUNDS = 100  # after which the fit is reported as not converged
+TOLERANCE = 0.01  # on the length of a step, in posterior standard deviations
+LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
+WATCHED = 5_000  # rows, on which the steps are measured
+PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
+ADRIFT = 3.0  # a standard error of η that shows the likelihood to be flat on one side
+
+
+def fit_family(
+    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None, shapes: str
+) -> tuple[Solution, Noise]:
+    """Fit from ``start``, a fit of the same terms on any bases. ``shapes`` is as for ``solve``."""
+    given, family, firth = noise.observations, noise.family, noise.firth
+    assert family is not None
+    if (select := criterion_of(model)) not in (None, "reml"):
+        raise InputError(f"select={select!r} is for normal noise: leave it out, to use REML.")
+    unit = given.spread / given.unit if family.link == "identity" else 1.0
+    scale = 1.0 if start is None else family.scale
+    if start is None:
+        start = solve(model, first_sites(family, given, unit), xs, None, shapes)
+        family, model = family.widened(start.estimate.sigma**2), start.estimate.model
+    watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
+    solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
+    for turn in range(ROUNDS):
+        advance()
+        sites = Sites(family, given.once(pilot.moments), unit, firth)
+        before, family = family, _dispersed(sites, given)
+        model, scale = with_scale(model, family.scale / scale), family.scale
+        sought = "near" if shapes != "held" and not turn & (turn - 1) else "held"
+        sites = replace(sites, family=family)
+        solution = _step(
+            model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
+        )
+        model = solution.estimate.model
+        if not firth and (firth := _is_adrift(solution, unit)):
+            pace, last = 1.0, np.inf
+        found = _pilot(solution, firth)
+        change = np.subtract(
+            *(p.model.evaluate(watched.frame, p.coefficients) for p in (found, pilot))
+        )
+        weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
+        moved = np.sqrt(given.n * np.mean(weights * change**2))
+        moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
+        if moved < TOLERANCE and firth == sites.firth:
+            break
+        pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
+        share = min(pace, LONGEST * unit / (np.abs(change).max() + 1e-300))
+        if share < 1 and turn:
+            coefficients = pilot.coefficients + share * (found.coefficients - pilot.coefficients)
+            found = replace(found, coefficients=coefficients)
+        pilot = found
+    if family.link != family.canonical and not model.random:
+        sites = replace(sites, moments=given.once(_pilot(solution, firth).moments))
+        if family.by_moments:
+            squares, skew = given.total(sites.pearson)[0]
+            ratio = squares / max(given.n - solution.estimate.edf, 1) / max(1 + skew / given.n, 0.1)
+            family = family.widened(max(ratio, 1e-3))
+        rows = given.mapped(replace(sites, family=family).fisher)
+        solution = reposed(solution, rows, family.scale / scale)
+    return solution, replace(noise, family=family, firth=firth, converged=bool(moved < 0.5))
+
+
+def misfit(solution: Solution, noise: Noise) -> float:
+    """−2 log likelihood of the readings at a fit."""
+    estimate, family = solution.estimate, noise.family
+    assert family is not None
+    sites = Sites(family, Pilot(estimate.model, estimate.coefficients).moments, 1.0)
+    return float(noise.observations.total(partial(sites.misfits, [family]))[0][0])
+
+
+def evidence_beyond_working(solution: Solution, noise: Noise) -> float:
+    """What turns the working rows' −2 log evidence into Laplace's, for the readings."""
+    rows = solution.estimate.observations
+    (squares,) = rows.total(partial(_squares, errors_of(solution.estimate)))
+    return float(misfit(solution, noise) - squares[0] - rows.logdet - rows.n * np.log(2 * np.pi))
+
+
+def _squares(errors: Rowwise, rows: Observations) -> list[Floats]:
+    return [np.array([rows.precision @ errors(rows) ** 2])]
+
+
+def _step(
+    model: Model,
+    sites: Sites,
+    given: Observations,
+    xs: Sequence[Covariate],
+    start: Solution,
+    shapes: str,
+    *,
+    exact: bool,
+) -> Solution:
+    """Choose the smoothing afresh. With groups η is then its posterior mean, and else its mode."""
+    if model.random or not exact:
+        return solve(
+            model, given.mapped(sites.matched if exact else sites.newton), xs, start, shapes
+        )
+    smoothed = solve(model, given.mapped(sites.laplace), xs, start, shapes)
+    return reposed(smoothed, given.mapped(sites.newton))
+
+
+def _pilot(solution: Solution, firth: bool) -> Pilot:
+    estimate, rows = solution.estimate, solution.estimate.observations
+    known = rows.n * min(rows.unit**2, 1.0) > PLENTY * estimate.edf
+    covariance = None if known and not firth and not estimate.model.random else solution.covariance
+    return Pilot(estimate.model, estimate.coefficients, covariance, estimate.sigma**2)
+
+
+def _is_adrift(solution: Solution, unit: float) -> bool:
+    """Whether some η has run so far out that nothing holds it, as it does under separation.
+
+    Its normal band would then reach back past the bulk of the readings, which they contradict.
+    """
+    model, rows = solution.estimate.model, solution.estimate.observations
+    order = np.argpartition(rows.precision, count := min(200, rows.frame.n - 1))[: count + 1]
+    design = model.rows(
+        rows.frame[order], only={t.name for t in (*model.parametric, *model.smooths)}
+    )
+    sd = np.sqrt(solution.covariance.variance(design))
+    centre = np.average(rows.y, weights=rows.precision)
+    distance = np.abs(design @ solution.estimate.coefficients - centre)
+    return bool(np.any((sd > ADRIFT * unit) & (3 * sd > distance)))
+
+
+def _dispersed(sites: Sites, given: Observations) -> Family:
+    """Estimate the dispersions, with η and its variance held, by differences of the criterion."""
+    family, step = sites.family, 0.01
+    if not (count := len(family.free)):
+        return family
+    axes, curvature = step * np.eye(count), np.eye(count)
+    stencil = np.vstack([np.zeros(count), axes, -axes, *[np.full(count, step)] * (count - 1)])
+
+    def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+        trials = [replace(family, free=tuple(each)) for each in point + stencil]
+        (values,) = given.total(partial(sites.misfits, trials))
+        above, below = values[1 : 2 * count + 1].reshape(2, count) - values[0]
+        crossed = values[-1] - values[0] - above.sum()
+        curvature[:] = (np.diag(above + below) + crossed * (1 - np.eye(count))) / step**2
+        return float(values[0]), lambda: ((above - below) / (2 * step), curvature.copy())
+
+    low, high = np.transpose([each.bounds for each in family.dispersions])
+    free = newton(objective, np.array(family.free), low, high, tolerance=1e-4)[0]
+    values, vectors = np.linalg.eigh(curvature / 2)
+    errors = np.sqrt(vectors**2 @ (1 / values.clip(0.05)))
+    return replace(family, free=tuple(free.tolist()), errors=tuple(errors.tolist()))

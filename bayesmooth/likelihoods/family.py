@@ -1,0 +1,132 @@
+"""What a family of readings supplies, where they are not simply a curve plus noise."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from bayesmooth.likelihoods.links import LINKS
+from bayesmooth.numerics.arrays import Bools, Floats
+
+
+class Given(NamedTuple):
+    """Some readings, with what is known of each. A number stands for every row."""
+
+    y: Any
+    weights: Any = 1.0
+    trials: Any = 1.0
+    side: Any = 0.0  # −1 where the reading is at most y, and 1 where it is at least y
+
+
+class Dispersion(NamedTuple):
+    """One of a family's own parameters. The numbers are logarithms, or logits within a range."""
+
+    name: str
+    start: float
+    bounds: tuple[float, float]
+    power: float = 0.0  # of the readings' variance, which it is about proportional to
+    within: tuple[float, float] | None = None
+
+    def value(self, free: Any, xp: Any = np) -> Any:
+        """The parameter itself; ``xp`` is NumPy or PyTensor."""
+        if self.within is None:
+            return xp.exp(free)
+        return self.within[0] + (self.within[1] - self.within[0]) / (1 + xp.exp(-free))
+
+
+@dataclass(frozen=True)
+class Family:
+    """A family at its present parameters.
+
+    A subclass gives its density, distribution function and variance. The slopes here then suit any
+    exponential dispersion family, and others give their own.
+    """
+
+    link: str
+    free: tuple[Any, ...] = ()  # each dispersion, on its unbounded scale
+    errors: tuple[float, ...] = ()  # their standard errors there
+
+    name: ClassVar[str]
+    description: ClassVar[str]  # completes "The readings were ..."
+    holds: ClassVar[str]  # what y may be, in words
+    links: ClassVar[tuple[str, ...]] = ("log", "identity")  # the first is the default
+    dispersions: ClassVar[tuple[Dispersion, ...]] = ()
+    support: ClassVar[tuple[float, float]] = (0.0, np.inf)  # of the mean
+    discrete: ClassVar[bool] = False
+    canonical: ClassVar[str] = ""  # the link, if any, whose observed information is the expected
+    by_moments: ClassVar[bool] = False  # whether a curve's φ is reported from Pearson's residuals
+
+    @classmethod
+    def of(cls, link: str | None) -> Self:
+        """Begin at the starting values."""
+        return cls(link or cls.links[0], tuple(each.start for each in cls.dispersions))
+
+    @staticmethod
+    def allows(given: Given) -> Bools:
+        """Mark the readings that the family can give."""
+        raise NotImplementedError
+
+    def log_density(self, given: Given, mu: Floats) -> Floats:
+        """The log density, or log probability, of each reading."""
+        raise NotImplementedError
+
+    def cdf(self, given: Given, mu: Floats) -> Floats:
+        """The probability of a reading of at most y."""
+        raise NotImplementedError
+
+    def variance(self, mu: Floats) -> tuple[Floats, Any]:
+        """The variance of one reading of weight 1, and the slope of its logarithm in μ."""
+        raise NotImplementedError
+
+    def distribution(self, given: Given, mu: Any, values: list[Any]) -> tuple[str, dict[str, Any]]:
+        """PyMC's name for the family and its arguments, given the dispersions' ``values``."""
+        raise NotImplementedError
+
+    def slopes(self, given: Given, mu: Floats) -> tuple[Floats, Floats, Floats]:
+        """The score for μ, and the observed and the expected information."""
+        variance, growth = self.variance(mu)
+        information = given.weights * given.trials / variance
+        score = information * (given.y / given.trials - mu)
+        return score, information + score * growth, information
+
+    @property
+    def values(self) -> list[Any]:
+        """The dispersions."""
+        return [d.value(free) for d, free in zip(self.dispersions, self.free, strict=True)]
+
+    @property
+    def scale(self) -> float:
+        """The factor φ that multiplies the whole variance; 1, if there is none."""
+        if not self.dispersions or self.dispersions[0].power <= 0:
+            return 1.0
+        return float(self.values[0] ** (1 / self.dispersions[0].power))
+
+    def widened(self, ratio: float) -> Self:
+        """The same family, with about so many times the variance."""
+        pairs = zip(self.dispersions, self.free, strict=True)
+        free = (np.clip(own + d.power * np.log(ratio), *d.bounds) for d, own in pairs)
+        return replace(self, free=tuple(map(float, free)))
+
+    def mean(self, eta: Floats) -> Floats:
+        """Give μ, which an identity link may have to hold within its range."""
+        link = LINKS[self.link]
+        mu = link.inverse(np.clip(eta, *link.limits))
+        return np.maximum(mu, self.support[0] + 1e-10) if self.link == "identity" else mu
+
+    def working(self, given: Given, eta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The score for η, and the observed and the expected information, which are positive."""
+        link, mu = LINKS[self.link], self.mean(eta)
+        eta = np.clip(eta, *link.limits)
+        (score, observed, expected), slope = self.slopes(given, mu), link.slope(eta, mu)
+        score = score * slope
+        # A reading that is all but impossible would have an endless working response.
+        expected = np.maximum(expected * slope**2, 1e-8 * score**2 + 1e-200)
+        if self.link == self.canonical:
+            return score, expected, expected
+        observed = observed * slope**2 - score * link.bend(eta, mu)
+        return score, np.maximum(observed, expected / 100), expected
+
+
+def whole(values: Floats) -> Bools:
+    """Mark the whole numbers that are not negative."""
+    return np.asarray((values >= 0) & (np.abs(values - np.rint(values)) < 1e-9))
