@@ -17,12 +17,13 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.likelihoods.family import Family, Given, whole
 from bayesmooth.model.dataset import Dataset
+from bayesmooth.model.model import Model
 from bayesmooth.model.spec import Spec
 from bayesmooth.numerics.arrays import Bools, Floats
 
 NEAR_ZERO = 10  # whole numbers that never come this low are taken for measurements
 OVERDISPERSED = 2.0  # the fall in −2 log likelihood for which counts are negative binomial
-NORMAL = 6.0  # and the fall in AIC for which they are normal after all
+NORMAL = 6.0  # and the fall for which they are normal after all
 
 
 def family_of(spec: Spec) -> Family | None:
@@ -83,13 +84,8 @@ def may_be_counts(y: Floats) -> Bools:
     return np.asarray((low <= NEAR_ZERO) & (low < high) & (whole(y) | np.isnan(y)).all(axis=-1))
 
 
-def with_chosen_family(
-    spec: Spec, rows: Observations, fit: Callable[[Spec], Fitted], textbook: Callable[[], Fitted]
-) -> Fitted:
-    """Fit under the stated family or, if there is none, under the one that suits the readings.
-
-    ``textbook`` fits with plain normal noise.
-    """
+def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fitted]) -> Fitted:
+    """Fit under the stated family or, if there is none, under the one that suits the readings."""
     noise, roles = spec.noise, dict(spec.per_row)
 
     def under(name: str, words: str = "") -> Fitted:
@@ -120,12 +116,18 @@ def with_chosen_family(
         counts = under("poisson", "Poisson counts")
     if "exposure" in roles or "offset" in roles or noise.link:
         return counts
-    # A normal density stands for the probability of a whole number, while σ is not far below 1.
-    normal = textbook()[0].estimate
-    variance = max(normal.sigma**2, 1 / (2 * np.pi))
-    own = rows.n * np.log(2 * np.pi * variance) + rows.logdet + 2 * (normal.edf + 1)
-    own += (rows.n - normal.edf) * normal.sigma**2 / variance
-    return fit(spec) if own + NORMAL < misfit(*counts) + 2 * counts[0].estimate.edf else counts
+    # Normal noise is judged about the same curve. Its density stands for the probability of a whole
+    # number, which cannot pass 1.
+    estimate = counts[0].estimate
+    (squares,) = rows.total(partial(_squares, estimate.model, estimate.coefficients))[0]
+    variance = max(squares / rows.n, 1 / (2 * np.pi))
+    normal = rows.n * np.log(2 * np.pi * variance) + rows.logdet + squares / variance
+    return fit(spec) if normal + NORMAL < misfit(*counts) else counts
+
+
+def _squares(model: Model, coefficients: Floats, rows: Observations) -> list[Floats]:
+    errors = rows.y - np.exp(model.evaluate(rows.frame, coefficients))
+    return [np.array([rows.precision @ errors**2])]
 
 
 def _refused(families: list[Family], rows: Observations) -> list[Floats]:

@@ -26,7 +26,6 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.inputs.options import read_options
 from bayesmooth.likelihoods import ERRORS
 from bayesmooth.model.build import build_model, covariate, require_variation
@@ -59,13 +58,7 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
     """Fit a penalised model. Its terms are built on ``data``, and every sum is over ``rows``."""
-    textbook = replace(spec, noise=NoiseOptions())
-    return with_chosen_family(
-        spec,
-        rows,
-        partial(_with_groups_grown, data, rows),
-        partial(_as_stated, textbook, data, rows),
-    )
+    return with_chosen_family(spec, rows, partial(_with_groups_grown, data, rows))
 
 
 def _with_groups_grown(data: Dataset, rows: Observations, spec: Spec) -> tuple[Solution, Noise]:

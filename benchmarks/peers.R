@@ -42,7 +42,24 @@ slopes <- function() unname(lapply(split(d, d$replicate), function(one) {
   c(any(z < -1), any(z > 1))
 }))
 
-result <- switch(args[1],
+# A job may name a family after a space.
+job <- strsplit(args[1], " ")[[1]]
+family <- function() switch(job[2], binomial = binomial(), poisson = poisson(), negbin = nb(),
+                            gamma = Gamma("log"), beta = betar(), tweedie = tw())
+means <- function(k) unname(unlist(lapply(split(d, d$replicate), function(one)
+  fitted(gam(y ~ s(x, k = k), family(), one, method = "REML")))))
+laplace <- function(one) {
+  fit <- suppressMessages(lme4::glmer(y ~ x + (1 | g), one, binomial))
+  c(lme4::getME(fit, "theta"), lme4::fixef(fit)[2])
+}
+
+result <- switch(job[1],
+  means = list(means(10), means(30)),
+  glmer = unname(rowMeans(sapply(split(d, d$replicate), laplace))),
+  family = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), family(), d, discrete = TRUE))),
+  logistic = timed(function() bam(
+    y ~ s(a, bs = "cr", k = 20) + s(b, bs = "cr", k = 20) + s(c, bs = "cr", k = 20) + s(d, bs = "cr", k = 20),
+    binomial(), d, discrete = TRUE)),
   slopes = slopes(),
   k10 = judged(10),
   k40 = judged(40),

@@ -10,10 +10,10 @@ from harness import timed
 GRID = {"x": np.linspace(0, 1, 200)}
 
 
-def whittaker(data):
+def whittaker(data, family="Gaussian"):
     import whittaker
 
-    model = whittaker.GAM("y ~ s(x, bs='cr', k=40)")
+    model = whittaker.GAM("y ~ s(x, bs='cr', k=40)", getattr(whittaker, family)())
     model.fit(data, method="REML")
     model.predict(GRID, se=True)
 
@@ -31,13 +31,14 @@ def pygam(data):
     model.confidence_intervals(GRID["x"])
 
 
-def mssm(data):
+def mssm(data, family="Gaussian"):
     import pandas as pd
-    from mssm.models import GAMM, Formula, Gaussian, f, fs, i, lhs
+    from mssm import models
+    from mssm.models import GAMM, Formula, f, fs, i, lhs
 
     frame = pd.DataFrame(data).assign(g=lambda d: d.g.astype(int).astype(str))
     terms = [i(), f(["x"], nk=19), fs(["x"], rf="g", nk=8)]
-    GAMM(Formula(lhs("y"), terms, frame, print_warn=False), Gaussian()).fit(
+    GAMM(Formula(lhs("y"), terms, frame, print_warn=False), getattr(models, family)()).fit(
         progress_bar=False, n_cores=2, method="Chol"
     )
 
@@ -57,4 +58,5 @@ def statsmodels(data):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     columns = {file.name: np.fromfile(file) for file in Path(sys.argv[2]).iterdir()}
-    print(timed(lambda: globals()[sys.argv[1]](columns)))
+    job, *family = sys.argv[1].split()
+    print(timed(lambda: globals()[job](columns, *family)))

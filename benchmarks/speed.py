@@ -15,6 +15,7 @@ from functools import partial
 import numpy as np
 from harness import in_python, in_r, limit, race, seconds, timed
 from scipy.signal import lfilter
+from scipy.special import expit
 
 import bayesmooth as bsm
 
@@ -190,6 +191,40 @@ def noise():
             race("The same, by default", timed(lambda d=data: bsm.smooth(**d).band()), peers, 10)
 
 
+def families():
+    rng = np.random.default_rng(0)
+    for family, n, target in [
+        ("poisson", 200, 2),
+        ("poisson", 10**4, 4),
+        ("negbin", 10**4, 5),
+        ("poisson", 10**6, 8),
+    ]:
+        x = rng.random(n)
+        mean = np.exp(1 + np.sin(2 * np.pi * x**3) ** 3)
+        data = {
+            "x": x,
+            "y": rng.poisson(mean * (rng.gamma(3, 1 / 3, n) if family == "negbin" else 1)),
+        }
+        fit = partial(bsm.smooth, **data, method="spline", k=40, family=family)
+        peers = {"bam(discrete)": in_r(f"family {family}", data)}
+        peers |= {"whittaker": in_python("whittaker Poisson", data)} if n == 200 else {}
+        race(f"{family}, k = 40, n = {n:,}", timed(lambda fit=fit: fit().band()), peers, target)
+    tracemalloc.start()
+    fit().band()
+    limit("The same: peak memory a row", tracemalloc.get_traced_memory()[1] / n, 200, " bytes")
+    tracemalloc.stop()
+    data = dict(zip("abcd", rng.random((4, 10**5)), strict=True))
+    a, b, c, _ = data.values()
+    data["y"] = rng.binomial(1, expit(np.sin(np.pi * a) + np.exp(b) + np.sin(9 * c**2) - 2))
+    fit = partial(bsm.fit, method="spline", family="binomial")
+    ours = timed(lambda: fit("y ~ s(a) + s(b) + s(c) + s(d)", data, k=20))
+    race("binomial, four smooths, n = 100,000", ours, {"bam(discrete)": in_r("logistic", data)}, 3)
+    data = nested_data(200)
+    data["y"] = rng.poisson(np.exp(1 + data["y"] / 2))
+    ours = timed(lambda: fit("y ~ s(x, k=20) + s(x, group=g, k=8)", data, family="poisson"))
+    race("poisson, 200 nested curves", ours, {"mssm": in_python("mssm Poisson", data)}, 10)
+
+
 def many():
     data = curve_data(100)
     series = data["y"][:, None] * np.linspace(0, 2, 10_000)
@@ -236,7 +271,19 @@ def partitions():
             limit(f"{title}: peak memory a worker", max(client.run(peak_memory).values()), 1, " GB")
 
 
-GROUPS = [curve, startup, exact, additive, nested, posterior, baselines, noise, many, partitions]
+GROUPS = [
+    curve,
+    startup,
+    exact,
+    additive,
+    nested,
+    posterior,
+    baselines,
+    noise,
+    families,
+    many,
+    partitions,
+]
 
 if __name__ == "__main__":
     print("| Work | bayesmooth | Fastest peer | Ratio | Target |\n|---|---|---|---|---|")

@@ -11,7 +11,7 @@ from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.model.per_row import TRIALS
-from bayesmooth.numerics.arrays import Floats, Ints, extent
+from bayesmooth.numerics.arrays import Ints, extent
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, default_grid, log_offset, strays, typical
 from bayesmooth.posterior.query import Query
@@ -87,10 +87,15 @@ def partial_residuals(
         or not isinstance(frame.values[shown[0]], np.ndarray)
     ):
         return table.assign(estimate=table["estimate"] + carried * errors / slope)
-    return _binned(table, shown, trials * errors * carried, trials * slope)
+    table = table.assign(
+        **{"errors=": trials * errors, "slope=": trials * slope, "carried=": carried}
+    )
+    pooled = _binned(table, shown, ["estimate", "errors=", "slope=", "carried="])
+    shares = pooled["estimate"] + pooled["carried="] * pooled["errors="] / pooled["slope="]
+    return pooled.assign(estimate=shares if term else shares.clip(0, 1))
 
 
-def _binned(table: pd.DataFrame, shown: list[str], sums: Floats, weights: Floats) -> pd.DataFrame:
+def _binned(table: pd.DataFrame, shown: list[str], averaged: list[str]) -> pd.DataFrame:
     """Pool rows that are in order of x into bins, since single zeros and ones show little."""
     x, *by = (f"{name}_" if name == "estimate" else name for name in shown)
     levels = table.groupby(by or np.zeros(len(table)), observed=True)
@@ -99,8 +104,7 @@ def _binned(table: pd.DataFrame, shown: list[str], sums: Floats, weights: Floats
     keys = levels.ngroup().to_numpy() * BINS + bins.to_numpy()
     pooled = table.groupby(keys).first()
     pooled[x] = table.groupby(keys)[x].median()
-    totals = pd.DataFrame({"sums": sums, "weights": weights}).groupby(keys).sum()
-    pooled["estimate"] = table.groupby(keys)["estimate"].mean() + totals["sums"] / totals["weights"]
+    pooled[averaged] = table.groupby(keys)[averaged].mean()
     return pooled
 
 

@@ -23,6 +23,7 @@ def components_table(fit: Penalised) -> pd.DataFrame:
     noise = noise if fit.family is None else dispersions(fit)
     rows += [_row("Residual", name, *found) for name, found in noise.items()]
     table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
+    table = table.astype(dict.fromkeys(table.columns[2:], float))  # a family may leave no rows
     means = table.pop("mean")
     if plausible.posterior:
         table["estimate"] = means

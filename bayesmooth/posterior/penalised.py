@@ -11,6 +11,7 @@ from bayesmooth.inference import residual_tests
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
 from bayesmooth.inference.mixture import Mixture, student
 from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.noise.vetting import vetted
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inputs.errors import InputError
@@ -174,9 +175,8 @@ class Penalised:
 
     def curve(self, query: Query, *, conditional: bool) -> Curve:
         """The estimate with its uncertainty."""
-        mixture = self.solution.posterior(conditional=conditional)
-        if self.lam_scale != 1 and not conditional and not self.sampled:  # φ is uncertain, as σ is
-            mixture = replace(mixture, dof=max(self.errors.observations.n - self.edf, 3.0))
+        own = self.family is not None and not conditional and not self.sampled
+        mixture = self._of_family if own else self.solution.posterior(conditional=conditional)
         terms = naming.select(self.model, query.term)[0]
         # A short query's design serves both the estimate and its errors.
         whole = self.rows(query) if query.frame.n <= 2000 else None
@@ -189,6 +189,16 @@ class Penalised:
 
         estimate = self.predict(query) if whole is None else whole @ self.estimate.coefficients
         return mixture_curve(mixture, estimate, rows, unobserved)
+
+    @cached_property
+    def _of_family(self) -> Mixture:
+        """The posterior of a family's coefficients."""
+        # Under separation the working rows hold only near the fitted λ, so no other is averaged in.
+        mixture = self.solution.posterior(conditional=self.errors.firth)
+        if len(mixture.weights) > 1 and not self.model.random:
+            mixture = vetted(mixture, self.estimate, self.errors)
+        dof = max(self.errors.observations.n - self.edf, 3.0)  # φ is uncertain, as σ is
+        return mixture if self.lam_scale == 1 else replace(mixture, dof=dof)
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""

@@ -82,7 +82,7 @@ def curve(
         per = "day" if fit.core.data.columns[x].dtype.kind in "Mm" else x
         label = f"{label} per {per}" + ("", "²", "³")[derivative - 1]
     elif term is None and len(needs.columns) > 1 + len(by):
-        label += " (adjusted for the other terms)"
+        label += ("\n" if len(label) > 20 else " ") + "(adjusted for the other terms)"
     (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     members = None
     if needs.paths and x in needs.xs and term is None:

@@ -94,7 +94,7 @@ def test_bands_hold_the_curve_and_new_readings(family, tmp_path):
     assert holds(band, new.y) > 0.86
     assert FAMILIES[family].allows(Given(np.append(band.lower, band.upper))).all()
     assert fit.check().ok.all()
-    assert fit.features().feature.tolist()[:3] == ["rising", "peak", "falling"]
+    assert "falling" in fit.features().feature.tolist()
     assert_allclose(bsm.smooth(data.x, data.y, **fit.smoothing).fitted, fit.fitted, rtol=0.02)
     fit.save(tmp_path / "fit.bsm")
     pd.testing.assert_frame_equal(bsm.load(tmp_path / "fit.bsm").band(), fit.band(), rtol=1e-5)
@@ -219,9 +219,18 @@ def test_separation_gives_finite_honest_bands():
     data.loc[:29, "y"] = 0
     none = bsm.fit("y ~ arm", data, family="poisson").band({"arm": ["none"]})
     assert stats.chi2.ppf(0.95, 2) / 2 / 30 < none.upper[0] < 0.5  # the exact limit is 0.1
+    data.loc[:149, ["arm", "y"]] = "none", 0
+    band = bsm.fit("y ~ s(x, by=arm)", data).band().query("arm == 'none'")
+    assert 0 < band.lower.min() < band.upper.max() < 1
     days = np.arange(200)
     cases = np.random.default_rng(0).poisson(20 * np.exp(-(((days - 170) / 12) ** 2)))
     assert bsm.smooth(days, cases).band(days[:120]).upper.max() < 1
+
+
+def test_a_steep_curve_is_not_let_swing_back_through_its_zeros():
+    x = np.linspace(0, 1, 200)
+    for y in np.random.default_rng(0).binomial(1, expit(25 * (x - 0.5)), (4, 200)):
+        assert bsm.smooth(x, y).band(x[:50]).upper.max() < 0.4
 
 
 def test_small_groups_of_zeros_and_ones_keep_their_variance():

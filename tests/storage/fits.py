@@ -41,7 +41,7 @@ OPTIONS = {
     "wavelet": {"method": "wavelet", "spin": 2},
     "react": {"method": "react"},
 }
-NAMES = [*FORMULAS, *OPTIONS, "summed", "summed_groups", "sampled", "sampled_groups"]
+NAMES = [*FORMULAS, *OPTIONS, "summed", "summed_groups", "counts", "sampled", "sampled_groups"]
 
 
 def make(name):
