@@ -5,12 +5,14 @@ and all. What is left is a Gaussian fit of η, which everything above treats lik
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.natural import States
 from bayesmooth.inference.estimate import criterion_of, errors_of
 from bayesmooth.inference.noise.sites import Pilot, Sites, first_sites
 from bayesmooth.inference.noise.state import Noise
@@ -25,7 +27,7 @@ from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import newton
 
 ROUNDS = 100  # after which the fit is reported as not converged
-TOLERANCE = 0.01  # on the length of a step, in posterior standard deviations
+TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
 LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
@@ -41,12 +43,14 @@ def fit_family(
     if (select := criterion_of(model)) not in (None, "reml"):
         raise InputError(f"select={select!r} is for normal noise: leave it out, to use REML.")
     unit = given.spread / given.unit if family.link == "identity" else 1.0
-    scale = 1.0 if start is None else family.scale
+    scale, fresh = 1.0 if start is None else family.scale, start is None
     if start is None:
-        start = solve(model, first_sites(family, given, unit), xs, None, shapes)
-        family, model = family.widened(start.estimate.sigma**2), start.estimate.model
+        start, family, scale = _started(model, noise, xs, shapes, unit)
+        model = start.estimate.model
     watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
+    if fresh and not model.random:  # the first step is long, so its finer terms do not matter
+        pilot = replace(pilot, covariance=None)
     for turn in range(ROUNDS):
         advance()
         sites = Sites(family, given.once(pilot.moments), unit, firth)
@@ -67,7 +71,7 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
-        if moved < TOLERANCE and firth == sites.firth:
+        if moved < TOLERANCE and firth == sites.firth and (turn or not fresh):
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
         share = min(pace, LONGEST * unit / (np.abs(change).max() + 1e-300))
@@ -105,6 +109,23 @@ def _squares(errors: Rowwise, rows: Observations) -> list[Floats]:
     return [np.array([rows.precision @ errors(rows) ** 2])]
 
 
+def _started(
+    model: Model, noise: Noise, xs: Sequence[Covariate], shapes: str, unit: float
+) -> tuple[Solution, Family, float]:
+    """Give a rough fit, the family to suit it, and the φ that any stated λ is now divided by."""
+    given, family = noise.observations, noise.family
+    assert family is not None
+    chain = model.smooths and isinstance(model.smooths[0].functions, States)
+    if given.is_whole and given.n > 20 * WATCHED and not model.random and not chain:
+        some = replace(noise, observations=given.take(slice(None, None, given.n // (4 * WATCHED))))
+        with suppress(InputError):  # these rows alone may leave an unpenalised curve undetermined
+            rough, found = fit_family(model, some, xs, None, shapes)
+            assert found.family is not None
+            return rough, found.family, found.family.scale
+    rough = solve(model, first_sites(family, given, unit), xs, None, shapes)
+    return rough, family.widened(rough.estimate.sigma**2), 1.0
+
+
 def _step(
     model: Model,
     sites: Sites,
@@ -137,6 +158,8 @@ def _is_adrift(solution: Solution, unit: float) -> bool:
     Its normal band would then reach back past the bulk of the readings, which they contradict.
     """
     model, rows = solution.estimate.model, solution.estimate.observations
+    if rows.frame.n > WATCHED and rows.precision.min() > rows.unit**2 / 100:
+        return False  # among so many rows, only those that have lost their weight can be adrift
     order = np.argpartition(rows.precision, count := min(200, rows.frame.n - 1))[: count + 1]
     design = model.rows(
         rows.frame[order], only={t.name for t in (*model.parametric, *model.smooths)}

@@ -151,7 +151,8 @@ class Sites:
     ) -> Observations:
         def own(given: Given, eta: Floats, moments: Floats) -> Floats:
             score, weights = site(given, eta, moments[min(1, len(moments) - 1)])
-            if self.firth:
+            if self.firth:  # each row gains its leverage's worth of a made-up reading
+                weights = weights * (1 + np.minimum(moments[2] * weights, 1.0))
                 score = score + moments[2] * self._slope(given, eta, 2) / 2
             return np.array([moments[0] + score / weights, weights])
 

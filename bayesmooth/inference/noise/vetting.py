@@ -22,8 +22,9 @@ def vetted(mixture: Mixture, estimate: Estimate, noise: Noise) -> Mixture:
     """Lower each node's weight by how far the likelihood falls short of its expansion there."""
     family, given = noise.family, noise.observations
     assert family is not None
-    some = np.unique(np.linspace(0, given.frame.n - 1, ROWS).astype(np.intp))
-    some = np.argsort(estimate.observations.precision, kind="stable")[some]
+    some = np.arange(0, given.frame.n, given.frame.n // 20_000 + 1)
+    some = some[np.argsort(estimate.observations.precision[some], kind="stable")]
+    some = some[np.unique(np.linspace(0, len(some) - 1, ROWS).astype(np.intp))]
     rows, working = given.take(some), estimate.observations.take(some)
     design = estimate.model.rows(rows.frame)
     means, variances = mixture.moments(design)
