@@ -26,6 +26,7 @@ nav:
   - data.md
   - bases.md
   - formulas.md
+  - families.md
   - nested.md
   - posterior.md
   - hard-data.md

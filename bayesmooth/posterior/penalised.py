@@ -131,7 +131,7 @@ class Penalised:
         lines = {}
         if self.errors.firth:
             lines["Separation"] = (
-                "somewhere the readings set no limit to the curve, so Firth's prior does"
+                "somewhere the readings set no limit to the curve, so a weak prior does"
             )
         if self.model.smooths:
             lines["Smoothing"] = f"lam {CRITERIA[criterion_of(self.model)]}"

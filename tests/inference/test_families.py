@@ -215,6 +215,7 @@ def test_separation_gives_finite_honest_bands():
     band = bsm.smooth(x, x > 0.5).band([0.1, 0.5, 0.9])
     assert_array_equal(band.upper < 0.5, [True, False, False])
     assert_array_equal(band.lower > 0.5, [False, False, True])
+    assert bsm.smooth(x, x > 0.5).test().p_value < 0.001
     data = table("poisson").assign(arm=np.where(np.arange(300) < 30, "none", "some"))
     data.loc[:29, "y"] = 0
     none = bsm.fit("y ~ arm", data, family="poisson").band({"arm": ["none"]})

@@ -31,6 +31,7 @@ TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
 LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
+MADE_UP = 4.0  # readings in all, which make a normal interval hold (Agresti and Coull 1998)
 ADRIFT = 3.0  # a standard error of η that shows the likelihood to be flat on one side
 
 
@@ -53,7 +54,7 @@ def fit_family(
         pilot = replace(pilot, covariance=None)
     for turn in range(ROUNDS):
         advance()
-        sites = Sites(family, given.once(pilot.moments), unit, firth)
+        sites = Sites(family, given.once(pilot.moments), unit, firth * MADE_UP / given.n)
         before, family = family, _dispersed(sites, given)
         model, scale = with_scale(model, family.scale / scale), family.scale
         sought = "near" if shapes != "held" and not turn & (turn - 1) else "held"
@@ -71,7 +72,7 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
-        if moved < TOLERANCE and firth == sites.firth and (turn or not fresh):
+        if moved < TOLERANCE and firth == bool(sites.made_up) and (turn or not fresh):
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
         share = min(pace, LONGEST * unit / (np.abs(change).max() + 1e-300))

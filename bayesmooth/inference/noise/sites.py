@@ -71,7 +71,9 @@ class Sites:
     family: Family
     moments: Rowwise  # of a ``Pilot``
     unit: float  # of η
-    firth: bool = False  # whether the likelihood has Jeffreys's prior, as in Firth (1993)
+    # Under separation, each row gains its leverage's worth of a made-up reading, half a success and
+    # half a failure (Firth 1993), and this much more.
+    made_up: float = 0.0
 
     def newton(self, rows: Observations) -> Observations:
         """Take a step of Newton's method towards the mode."""
@@ -151,9 +153,11 @@ class Sites:
     ) -> Observations:
         def own(given: Given, eta: Floats, moments: Floats) -> Floats:
             score, weights = site(given, eta, moments[min(1, len(moments) - 1)])
-            if self.firth:  # each row gains its leverage's worth of a made-up reading
-                weights = weights * (1 + np.minimum(moments[2] * weights, 1.0))
-                score = score + moments[2] * self._slope(given, eta, 2) / 2
+            if self.made_up:
+                expected = self.family.working(given, eta)[2]
+                added = np.minimum(moments[2] * expected, 1.0) + self.made_up
+                pull = added * self._slope(given, eta, 2) / expected / 2
+                score, weights = score + pull, weights * (1 + added) + np.abs(pull) / 10
             return np.array([moments[0] + score / weights, weights])
 
         response, weights = np.hstack(self._each(rows, own))
