@@ -119,15 +119,15 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
     # Normal noise is judged about the same curve. Its density stands for the probability of a whole
     # number, which cannot pass 1.
     estimate = counts[0].estimate
-    (squares,) = rows.total(partial(_squares, estimate.model, estimate.coefficients))[0]
-    variance = max(squares / rows.n, 1 / (2 * np.pi))
-    normal = rows.n * np.log(2 * np.pi * variance) + rows.logdet + squares / variance
+    squares, count = rows.total(partial(_squares, estimate.model, estimate.coefficients))[0]
+    variance = max(squares / count, 1 / (2 * np.pi))
+    normal = count * np.log(2 * np.pi * variance) + squares / variance
     return fit(spec) if normal + NORMAL < misfit(*counts) else counts
 
 
 def _squares(model: Model, coefficients: Floats, rows: Observations) -> list[Floats]:
     errors = rows.y - np.exp(model.evaluate(rows.frame, coefficients))
-    return [np.array([rows.precision @ errors**2])]
+    return [np.array([rows.precision @ errors**2, rows.precision.sum()])]
 
 
 def _refused(families: list[Family], rows: Observations) -> list[Floats]:

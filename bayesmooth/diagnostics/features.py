@@ -13,9 +13,9 @@ from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.posterior.fitted import Fitted
 
 DRAWS = 4_000
-# The share of 1 − level that the claims may risk. It is under a half because a flat curve can be
-# mistaken in either direction, and in several places.
-RISKED = 0.36
+# The share of 1 − level that the claims may risk. It is small because a flat curve can be
+# mistaken in either direction and in several places, the more so if its noise is correlated.
+RISKED = 0.12
 
 
 def features(fit: Fitted, level: float, term: str | None, wrt: str | None) -> pd.DataFrame:

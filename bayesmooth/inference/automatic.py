@@ -158,6 +158,8 @@ def _formed(
     )
     if passes_through or any(now.options != then.options for now, then in pairs):
         best = fit_noise(model, noise, xs, solution, "near")
+        if noise.converged and not best[1].converged and noise.family is not None:
+            return plain  # the forms were weighed on working rows that this one has left behind
     else:
         best = solution.dense().described(model), noise
     if sizes := {t: k for t in parts.smooths if (k := sizing.for_form(best[0], t, xs[t]))}:

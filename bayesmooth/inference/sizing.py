@@ -29,6 +29,7 @@ NOISELESS = 1e4  # times the rounding floor: smaller residuals say nothing of th
 CROWDED = 0.6  # the share of its functions that a curve may use before it is cramped
 STRETCH, FULL = 8, 0.85  # so many neighbouring functions are cramped if it uses this share of them
 PER_CYCLE = 8  # functions for each cycle of a wave, which show its first four harmonics
+FAINT_ROWS = 5_000  # with more, any wave that shows in the residuals has already grown the basis
 MOST_FORMED_K = 320  # past which weighing the forms again would take seconds
 
 
@@ -81,8 +82,8 @@ def wanted_sizes(
 def for_form(solution: Solution, term: int, x: Covariate) -> int:
     """Give the size to try for a smooth whose chosen form is cramped, or 0.
 
-    The basis was sized under even roughness. A wave also needs functions for its harmonics, and an
-    uneven form may use all those of one stretch though it uses few in all.
+    The basis was sized under the cubic prior, to which a faint wave is not worth more functions. A
+    wave also needs some for its harmonics, and an uneven form may use all those of one stretch.
     """
     model, rows = solution.estimate.model, solution.estimate.observations
     smooth = model.smooths[term]
@@ -96,7 +97,12 @@ def for_form(solution: Solution, term: int, x: Covariate) -> int:
         used = leverages(model, solution.covariance, some)[order].cumsum() * rows.n / some.n
         used = np.interp(np.linspace(0, some.n - 1, k - 2), np.arange(some.n), used)
         cramped = rows.series is None and np.max(used[STRETCH:] - used[:-STRETCH]) > FULL * STRETCH
-    wanted = min(2 * k, largest(model, term, x), MOST_FORMED_K)
+    needed = 0
+    if rows.n <= FAINT_ROWS and not cramped:
+        sigma = np.array([solution.estimate.sigma])
+        needed = int(missed(smooth, x, rows, errors_of(solution.estimate), sigma)[1][0])
+    cramped |= needed > k / 2
+    wanted = min(max(2 * k, 2 * needed), largest(model, term, x), MOST_FORMED_K)
     return wanted if cramped and wanted > 1.2 * k else 0
 
 

@@ -178,7 +178,9 @@ def _random(spec: Spec, data: Dataset, total: Total) -> list[Random]:
                 for g in data.schema.groupings.values()
                 if (g.parent, g.factor.name) == (parent, column)
             ]
-        terms += random_terms(stated, groupings, x, terms, data.n, total)
+        # A count's variance follows from its mean, so each row may have an effect of its own.
+        counted = spec.noise.family == "poisson" or "trials" in dict(spec.per_row)
+        terms += random_terms(stated, groupings, x, terms, data.n + counted, total)
     return terms
 
 

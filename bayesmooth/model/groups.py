@@ -95,7 +95,7 @@ def random_terms(
         name = spec.name if len(spec.path) == 1 else f"{spec.name}[{'/'.join(path)}]"
         if not 2 <= len(grouping.keys) < n:
             raise InputError(
-                f"{name} has {len(grouping.keys):,} group(s) in {n:,} rows. It needs at least 2 "
+                f"{name} has {len(grouping.keys):,} group(s). It needs at least 2 "
                 "groups, and some with several rows, to tell their variation from the noise."
             )
         shared = [term for term in earlier if term.path == path]

@@ -197,8 +197,8 @@ class Penalised:
         mixture = self.solution.posterior(conditional=self.errors.firth)
         if len(mixture.weights) > 1 and not self.model.random:
             mixture = vetted(mixture, self.estimate, self.errors)
-        dof = max(self.errors.observations.n - self.edf, 3.0)  # φ is uncertain, as σ is
-        return mixture if self.lam_scale == 1 else replace(mixture, dof=dof)
+        dof = max(self.errors.observations.n - self.edf, 3.0)  # a dispersion is uncertain, as σ is
+        return replace(mixture, dof=dof) if self.family and self.family.free else mixture
 
     def extrapolated(self, query: Query) -> Bools:
         """Mark the rows that lie beyond the data."""

@@ -76,6 +76,11 @@ def test_seasons_are_not_taken_for_correlated_noise(rho):
     assert_allclose(bsm.smooth(x, truth + noise, **fit.smoothing).fitted, fit.fitted, atol=0.005)
 
 
+def test_a_faint_season_is_found_though_the_first_basis_cannot_show_it():
+    data = from_r("Seatbelts")
+    assert bsm.smooth(data.month, data.DriversKilled).smoothing["cycles"] == 16
+
+
 def test_a_narrow_peak_is_not_taken_for_correlated_noise():
     x = np.linspace(0, 1, 50)
     ys = np.random.default_rng(0).normal(2 * np.exp(-(((x - 0.5) / 0.07) ** 2)), 0.3, (12, 50))

@@ -257,6 +257,13 @@ def test_the_default_chooses_the_family():
     assert "family" not in bsm.smooth(x, rounded).smoothing
 
 
+def test_each_row_of_trials_may_have_an_effect_of_its_own():
+    rng = np.random.default_rng(0)
+    data = {"row": np.arange(400), "y": rng.binomial(20, expit(rng.normal(0, 0.8, 400)))}
+    fit = bsm.fit("y ~ re(row)", data, trials=20)
+    assert fit.variance_components.estimate[0] == pytest.approx(0.8, abs=0.1)
+
+
 def test_checks_name_overdispersion_and_extra_zeros():
     data = table("negbin")
     failed = bsm.smooth(data.x, data.y, family="poisson").check().set_index("check")

@@ -76,7 +76,7 @@ def fit_family(
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
         share = min(pace, LONGEST * unit / (np.abs(change).max() + 1e-300))
-        if share < 1 and turn:
+        if share < 1 and found.coefficients.shape == pilot.coefficients.shape:
             coefficients = pilot.coefficients + share * (found.coefficients - pilot.coefficients)
             found = replace(found, coefficients=coefficients)
         pilot = found

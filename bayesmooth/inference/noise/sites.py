@@ -92,6 +92,7 @@ class Sites:
 
         def site(given: Given, eta: Floats, variance: Floats) -> tuple[Floats, Floats]:
             score, weights, _ = self.family.working(given, eta)
+            variance = np.minimum(variance, self.unit**2)  # past which no first order holds
             return score - variance * self._slope(given, eta, 1) / 2, weights
 
         return self._rows(rows, site)
