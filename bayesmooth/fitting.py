@@ -16,6 +16,7 @@ from bayesmooth.family_choice import family_of, require_range, with_chosen_famil
 from bayesmooth.inference import sizing
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.groups_doubt import with_doubt
 from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
@@ -58,7 +59,8 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
     """Fit a penalised model. Its terms are built on ``data``, and every sum is over ``rows``."""
-    return with_chosen_family(spec, rows, partial(_with_groups_grown, data, rows))
+    solution, noise = with_chosen_family(spec, rows, partial(_with_groups_grown, data, rows))
+    return solution, with_doubt(solution, noise)
 
 
 def _with_groups_grown(data: Dataset, rows: Observations, spec: Spec) -> tuple[Solution, Noise]:

@@ -30,9 +30,8 @@ class Bins:
 
     x: Expression
     breaks: dict[int, Floats]  # by the number of the curve
-    curve_of: Callable[[Frame], Ints] | None = (
-        None  # numbers each row's curve, if there are several
-    )
+    # Numbers each row's curve, if there are several.
+    curve_of: Callable[[Frame], Ints] | None = None
     multiplier: Expression | None = None
     period: float | None = None
 

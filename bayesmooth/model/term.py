@@ -177,9 +177,8 @@ class Smooth(Term):
     basis: Basis
     profiles: tuple[Roughness, ...] = ()  # for each curve, if adaptive
     means: Floats | None = None  # (cells, k): of the functions over the rows, if they are fixed
-    balanced: bool = (
-        False  # whether its levels' lines sum to zero, where another term has that line
-    )
+    # Whether its levels' lines sum to zero, where another term has that line.
+    balanced: bool = False
     # If the data chose its form: a weight and a ``Form`` in each row, the chosen one first.
     candidates: Floats | None = None
     cost: float = 0.0  # −2 log of the chosen form's prior probability

@@ -9,6 +9,9 @@ from bayesmooth.model.groups import Random
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.penalised import Penalised
 
+# Of a draw's logarithm; further out, its tail is the prior's and needs no stretching.
+STRETCHED = 0.3
+
 
 def components_table(fit: Penalised) -> pd.DataFrame:
     """One row a parameter, outer levels first, with 95% intervals."""
@@ -16,6 +19,10 @@ def components_table(fit: Penalised) -> pd.DataFrame:
     rows = []
     terms = zip(estimate.model.random, estimate.factors, plausible.factors, strict=True)
     for term, factor, draws in sorted(terms, key=lambda parts: parts[0].groups):
+        if fit.errors.inflation > 1 and not plausible.posterior:
+            sizes = np.linalg.norm(draws, axis=(1, 2), keepdims=True)
+            logs = np.log(sizes / np.median(sizes)).clip(-STRETCHED, STRETCHED)
+            draws = draws * np.exp(logs * (np.sqrt(fit.errors.inflation) - 1))
         values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
     sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma

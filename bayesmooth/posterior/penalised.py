@@ -10,6 +10,7 @@ import numpy as np
 from bayesmooth.inference import residual_tests
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
 from bayesmooth.inference.mixture import Mixture, student
+from bayesmooth.inference.noise.groups_doubt import Widened
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.noise.vetting import vetted
 from bayesmooth.inference.sampled import SampledSolution
@@ -175,8 +176,7 @@ class Penalised:
 
     def curve(self, query: Query, *, conditional: bool) -> Curve:
         """The estimate with its uncertainty."""
-        own = self.family is not None and not conditional and not self.sampled
-        mixture = self._of_family if own else self.solution.posterior(conditional=conditional)
+        mixture = self.mixture(conditional=conditional)
         terms = naming.select(self.model, query.term)[0]
         # A short query's design serves both the estimate and its errors.
         whole = self.rows(query) if query.frame.n <= 2000 else None
@@ -190,6 +190,11 @@ class Penalised:
         estimate = self.predict(query) if whole is None else whole @ self.estimate.coefficients
         return mixture_curve(mixture, estimate, rows, unobserved)
 
+    def mixture(self, *, conditional: bool) -> Mixture:
+        """The coefficients' posterior, with or without the uncertainty of the parameters."""
+        own = self.family is not None and not conditional and not self.sampled
+        return self._of_family if own else self.solution.posterior(conditional=conditional)
+
     @cached_property
     def _of_family(self) -> Mixture:
         """The posterior of a family's coefficients."""
@@ -197,6 +202,8 @@ class Penalised:
         mixture = self.solution.posterior(conditional=self.errors.firth)
         if len(mixture.weights) > 1 and not self.model.random:
             mixture = vetted(mixture, self.estimate, self.errors)
+        if (doubt := self.errors.doubt) is not None:
+            mixture = replace(mixture, parts=[Widened(part, doubt) for part in mixture.parts])
         dof = max(self.errors.observations.n - self.edf, 3.0)  # a dispersion is uncertain, as σ is
         return replace(mixture, dof=dof) if self.family and self.family.free else mixture
 

@@ -52,7 +52,7 @@ def parametric_rows(fit: Penalised) -> tuple[list[str], Rows]:
 def coefficients_table(fit: Penalised) -> pd.DataFrame:
     """One row for each parametric coefficient."""
     labels, rows = parametric_rows(fit)
-    mixture = fit.solution.posterior(conditional=False)
+    mixture = fit.mixture(conditional=False)
     curve = mixture_curve(mixture, rows @ fit.estimate.coefficients, rows.__getitem__)
     p = curve.each(lambda errors, part: 2 * errors.tail(-curve.estimate[part]))
     return pd.DataFrame({"term": labels, **vars(pointwise(curve, 0.95)), "p_value": p})

@@ -108,6 +108,7 @@ def _restored(document: dict[str, Any], array: Callable[[int], Any]) -> tuple[Da
         )
     solution = _solution(data, data.frame, saved["fit"])
     noise = _noise(data, solution.estimate.observations, saved["noise"])
+    _shaped("the doubt about the groups", noise.doubt, solution.estimate.model.starts[-1])
     return data, (
         _sampled(solution, noise, saved["draws"]) if "draws" in saved else solution,
         noise,
@@ -231,7 +232,7 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
     family = FAMILIES[saved["family"].pop("name")](**saved["family"])
     if family.link not in family.links or not len(family.values) == len(family.errors):
         raise ValueError("its family is incomplete")
-    return replace(noise, family=family, firth=saved["firth"])
+    return replace(noise, family=family, **{n: saved[n] for n in ("firth", "doubt", "inflation")})
 
 
 def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolution:

@@ -75,7 +75,7 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
     document["noise"]["likelihood"] = {"family": noise.likelihood.family} | asdict(noise.likelihood)
     if noise.family is not None:
         document["noise"]["family"] = {"name": noise.family.name} | asdict(noise.family)
-        document["noise"]["firth"] = noise.firth
+        document["noise"] |= {n: getattr(noise, n) for n in ("firth", "doubt", "inflation")}
     if isinstance(noise.observations, Summed):
         document["noise"]["totals"] = {name: getattr(noise.observations, name) for name in TOTALS}
     if noise.curve is not None and noise.curve.solution is not None:

@@ -240,6 +240,8 @@ def test_small_groups_of_zeros_and_ones_keep_their_variance():
     fit = bsm.fit("y ~ re(g)", {"g": g, "y": y}, family="binomial")
     # Its standard error is 0.09, and Laplace's approximation gives about 1.6.
     assert fit.variance_components.estimate[0] == pytest.approx(2, abs=0.22)
+    interval = fit.variance_components.iloc[0]
+    assert (interval.upper - interval.lower) / 3.92 == pytest.approx(0.09, rel=0.25)
 
 
 def test_the_default_chooses_the_family():

@@ -43,7 +43,7 @@ def fit_family(
     assert family is not None
     if (select := criterion_of(model)) not in (None, "reml"):
         raise InputError(f"select={select!r} is for normal noise: leave it out, to use REML.")
-    unit = given.spread / given.unit if family.link == "identity" else 1.0
+    unit = _unit(family, given)
     scale, fresh = 1.0 if start is None else family.scale, start is None
     if start is None:
         start, family, scale = _started(model, noise, xs, shapes, unit)
@@ -52,6 +52,7 @@ def fit_family(
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not model.random:  # the first step is long, so its finer terms do not matter
         pilot = replace(pilot, covariance=None)
+    closest = np.inf, solution, family
     for turn in range(ROUNDS):
         advance()
         sites = Sites(family, given.once(pilot.moments), unit, firth * MADE_UP / given.n)
@@ -72,6 +73,8 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
+        if moved < closest[0] or firth != bool(sites.made_up):
+            closest = moved, solution, family
         if moved < TOLERANCE and firth == bool(sites.made_up) and (turn or not fresh):
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
@@ -80,6 +83,9 @@ def fit_family(
             coefficients = pilot.coefficients + share * (found.coefficients - pilot.coefficients)
             found = replace(found, coefficients=coefficients)
         pilot = found
+    else:
+        moved, solution, family = closest
+        sites, scale = replace(sites, family=family), family.scale
     if family.link != family.canonical and not model.random:
         sites = replace(sites, moments=given.once(_pilot(solution, firth).moments))
         if family.by_moments:
@@ -89,6 +95,19 @@ def fit_family(
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
     return solution, replace(noise, family=family, firth=firth, converged=bool(moved < 0.5))
+
+
+def sites_at(solution: Solution, noise: Noise) -> Sites:
+    """Expand the likelihood about a fit."""
+    given, family = noise.observations, noise.family
+    assert family is not None
+    moments = given.once(_pilot(solution, noise.firth).moments)
+    return Sites(family, moments, _unit(family, given), noise.firth * MADE_UP / given.n)
+
+
+def _unit(family: Family, rows: Observations) -> float:
+    """The size of a large change in η."""
+    return rows.spread / rows.unit if family.link == "identity" else 1.0
 
 
 def misfit(solution: Solution, noise: Noise) -> float:

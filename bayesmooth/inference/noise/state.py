@@ -25,12 +25,12 @@ class Noise:
     converged: bool = True
     choice: str = ""  # what the data asked for, in an automatic fit
     held: bool = False  # whether the rows' weights are those of a curve of the noise, held fixed
-    family: Family | None = (
-        None  # of the readings, if the fit is to working rows that stand for them
-    )
-    firth: bool = (
-        False  # whether Jeffreys's prior holds a curve that they would let run to infinity
-    )
+    family: Family | None = None  # of the readings, if the fit is to their working rows
+    firth: bool = False  # whether a prior holds a curve that they would let run to infinity
+    # What the working rows hide of the doubt about the groups' variances: an error in the
+    # coefficients, and the factor by which the variance of their logarithms is too small.
+    doubt: Floats | None = None
+    inflation: float = 1.0
 
     @property
     def varies(self) -> bool:
