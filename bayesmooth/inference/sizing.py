@@ -99,8 +99,11 @@ def for_form(solution: Solution, term: int, x: Covariate) -> int:
         cramped = rows.series is None and np.max(used[STRETCH:] - used[:-STRETCH]) > FULL * STRETCH
     needed = 0
     if rows.n <= FAINT_ROWS and not cramped:
-        sigma = np.array([solution.estimate.sigma])
-        needed = int(missed(smooth, x, rows, errors_of(solution.estimate), sigma)[1][0])
+        errors = errors_of(solution.estimate)  # whose own size is used, as error bars may be wrong
+        sigma = np.sqrt(
+            rows.total(partial(_squares, errors))[0] / max(rows.n - solution.estimate.edf, 1)
+        )
+        needed = int(missed(smooth, x, rows, errors, sigma + 1e-300)[1][0])
     cramped |= needed > k / 2
     wanted = min(max(2 * k, 2 * needed), largest(model, term, x), MOST_FORMED_K)
     return wanted if cramped and wanted > 1.2 * k else 0
