@@ -8,7 +8,7 @@ import bayesmooth as bsm
 from bayesmooth.sklearn import SmoothClassifier, SmoothRegressor
 
 
-@parametrize_with_checks([SmoothRegressor(k=6), SmoothClassifier("spline", k=5)])
+@parametrize_with_checks([SmoothRegressor("spline", k=6), SmoothClassifier("spline", k=5)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

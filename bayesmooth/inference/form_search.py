@@ -20,7 +20,6 @@ KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are 
 # them by this power of it (Miller and Dunson 2019).
 TRUST = 0.6
 SCOUTED = (0.1, 0.003, 1e-4, 0.08)  # the widths of the profiles that are tried first
-PEAKED = 3  # the place, among the lengths, of the one at which a lone peak is first tried
 SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave
 HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
 
@@ -98,7 +97,7 @@ class FormSearch:
     def _explored(self, edf: Floats) -> tuple[Floats, Ints]:
         """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
         lattice, table = self.lattice, self.lattice.profiles
-        centre, width, power, cycles = table.T
+        width, power, cycles = table.T[1:]
         count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))[:, None]
         logs = np.full((len(edf), len(lattice.log_prior)), -np.inf)
         unseen = np.tile(np.isfinite(lattice.log_prior), (len(edf), 1))
@@ -123,11 +122,6 @@ class FormSearch:
             np.clip(even - 1, min(2, last), max(widest, min(2, last)))[:, None] * count + scouts
         )
         visit(scouts)
-        # A lone peak has a length of its own, and is tried where the best scout inside stood.
-        inside = np.where(centre[scouts % count] % 1 > 0, logs[series, scouts], -np.inf)
-        place = centre[scouts[series[:, 0], inside.argmax(axis=1)] % count]
-        peaks = (centre == place[:, None]) & (cycles == 0) & (power == 2) & (width == SCOUTED[-1])
-        visit(min(PEAKED, last) * count + peaks.argmax(axis=1)[:, None])
         visit(even[:, None] * count + np.flatnonzero((cycles == 0) & (power == 0)))
         if last and (waves := np.flatnonzero(cycles > 0)).size:
             visit(count + waves[self._periodogram(cycles[waves]).argmax(axis=1)][:, None])

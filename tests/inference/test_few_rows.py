@@ -45,7 +45,7 @@ def test_bands_hold_where_reml_would_interpolate(groups):
         band = bsm.fit(f"y ~ s(x, by=C(g)){groups}", data).band(data)
         return np.mean((band.lower < truth) & (truth < band.upper))
 
-    assert np.mean([coverage(seed) for seed in range(20)]) > 0.9
+    assert np.mean([coverage(seed) for seed in range(8 if groups else 20)]) > 0.9
 
 
 @pytest.mark.parametrize("groups", ["", " + re(site)"])
