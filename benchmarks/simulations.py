@@ -20,7 +20,7 @@ def additive(rng):
     data = dict(zip("abc", rng.random((3, 200)), strict=True))
     wave, faint = np.sin(2 * np.pi * data["a"]), data["b"] + 0.1 * np.sin(2 * np.pi * data["b"])
     data["y"] = wave + faint + rng.normal(0, 0.3, 200)
-    fit = bsm.fit("y ~ s(a) + s(b) + s(c)", data)
+    fit = bsm.fit("y ~ s(a) + s(b) + s(c)", data, method="spline")
     return {
         "pointwise, whole model": holds(fit.band(data), wave + faint).mean(),
         "pointwise, wave": holds(fit.band(data, term="s(a)"), wave - wave.mean()).mean(),
@@ -37,7 +37,7 @@ def subjects(rng):
     truth = np.sin(2 * np.pi * x) + own[0] + own[1] * (x - 0.5)
     truth += own[2] * np.cos(2 * np.pi * x) + own[3] * np.sin(3 * np.pi * x)
     data = {"x": x, "g": g, "y": truth + rng.normal(0, 0.25, len(g))}
-    fit = bsm.fit("y ~ s(x) + s(x, group=g)", data)
+    fit = bsm.fit("y ~ s(x) + s(x, group=g)", data, method="spline")
     joint, noise = fit.band(kind="simultaneous"), fit.variance_components.iloc[-1:]
     return {
         "simultaneous, population": holds(joint, np.sin(2 * np.pi * joint.x)).all(),
@@ -113,7 +113,7 @@ def heavy(rng):
     truth = np.sin(2 * np.pi * x)
     y = truth + 0.2 * rng.standard_t(3, 200)
     return {
-        f"pointwise, {f}": holds(bsm.smooth(x, y, family=f).band(x), truth).mean()
+        f"pointwise, {f}": holds(bsm.smooth(x, y, method="spline", family=f).band(x), truth).mean()
         for f in ("t", "laplace")
     }
 
@@ -123,7 +123,10 @@ def outlying_groups(rng):
     own = rng.normal(0, 0.5, (3, 30))[:, g]
     truth = np.sin(6 * x) + own[0] + own[1] * x + own[2] * np.cos(6 * x)
     data = {"x": x, "g": g, "y": rng.normal(truth, np.where(rng.random(240) < 0.1, 5, 0.2))}
-    fits = {f: bsm.fit("y ~ s(x) + s(x, group=g)", data, family=f) for f in ("t", "laplace")}
+    fits = {
+        f: bsm.fit("y ~ s(x) + s(x, group=g)", data, method="spline", family=f)
+        for f in ("t", "laplace")
+    }
     return {f"pointwise, {f}": holds(fit.band(data), truth).mean() for f, fit in fits.items()}
 
 

@@ -1,6 +1,6 @@
 """Pointwise coverage of the default band on random small models, with 6 to 15 rows a curve.
 
-python benchmarks/small_models.py [replicates]
+python benchmarks/small_models.py [REPLICATES [METHOD]]
 """
 
 import sys
@@ -55,9 +55,9 @@ def simulated(formula, rng):
     return pd.DataFrame(columns | {"y": y, "truth": population + own, "population": population})
 
 
-def covered(formula, seed):
+def covered(formula, seed, method):
     data = simulated(formula, np.random.default_rng(seed))
-    fit = bsm.fit(formula, data)
+    fit = bsm.fit(formula, data, method=method)
     outer = data[["x", "z", "arm"] if "by=arm" in formula else ["x", "z"]]
     found = []
     for band, truth in ((fit.band(data), data.truth), (fit.band(outer), data.population)):
@@ -67,8 +67,9 @@ def covered(formula, seed):
 
 if __name__ == "__main__":
     replicates = int(sys.argv[1]) if sys.argv[1:] else 300
+    method = sys.argv[2] if sys.argv[2:] else "auto"
     print("| Design | Each row's mean | Width | The population | Width |\n|---|---|---|---|---|")
     for name, formula in FORMULAS.items():
-        found = Parallel(-1)(delayed(covered)(formula, seed) for seed in range(replicates))
+        found = Parallel(-1)(delayed(covered)(formula, seed, method) for seed in range(replicates))
         cells = np.where([1, 0, 1, 0], np.mean(found, axis=0), np.median(found, axis=0))
         print(f"| {name} | " + " | ".join(f"{cell:.3f}" for cell in cells) + " |", flush=True)
