@@ -68,6 +68,7 @@ if __name__ == "__main__":
         name = f"{case[0]}{', rare' * (case[2] < 0)} ({case[1]})"
         print(f"| {name} | {error / peer:.2f} | {held[0]:.3f} | {held[1]:.3f} |", flush=True)
     print("\n| Readings a group | True sd | Our sd | lme4's | Our slope | lme4's | Coverage |")
+    print("|---" * 7 + "|")
     for size, sd in ((2, 1), (2, 2), (4, 2)):
         jobs = (delayed(small_groups)(size, sd, seed) for seed in range(replicates // 2))
         found, tables = zip(*Parallel(-1)(jobs), strict=True)
