@@ -21,8 +21,6 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Ints
 
-COSTLY = 400  # functions, on which a trial fit takes so long that ρ is not sought again
-
 type Fitted = tuple[Solution, Noise]
 
 
@@ -109,9 +107,9 @@ def _grown(
 
     def refit(fitted: Fitted, term: int, k: int) -> Fitted:
         solution, noise = fitted
-        sought = "held" if shapes == "near" and k > COSTLY else shapes
-        model = solution.estimate.model.resized(term, xs[term], k)
-        return fit_noise(model, noise, xs, solution, sought)
+        return fit_noise(
+            solution.estimate.model.resized(term, xs[term], k), noise, xs, solution, shapes
+        )
 
     return resize(first, range(len(xs)), wanted, refit, lambda fitted: evidence(*fitted))[0]
 
