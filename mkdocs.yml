@@ -27,6 +27,7 @@ nav:
   - bases.md
   - formulas.md
   - families.md
+  - surfaces.md
   - nested.md
   - posterior.md
   - hard-data.md

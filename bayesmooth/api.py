@@ -43,19 +43,22 @@ class Options(TypedDict, total=False):
     """Every method's options. One that does not apply to the chosen method is an error."""
 
     select: Literal["reml", "gcv", "cv"]
-    lam: float
+    lam: float | tuple[float, ...]
     df: float
-    k: int
+    k: int | tuple[int | None, ...]
     knots: Knots
     order: int
-    period: float | dt.timedelta
+    period: float | dt.timedelta | tuple[float | dt.timedelta | None, ...]
     degree: int
     kernel: str
     lengthscale: float | dt.timedelta
     smoothness: float
     cycles: float
     roughness: tuple[float, float, float]
-    basis: str
+    basis: str | tuple[str, ...]
+    floor: float
+    decay: float
+    mixing: float
     family: Literal[
         "gaussian", "t", "laplace", "binomial", "poisson", "negbin", "gamma", "beta", "tweedie"
     ]
@@ -87,13 +90,14 @@ class Options(TypedDict, total=False):
 def smooth(
     x: Any, y: Any, method: str = "auto", *, weights: Any = None, **options: Unpack[Options]
 ) -> Fit:
-    """Fit one curve.
+    """Fit one curve, or a surface.
 
     Parameters
     ----------
     x, y
         Lists, arrays, or pandas, Polars or Arrow columns. x may hold dates or times. Rows with a
-        missing value are left out.
+        missing value are left out. A matrix or frame of two or three columns gives the surface
+        ``te`` of those.
     method
         ``"auto"`` learns the curve's roughness and the noise from the data. The textbook smooths
         are ``"spline"``, ``"pspline"``, ``"truncated"``, ``"cyclic"``, ``"fourier"``,
@@ -117,6 +121,8 @@ def fit_curve(
     x: Any, y: Any, method: str, options: Mapping[str, Any], columns: Mapping[str, Any]
 ) -> Fit:
     """Fit one curve, whose ``weights``, ``sigma`` and ``time`` may name some ``columns``."""
+    if (margins := _margins(x)) is not None:
+        return _fit_surface(margins, y, method, options)
     method, rest, noise, extra = check_options(method, options, columns)
     along, response = _name(x, "x"), _name(y, "y")
     if along == response:
@@ -125,6 +131,42 @@ def fit_curve(
     spec = Spec(f"{response} ~ {term.name}", Expression.of(response), ((),), (term,), (), noise)
     spec, extra = _beside(spec, extra, {})
     return _fit(spec, {along: x, response: y} | extra, options.get("weights"))
+
+
+def _margins(x: Any) -> dict[str, Any] | None:
+    """Name the columns of an x that has several."""
+    columns = None if isinstance(x, Mapping) or library(x) == "dask" else as_mapping(x)
+    if (
+        columns is None
+        and isinstance(x, np.ndarray | list | tuple)
+        and len(x)
+        and np.ndim(x[0]) == 1
+    ):
+        columns = {f"x{j}": own for j, own in enumerate(pd.DataFrame(x).T.to_numpy(), 1)}
+    if columns is not None and len(columns) > 3:
+        raise InputError(
+            f"x has {len(columns):,} columns. Give one for a curve, or two or three for a surface. "
+            "For more, write a formula: fit('y ~ s(a) + s(b) + te(c, d)', data)."
+        )
+    return columns if columns is not None and len(columns) > 1 else None
+
+
+def _fit_surface(margins: dict[str, Any], y: Any, method: str, options: Mapping[str, Any]) -> Fit:
+    if method in BASELINES:
+        raise InputError(f"{method!r} fits a curve along one column: give x one column.")
+    options, response = dict(options), _name(y, "y")
+    while response in margins:
+        response += "_"
+    weights = options.pop("weights", None)
+    rest, noise, extra = _noise(options, method, weights, None)
+    if method != "auto":
+        rest.setdefault("basis", checks.choice("method", method, [*BASES, "auto"]))
+    first, *others = map(Expression.of, margins)
+    name = f"te({', '.join(margins)})"
+    term = SmoothSpec(name, first, "te", rest, None, "basis" in rest, tuple(others))
+    spec = Spec(f"{response} ~ {name}", Expression.of(response), ((),), (term,), (), noise)
+    spec, extra = _beside(spec, extra, {})
+    return _fit(spec, margins | {response: y} | extra, weights)
 
 
 def fit(

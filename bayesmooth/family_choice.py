@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from bayesmooth.bases import BASES
+from bayesmooth.baselines import BASELINES
 from bayesmooth.inference.automatic import NOTHING
 from bayesmooth.inference.noise.irls import misfit
 from bayesmooth.inference.noise.sites import given_of
@@ -75,7 +75,7 @@ def require_range(family: Family, data: Dataset, rows: Observations) -> None:
 def may_be_binomial(spec: Spec) -> bool:
     """Whether a model could take a response of two labels."""
     stated = "family" in spec.noise.pinned and spec.noise.family != "binomial"
-    return not stated and all(smooth.method in BASES for smooth in spec.smooths)
+    return not stated and all(smooth.method not in BASELINES for smooth in spec.smooths)
 
 
 def may_be_counts(y: Floats) -> Bools:

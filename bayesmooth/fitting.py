@@ -146,7 +146,7 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
     """List what an automatic model leaves to the data."""
     options, smooths = data.spec.noise, dict[int, tuple[bool, bool]]()
     for term, smooth in enumerate(data.spec.smooths):
-        if smooth.is_automatic and not smooth.options.get("adaptive"):
+        if smooth.is_automatic and not smooth.others and not smooth.options.get("adaptive"):
             parts = "order" not in smooth.options, "adaptive" not in smooth.options
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and (options.time is not None or len(data.along) == 1)

@@ -53,7 +53,16 @@ laplace <- function(one) {
   c(lme4::getME(fit, "theta"), lme4::fixef(fit)[2])
 }
 
+# Each replicate's fitted surface, at a small, a middling and a large k.
+surfaces <- function(step) unname(unlist(lapply(split(d, d$replicate), function(one) {
+  k <- if (job[2] == "te") min(c(5, 9, 14)[step], floor(sqrt(nrow(one) - 1))) else min(c(30, 70, 150)[step], nrow(one) - 1)
+  fitted(bam(if (job[2] == "te") y ~ te(x, z, k = k) else y ~ s(x, z, k = k), data = one))
+})))
+
 result <- switch(job[1],
+  surfaces = lapply(1:3, surfaces),
+  te = timed(function() bam(y ~ te(x, z, k = as.numeric(job[2])), data = d, discrete = TRUE)),
+  tp = timed(function() bam(y ~ s(x, z, k = as.numeric(job[2])), data = d, discrete = TRUE)),
   means = list(means(10), means(30)),
   glmer = unname(rowMeans(sapply(split(d, d$replicate), laplace))),
   family = timed(function() banded(bam(y ~ s(x, bs = "cr", k = 40), family(), d, discrete = TRUE))),

@@ -225,6 +225,29 @@ def families():
     race("poisson, 200 nested curves", ours, {"mssm": in_python("mssm Poisson", data)}, 10)
 
 
+def surfaces():
+    for term, job, n, target in [
+        ("te(x, z, k=12)", "te 12", 1000, 2),
+        ("te(x, z, k=12)", "te 12", 10**5, 2),
+        ("te(x, z, k=30)", "te 30", 10**5, 5),
+        ("s(x, z, k=150)", "tp 150", 10**5, 10),
+    ]:
+        data = surface_data(n)
+        ours = timed(partial(bsm.fit, f"y ~ {term}", data))
+        race(f"{term}, n = {n:,}", ours, {"bam(discrete)": in_r(job, data)}, target)
+    data = surface_data(10**6)
+    tracemalloc.start()
+    bsm.fit("y ~ te(x, z)", data).band()
+    limit("te, n = 1,000,000: peak memory", tracemalloc.get_traced_memory()[1] / 1e9, 1, " GB")
+    tracemalloc.stop()
+
+
+def surface_data(n):
+    rng = np.random.default_rng(3)
+    x, z = rng.random((2, n))
+    return {"x": x, "z": z, "y": np.sin(7 * x * z) + np.cos(4 * z) + rng.normal(0, 0.3, n)}
+
+
 def many():
     data = curve_data(100)
     series = data["y"][:, None] * np.linspace(0, 2, 10_000)
@@ -281,6 +304,7 @@ GROUPS = [
     baselines,
     noise,
     families,
+    surfaces,
     many,
     partitions,
 ]

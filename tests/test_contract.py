@@ -160,7 +160,7 @@ def test_missing_rows_are_left_out(method, wrap):
         (range(4), [1, 2, 3, -np.inf], "y is infinite at position 3"),
         (range(4), range(5), "same length"),
         (["1", "2", "b", "4"], range(4), "position 2 has 'b'"),
-        (np.ones((4, 2)), range(4), "one column"),
+        (np.ones((4, 5)), range(4), "5 columns"),
     ],
 )
 def test_bad_data_is_named(method, x, y, message):

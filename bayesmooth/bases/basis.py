@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
+from bayesmooth.bases.balance import Balance
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
 from bayesmooth.numerics.arrays import STRAY, Bools, Floats
@@ -45,6 +46,8 @@ class Basis:
     drift: Drift | None = None
     period: float | None = None
     shown: Floats | None = None  # (size, k): the textbook functions, if not these themselves
+    balance: Balance | None = None  # of a surface's penalty
+    has_constant: bool = True  # a pure interaction has none, and may have no null space at all
 
     @property
     def size(self) -> int:

@@ -16,6 +16,12 @@ DESCRIPTIONS = {
     "pixel": "CT pixel intensity by day, on each side of 10 dogs.",
     "nottem": "Monthly air temperature (°F) at Nottingham, 1920 to 1939.",
     "lakehuron": "The yearly level (ft) of Lake Huron, 1875 to 1972.",
+    "co2": "Monthly carbon dioxide (ppm) at Mauna Loa, 1959 to 1997.",
+    "theoph": "Theophylline (mg/L) in 12 subjects, by hours since an oral dose.",
+    "dnase": "Optical density by concentration (ng/mL), in 11 runs of an assay.",
+    "gagurine": "Glycosaminoglycans in the urine of 314 children, by age in years.",
+    "ldeaths": "Monthly deaths from lung diseases in the UK, 1974 to 1979.",
+    "topo": "Height (ft) at 52 places in a square of 310 ft; x and y are in units of 50 ft.",
 }
 
 

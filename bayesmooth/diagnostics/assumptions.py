@@ -5,8 +5,9 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.surface import Covariates
 from bayesmooth.diagnostics import family_checks
-from bayesmooth.inference import residual_tests, sizing
+from bayesmooth.inference import residual_tests, sizing, surface_sizing
 from bayesmooth.inference.automatic import FEWEST
 from bayesmooth.inference.estimate import errors_of, residuals
 from bayesmooth.inference.series import Series
@@ -15,6 +16,7 @@ from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.inputs.wording import brief
 from bayesmooth.model.dataset import Dataset
+from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import strays
@@ -22,6 +24,7 @@ from bayesmooth.posterior.penalised import Penalised
 
 ALARM = 0.015  # for each test, so that sound data raise any alarm in under a tenth of fits
 REFITTED = 20_000  # rows, past which a curve cannot follow the noise closely enough to hide it
+LOPSIDED = 20.0  # a ratio of two ranges that suggests two units
 Finding = tuple[bool, str]
 
 
@@ -96,6 +99,10 @@ def _basis(model: Penalised) -> Finding:
     errors = errors_of(estimate)
     for term, smooth in enumerate(estimate.model.smooths):
         assert smooth.x is not None
+        if isinstance(smooth, Surface):
+            if fault := _surface_fault(model, term, smooth):
+                return False, fault
+            continue
         x = Covariate(str(smooth.x), estimate.observations.frame.numbers(smooth.x), Numbers())
         k = sizing.functions_of(smooth)
         if (
@@ -123,6 +130,31 @@ def _basis(model: Penalised) -> Finding:
                 f"{groups.name} leaves waves in the groups' residuals: give it a larger k.",
             )
     return True, "The basis is large enough."
+
+
+def _surface_fault(model: Penalised, term: int, surface: Surface) -> str:
+    frame = model.estimate.observations.frame
+    x = Covariates.of([Covariate(str(m), frame.numbers(m), Numbers()) for m in surface.margins])
+    names, spans = [own.name for own in x.margins], surface.support.high - surface.support.low
+    if surface.balance.margins == 1 and spans.max() > LOPSIDED * spans.min():
+        return (
+            f"{surface.name} takes its coordinates to be in one unit, but their ranges are "
+            f"{brief(spans[0])} and {brief(spans[1])}. If the units differ, write "
+            f"te({', '.join(names)})."
+        )
+    sizes = np.array(surface.balance.sizes)
+    needed = surface_sizing.needed_sizes(model.solution, term, x, crowded=0.9)
+    limits = [len(own.distinct) for own in x.margins] if sizes[1:].size else [frame.n]
+    if surface.options.lam is None and (cramped := (needed > 0) & (sizes < limits)).any():
+        fixed = np.array(surface.options.most(x)) == 0
+        where = f" along {names[cramped.argmax()]}" * (len(sizes) > 1)
+        if fixed[cramped].any():
+            return f"{surface.name} may be too stiff{where}: raise k, or leave it out."
+        if surface.cell_size > surface_sizing.MOST / 1.5:
+            return (
+                f"{surface.name} may be too stiff{where}: add a curve, s(), for the finest detail."
+            )
+    return ""
 
 
 def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:

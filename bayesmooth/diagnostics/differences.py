@@ -35,12 +35,30 @@ def pairs(fit: Fitted) -> list[tuple[dict[str, Any], dict[str, Any]]]:
     return [({by: b}, {by: a}) for a, b in combinations(levels[: MAX_PAIRS + 1], 2)][:MAX_PAIRS]
 
 
+def _pair(a: dict[str, Any], b: dict[str, Any]) -> str:
+    return f"{next(iter(a.values()))} − {next(iter(b.values()))}"
+
+
+def _shares(band: pd.DataFrame) -> str:
+    """Say over how much of a map one surface is clearly above or below another."""
+    marks = {"higher": band["lower"] > 0, "lower": band["upper"] < 0}
+    found = [
+        f"{word} over {max(own.mean(), 0.01):.0%} of the map"
+        for word, own in marks.items()
+        if own.any()
+    ]
+    return "; ".join(found) or "no clear difference"
+
+
 def differences(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
     """Name, for each pair, the stretches where its simultaneous band excludes zero."""
     rows = []
     for a, b in pairs(fit):
         band = fit.contrast(a, b, None, level, "simultaneous")
         x = fit.core.needs().xs[0]
+        if fit.core.needs().surface:
+            rows.append((_pair(a, b), _shares(band[~band["extrapolated"]])))
+            continue
         places, inside = band[f"{x}_" if f"{x}_" in band else x], ~band["extrapolated"]
         found = sorted(
             (first, f"{word} {stretch(x, places[first], places[last])}")
@@ -48,7 +66,7 @@ def differences(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
             for first, last in runs((marks & inside).to_numpy())
         )
         words = "; ".join(text for _, text in found) or "no clear difference"
-        rows.append((f"{next(iter(a.values()))} − {next(iter(b.values()))}", words))
+        rows.append((_pair(a, b), words))
     return pd.DataFrame(
         rows, columns=["contrast", f"where it differs ({100 * level:g}% simultaneous)"]
     )

@@ -1,5 +1,6 @@
 """Slices through a model, and the readings to show beside them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -40,6 +41,21 @@ def curve_name(fit: Fitted) -> str:
     if "exposure" in roles:
         return f"{name} for each unit of {str(roles['exposure']).removesuffix('=')}"
     return name + " (at an offset of 0)" * ("offset" in roles)
+
+
+def curve_label(
+    fit: Fitted, term: str | None, shown: Sequence[str] | None, derivative: int = 0, wrt: str = ""
+) -> str:
+    """Name the heights in a plot along the columns ``shown``."""
+    label, needs = term or curve_name(fit), fit.core.needs(term)
+    if term and (family := fit.core.smoother.family) and family.link != "identity":
+        label += f" ({family.link} scale)"
+    if derivative:
+        per = "day" if fit.core.data.columns[wrt].dtype.kind in "Mm" else wrt
+        return f"{label} per {per}" + ("", "²", "³")[derivative - 1]
+    if term is None and shown is not None and set(needs.columns) - {*shown, *needs.by}:
+        label += ("\n" if len(label) > 20 else " ") + "(adjusted for the other terms)"
+    return label
 
 
 def one_curve(fit: Fitted, x: str, at: Any, term: str | None = None) -> dict[str, Any]:
@@ -110,7 +126,7 @@ def _binned(table: pd.DataFrame, shown: list[str], averaged: list[str]) -> pd.Da
 
 def fine_grid(fit: Fitted, term: str | None, x: str) -> dict[str, Any]:
     """The default grid along x, with enough points to show every turn of the curve."""
-    needs = fit.core.needs(term)
+    needs = replace(fit.core.needs(term), surface=())
     turns = 0.0 if needs.paths else 8 * fit.edf
     if needs.by and not needs.paths:  # each level shows only its own turns
         estimate = fit.core.smoother.reference().estimate

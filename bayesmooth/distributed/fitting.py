@@ -116,7 +116,8 @@ def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
     wanted = ["correlation='ar1'"] * (spec.noise.correlation is not None)
     terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
     for term in terms:
-        read_options(BASES, term.method, term.options)
+        if term.method in BASES:
+            read_options(BASES, term.method, term.options)
         if term.options.get("select") == "cv":
             wanted.append("select='cv'")
         if named(term.options.get("knots"), "all"):

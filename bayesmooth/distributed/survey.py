@@ -193,7 +193,7 @@ def _landmarks(source: Source, rows: pd.DataFrame) -> pd.DataFrame:
     terms: list[tuple[list[Variable], list[Expression]]] = [
         (list(term), []) for term in spec.parametric
     ]
-    terms += [([s.by] if s.by else [], [s.x]) for s in spec.smooths]
+    terms += [([s.by] if s.by else [], [x]) for s in spec.smooths for x in s.margins]
     terms += [([], [r.x]) for r in spec.random if r.x is not None]
     for variables, xs in terms:
         labels = [labels_of(v.expression, columns, frame) for v in variables]

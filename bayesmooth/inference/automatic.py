@@ -18,11 +18,13 @@ from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
 from bayesmooth.inference.noise.state import Noise
+from bayesmooth.inference.parameters import DECAY, MIXING
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.wording import brief
 from bayesmooth.model.model import Model
+from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Bools, Floats
 
@@ -71,9 +73,11 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
             best = hidden
             notes.append(f"correlated noise ({_odds(gain)})")
     smooths = (best := pipeline.validated(best))[0].estimate.model.smooths
-    notes = [
-        words for term in parts.smooths if (words := _described(smooths[term], xs[term]))
-    ] + notes
+    notes = (
+        [words for term in parts.smooths if (words := _described(smooths[term], xs[term]))]
+        + [words for s in smooths if isinstance(s, Surface) and (words := _of_surface(s))]
+        + notes
+    )
     listed = " and ".join(filter(None, [", ".join(notes[:-1]), *notes[-1:]]))
     words = listed or NOTHING
     if not best[1].observations.is_whole and noise.family is None:
@@ -239,6 +243,14 @@ def _described(smooth: Smooth, x: Covariate) -> str:
         words, marks = f"a smoother curve in {x.name} than a cubic spline", candidates[:, 1]
     share = float(candidates[:, 0] @ (marks > 0))
     return f"{words} ({_chance(share)})" if marks[0] > 0 and share > 0.5 else ""
+
+
+def _of_surface(surface: Surface) -> str:
+    """Say how a surface's prior differs from the textbook's, where it plainly does."""
+    decay, mixing = surface.balances.mean(axis=0)[-2:] * surface.open[-2:]
+    words = ["smoother than the textbook's"] * bool(decay > sum(DECAY))
+    words += ["close to a sum of curves"] * bool(mixing > sum(MIXING))
+    return f"a surface {surface.name} that is {' and '.join(words)}" if words else ""
 
 
 def _odds(gain: float) -> str:

@@ -19,6 +19,7 @@ from bayesmooth.inference.shapes import Shape, shapes_of
 from bayesmooth.inference.significance import likelihood_ratio, shared_with_textbook
 from bayesmooth.inference.validation import Criteria, by_validation
 from bayesmooth.model.model import Model
+from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Floats, lower_root
 from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import Record, downhill, scan
@@ -173,6 +174,9 @@ class BasisSolution:
     def test(self, curve: int, *, whole: bool) -> tuple[float, float]:
         """Test that a curve is unpenalised in shape or, if ``whole``, that it is zero."""
         penalty = self.marginal.model.penalties[curve]
+        if isinstance(penalty.smooth, Surface) and penalty.is_local:
+            # A balance that the data chose would flatter the test.
+            return self._textbook(penalty.term).test(curve, whole=whole)
         smooth, found = penalty.smooth, self._test(curve, whole=whole)
         if penalty.profile is None and (
             smooth.candidates is None or not any(smooth.candidates[0, [1, 4]])
@@ -187,9 +191,9 @@ class BasisSolution:
         if term not in self._textbooks:
             marginal, smooth = self.marginal, self.marginal.model.smooths[term]
             basis = smooth.basis if smooth.candidates is None else smooth.with_form(Form()).basis
-            even = replace(marginal.model, random=()).with_smooth(
-                term, basis=basis, means=smooth.means, profiles=()
-            )
+            smooth = replace(smooth, basis=basis, candidates=None, profiles=())
+            smooth = smooth.neutral() if isinstance(smooth, Surface) else smooth
+            even = replace(marginal.model, random=()).replacing(term, smooth)
             self._textbooks[term] = fit_marginal(
                 Marginal.of(even, marginal.observations, self._tested.reduced)
             )

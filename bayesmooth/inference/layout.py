@@ -92,7 +92,7 @@ def _balanced(columns: Floats, kept: list[int], levels: Bools) -> tuple[Floats, 
 def _centred(penalty: Penalty, reduced: Reduced, *, keep_level: bool) -> tuple[Floats, Floats]:
     """Shift a curve's functions to average zero over its rows, unless it multiplies a column."""
     basis = penalty.smooth.basis
-    if penalty.smooth.multiplier is not None:
+    if not penalty.smooth.is_centred:
         return basis.null, penalty.wiggle
     root, constant = reduced.root[:, penalty.columns], basis.null[:, :1]
     ones, means = root @ constant[:, 0], penalty.smooth.means

@@ -77,8 +77,8 @@ class Marginal:
         return replace(self, observations=rows, sums=sums, diagonal=False)
 
     def unfolded(self) -> Marginal:
-        """The same model, with a λ for each wiggle of its adaptive curves."""
-        local = [j for j, p in enumerate(self.model.penalties) if p.profile is not None]
+        """The same model, with a λ for each wiggle of its adaptive curves and surfaces."""
+        local = [j for j, p in enumerate(self.model.penalties) if p.is_local]
         if not local:
             return self
         return replace(self, coordinates=self.coordinates.split(local), diagonal=False)

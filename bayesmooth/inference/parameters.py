@@ -10,15 +10,21 @@ holds the parameters and for symbolic vectors: ``xp`` is NumPy or PyTensor.
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
 
+from bayesmooth.bases.balance import Balance
 from bayesmooth.inference.marginal import Gaussian
 from bayesmooth.inference.path import LAM_WIDTH
 from bayesmooth.model.groups import Random
 from bayesmooth.model.model import Penalty
+from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Bools, Floats
+
+# The mean and standard deviation of a surface's log floor, log decay and log mixing.
+FLOOR, DECAY, MIXING = (-1.0, 2.0), (0.2, 0.2), (0.0, 2.0)
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,29 @@ class Parameter:
         return self.name if self.term is None else f"{self.name}[{self.term}]"
 
 
+def balance_parameters(penalty: Penalty) -> list[Parameter]:
+    """List what is estimated of a surface's balance; for a curve, nothing."""
+    if not isinstance(surface := penalty.smooth, Surface):
+        return []
+    *ratios, floor, decay, mixing = surface.balances[penalty.cell].tolist()
+    listed = [
+        *(Parameter(f"ratio{j}", penalty.name, 0.0, LAM_WIDTH, r) for j, r in enumerate(ratios, 2)),
+        Parameter("floor", penalty.name, *FLOOR, floor, "identity"),
+        Parameter("decay", penalty.name, *DECAY, decay, "identity"),
+        Parameter("mixing", penalty.name, *MIXING, mixing, "identity"),
+    ]
+    return list(compress(listed, surface.open))
+
+
 @dataclass(frozen=True)
 class CurvePrior:
-    """A curve's log λ, unless it is held, and then the steps of any profile of roughness."""
+    """A curve's log λ, unless it is held, and then the parameters of any profile or balance."""
 
     parameters: tuple[Parameter, ...]
     held: float | None
-    walk: Floats  # (steps, wiggles); for a curve with one λ, (0, 1)
+    walk: Floats  # from those to the wiggles or to the balance; for a curve with one λ, (0, 1)
     fitted: Floats  # the profile that the curve's wiggles already include
+    surface: tuple[Balance, Floats] | None = None  # and its parameters that are held; else 0
 
     @classmethod
     def of(
@@ -59,6 +80,13 @@ class CurvePrior:
             centre, start = np.log(total / n) - lean * np.log(spread), np.log(min(lam, total))
             listed.append(Parameter("lam", penalty.name, centre, LAM_WIDTH, start, lean=lean))
         held = None if listed else float(np.log(max(lam, 1e-300)))
+        if penalty.is_local and isinstance(smooth := penalty.smooth, Surface):
+            assert penalty.departures is not None
+            surface = smooth.balance, smooth.balances[penalty.cell] * ~smooth.open
+            picks = np.eye(len(smooth.open))[smooth.open]
+            return cls(
+                (*listed, *balance_parameters(penalty)), held, picks, penalty.departures, surface
+            )
         if profile is None:
             return cls(tuple(listed), held, np.zeros((0, 1)), np.zeros(1))
         for i, step in enumerate(np.linalg.lstsq(profile.walk, profile.log, rcond=None)[0]):
@@ -69,9 +97,12 @@ class CurvePrior:
         """The curve's log λ, on a last axis of length 1."""
         return u[..., :1] if self.held is None else u[..., :0].sum(-1, keepdims=True) + self.held
 
-    def departures(self, u: Any) -> Any:
+    def departures(self, u: Any, xp: Any = np) -> Any:
         """How far each wiggle's log λ is from the fitted profile."""
-        return u[..., len(self.parameters) - len(self.walk) :] @ self.walk - self.fitted
+        moved = u[..., len(self.parameters) - len(self.walk) :] @ self.walk
+        if self.surface is not None:
+            moved = self.surface[0].logs(moved + self.surface[1], xp)
+        return moved - self.fitted
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ import numpy as np
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import by_curvature, named
 from bayesmooth.bases.natural import States
-from bayesmooth.inference import sizing
+from bayesmooth.bases.surface import Covariates
+from bayesmooth.inference import sizing, surface_sizing
 from bayesmooth.inference.adaptive import estimate_profile
 from bayesmooth.inference.estimate import criterion_of, errors_of
 from bayesmooth.inference.noise.irls import evidence_beyond_working
@@ -18,6 +19,7 @@ from bayesmooth.inference.resize import resize
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.model.model import Model
+from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Ints
 
@@ -94,9 +96,13 @@ def _grown(
 ) -> Fitted:
     """Enlarge each automatic basis that looks too small."""
     latest = [(first[0], errors_of(first[0].estimate))]
+    margins: dict[int, list[int]] = {}  # the sizes that make up what each surface last wanted
 
     def wanted(fitted: Fitted, term: int) -> Ints:
         estimate = fitted[0].estimate
+        if isinstance(x := xs[term], Covariates):
+            margins[term] = surface_sizing.wanted_sizes(fitted[0], term, x) or [0]
+            return np.prod(margins[term], keepdims=True)
         if latest[0][0] is not fitted[0]:  # one fit's residuals serve all its terms
             latest[0] = fitted[0], errors_of(estimate)
         model, rows = estimate.model, estimate.observations
@@ -107,9 +113,12 @@ def _grown(
 
     def refit(fitted: Fitted, term: int, k: int) -> Fitted:
         solution, noise = fitted
-        return fit_noise(
-            solution.estimate.model.resized(term, xs[term], k), noise, xs, solution, shapes
-        )
+        model, x = solution.estimate.model, xs[term]
+        if isinstance(surface := model.smooths[term], Surface) and isinstance(x, Covariates):
+            model = model.replacing(term, surface.resized(x, margins[term]))
+        else:
+            model = model.resized(term, x, k)
+        return fit_noise(model, noise, xs, solution, shapes)
 
     return resize(first, range(len(xs)), wanted, refit, lambda fitted: evidence(*fitted))[0]
 

@@ -6,12 +6,16 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.natural import States
+from bayesmooth.inference import balancing
 from bayesmooth.inference.basis_fit import BasisSolution, fit_marginal, fit_shapes
 from bayesmooth.inference.exact import ExactSolution, fit_exact
-from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.model.model import Model
+from bayesmooth.solvers.products import Reduced
+
+TURNS = 4  # at most, in which a surface is balanced again
 
 
 def solve(
@@ -29,15 +33,35 @@ def solve(
         return fit_exact(model, rows, xs[0])
     earlier = start.gaussian if isinstance(start, BasisSolution) else None
     hierarchy = sums = None
-    if earlier is not None and earlier.marginal.model.starts == model.starts:
+    new = earlier is None or earlier.marginal.model.starts != model.starts
+    if earlier is not None and not new:
         before, hierarchy = earlier.marginal, earlier.marginal.hierarchy
         pairs = zip(before.model.smooths, model.smooths, strict=True)
         if before.observations is rows and all(a.functions is b.functions for a, b in pairs):
             sums = before.sums
-    marginal = Marginal.of(model, rows, sums, hierarchy)
+    if (surfaces := balancing.is_open(model)) and not model.random:
+        lam = None if earlier is None else earlier.solved.lam
+        sums = sums if isinstance(sums, Reduced) else rows.reduce(model)
+        model = balancing.rebalanced(model, rows, sums, lam, afresh=new)
+    found = _fitted(Marginal.of(model, rows, sums, hierarchy), earlier, shapes)
+    # The groups' variances and ρ are held while a balance is found, so they take turns with it.
+    for turn in range(TURNS if surfaces and (model.random or rows.series is not None) else 0):
+        fit, before, score = found.gaussian, found.marginal, found.estimate.evidence
+        rows = before.observations
+        model = balancing.rebalanced(
+            before.model, rows, fit.reduced, fit.solved.lam, afresh=new and not turn
+        )
+        marginal = Marginal.of(model, rows, before.sums, before.hierarchy)
+        found = _fitted(marginal, fit, "held" if shapes == "held" else "near")
+        if abs(found.estimate.evidence - score) < 0.1:
+            break
+    return found
+
+
+def _fitted(marginal: Marginal, start: Gaussian | None, shapes: str) -> BasisSolution:
     if shapes == "held":
-        return fit_marginal(marginal, earlier)
-    return fit_shapes(marginal, earlier, afresh=shapes == "afresh")
+        return fit_marginal(marginal, start)
+    return fit_shapes(marginal, start, afresh=shapes == "afresh")
 
 
 def reposed(solution: Solution, rows: Observations, growth: float = 1.0) -> Solution:

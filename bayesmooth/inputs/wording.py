@@ -7,6 +7,8 @@ import pandas as pd
 
 def number(value: Any) -> str:
     """Write a value to four significant figures."""
+    if isinstance(value, tuple):
+        return "(" + ", ".join(map(number, value)) + ")"
     if isinstance(value, list):
         return "[" + ", ".join(map(number, value[:8])) + (", ...]" if len(value) > 8 else "]")
     if isinstance(value, float):

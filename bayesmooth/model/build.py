@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayesmooth.bases import BASES
+from bayesmooth.bases.balance import TEXTBOOK
 from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.bases.knots import check_size, is_skewed, named
 from bayesmooth.bases.natural import natural_spline
 from bayesmooth.bases.spline import Spline
+from bayesmooth.bases.surface import Covariates, SurfaceOptions
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis, Numbers
 from bayesmooth.inputs.errors import InputError
@@ -21,8 +23,9 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.parametric import parametric_terms
 from bayesmooth.model.spec import SmoothSpec, Spec, Variable
 from bayesmooth.model.strays import require_one_scale, set_apart, stray_term
-from bayesmooth.model.term import Parametric, Smooth, reach
-from bayesmooth.numerics.arrays import Floats, bulk
+from bayesmooth.model.surface import Support, Surface
+from bayesmooth.model.term import Parametric, Smooth, cells, reach
+from bayesmooth.numerics.arrays import SPARSE, Floats, Ints, bulk
 
 
 def build_model(
@@ -48,9 +51,15 @@ def build_model(
         and splits == [((), None)]
     )
 
-    smooths, covariates, strays = [], [], list[Parametric]()
+    smooths, covariates, strays = list[Smooth](), list[Covariate](), list[Parametric]()
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
-        options = read_options(BASES, smooth.method, smooth.options)
+        options = smooth.read_options()
+        if isinstance(options, SurfaceOptions):
+            coordinates = Covariates.of([covariate(_frozen(x, data), data) for x in smooth.margins])
+            covariates.append(coordinates)
+            smooths.append(_surface(spec, smooth, options, coordinates, factors, multiplier, data))
+            lone = False
+            continue
         x, values, carriers = _seen_by(options, smooth.x, data)
         if spec.is_automatic and smooth.is_automatic and is_skewed(values.distinct):
             options = options.changed(knots="graded")  # a quantile at either end spans too much
@@ -106,6 +115,71 @@ def build_model(
     if not lone:
         _check_size(model, correlated=spec.noise.correlation is not None)
     return model, covariates
+
+
+def _frozen(x: Expression, data: Dataset) -> Expression:
+    return x.frozen(data.frame.values)
+
+
+def _surface(
+    spec: Spec,
+    stated: SmoothSpec,
+    options: SurfaceOptions,
+    x: Covariates,
+    factors: tuple[Factor, ...],
+    multiplier: Expression | None,
+    data: Dataset,
+) -> Surface:
+    """Build a surface at its starting sizes, with a penalty that favours no margin."""
+    cell, ends = cells(factors, data.frame), reach(factors, x.values, data.frame)
+    _require_area(stated.name, x, cell, factors)
+    if not (spec.is_automatic and stated.is_automatic):
+        options = options.textbook()
+    surfaces = len(ends) * sum(bool(smooth.others) for smooth in spec.smooths)
+    basis = options.sized(x, options.first_sizes(x, data.n / len(ends), surfaces))
+    assert basis.balance is not None
+    u = basis.balance.textbook
+    u[-3:] = np.log([getattr(options, name) or 1.0 for name in TEXTBOOK])
+    if options.stated is not None and 0 < options.stated[0] < np.inf:
+        u[:-3] = np.log(np.divide(options.stated[1:], options.stated[0]))
+        options = replace(options, lam=basis.balance.overall(options.stated[0], u))
+    first, *others = (_frozen(margin, data) for margin in stated.margins)
+    return Surface(
+        name=stated.name,
+        factors=factors,
+        x=first,
+        others=tuple(others),
+        multiplier=multiplier,
+        reach=ends,
+        method=stated.method,
+        options=options,
+        basis=basis,
+        balanced=bool(factors),
+        support=Support.of(x, options.periods(x), cell),
+        balances=np.tile(u, (len(ends), 1)),
+    )
+
+
+def _require_area(name: str, x: Covariates, cell: Ints, factors: tuple[Factor, ...]) -> None:
+    """Refuse readings that say nothing of some direction, or that a stray would squeeze up."""
+    for own in x.margins:
+        if len(kept := own.distinct[bulk(own.distinct, SPARSE)]) < len(own.distinct):
+            stray = own.distinct[0 if kept[0] > own.distinct[0] else -1]
+            raise InputError(
+                f"{own.name} = {own.axis.decode(np.array([stray]))[0]} lies too far from the other "
+                f"rows for {name}. Correct it, leave that row out, or transform {own.name}."
+            )
+    points = np.array(
+        [(own.values - own.distinct[0]) / np.ptp(own.distinct[[0, -1]]) for own in x.margins]
+    )
+    for level, label in enumerate(factors[0].levels if factors else [None]):
+        some = points[:, cell == level] if factors else points
+        if np.linalg.eigvalsh(np.cov(some, bias=True))[0] < 1e-12:
+            raise InputError(
+                f"The readings{f' of {label}' * bool(factors)} lie on one "
+                f"{'line' if len(points) == 2 else 'plane'}, so {name} cannot tell the effects of "
+                f"its coordinates apart. Leave one of them out, as in s({x.name})."
+            )
 
 
 def _check_size(model: Model, *, correlated: bool) -> None:

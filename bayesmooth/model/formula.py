@@ -19,13 +19,11 @@ from bayesmooth.inputs.errors import InputError, show, unknown
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.model.expressions import Expression, function_name
 from bayesmooth.model.spec import CODINGS, RandomSpec, SmoothSpec, Spec, Variable
+from bayesmooth.model.surface_options import CURVES_ONLY
 
 MAX_LENGTH = 100_000
 TUNING = ("select", "lam", "df")
-SURFACE = (
-    "A surface in two columns, which mgcv writes te({0}, {1}), cannot be fitted in this version. "
-    "Add the two curves, s({0}) + s({1}), or let the effect of one be linear: s({0}, by={1})."
-)
+SMOOTHS = ("s", "te", "ti")
 # What an option's value may call.
 BUILDERS: dict[str, Any] = {
     "linspace": np.linspace,
@@ -70,22 +68,18 @@ def parse(
         variables = []
         for factor in term.factors:
             with reader.reading(factor) as node:
-                if (
-                    isinstance(node, ast.Call)
-                    and function_name(node) in ("te", "ti")
-                    and node.args[1:]
-                ):
-                    raise InputError(SURFACE.format(*map(ast.unparse, node.args)))
                 if isinstance(node, ast.Call) and function_name(node) == "offset":
                     if len(term.factors) > 1 or len(node.args) != 1 or node.keywords:
                         raise InputError("offset() takes one expression, and stands alone.")
                     offsets.append(("offset", reader.expression(node.args[0])))
                     continue
-                if not isinstance(node, ast.Call) or function_name(node) not in ("s", "re"):
+                if not isinstance(node, ast.Call) or function_name(node) not in (*SMOOTHS, "re"):
                     variables.append(reader.variable(node))
                     continue
                 _alone(node, term.factors, factor)
-                if function_name(node) == "re" or "group" in [k.arg for k in node.keywords]:
+                if function_name(node) != "re" and (node.args[1:] or function_name(node) != "s"):
+                    smooths.append(reader.surface(node))
+                elif function_name(node) == "re" or "group" in [k.arg for k in node.keywords]:
                     random.append(reader.random(node))
                 else:
                     smooths.append(reader.smooth(node, smooths))
@@ -98,6 +92,9 @@ def parse(
         raise InputError(
             f"Two terms are called {max(labels, key=labels.count)}: rename or drop one."
         )
+    curves = [term for term in smooths if not term.others]
+    if smooths and not curves and (own := [name for name in CURVES_ONLY if defaults.get(name)]):
+        raise InputError(f"The option {own[0]} is for curves along one x; {formula!r} has none.")
     unused = [
         name for name, value in defaults.items() if not (name == "basis" and value == "spline")
     ]
@@ -166,12 +163,6 @@ class _Reader:
         return variable
 
     def smooth(self, node: ast.Call, earlier: list[SmoothSpec]) -> SmoothSpec:
-        if len(node.args) > 1:
-            pair = SURFACE.format(*map(ast.unparse, node.args))
-            named = isinstance(node.args[1], ast.Constant)
-            raise InputError(
-                f"s() takes one x. {'Name its options, as in k=9.' if named else pair}"
-            )
         given = _arguments(node, ["x"])
         x = self.expression(given.pop("x"))
         by = self.variable(given.pop("by")) if "by" in given else None
@@ -182,6 +173,38 @@ class _Reader:
         if name is None and any(smooth.name == label for smooth in earlier):
             name = f"{label[:-1]}, basis={method!r})"
         return SmoothSpec(label if name is None else str(name), x, method, options, by, named)
+
+    def surface(self, node: ast.Call) -> SmoothSpec:
+        called, given = str(function_name(node)), {str(k.arg): k.value for k in node.keywords}
+        if any(isinstance(argument, ast.Constant) for argument in node.args):
+            raise InputError(f"{called}() takes columns first. Name its options, as in k=9.")
+        margins = [self.expression(argument) for argument in node.args]
+        listed = ", ".join(map(str, margins))
+        if not 2 <= len(set(margins)) == len(margins) <= (2 if called == "s" else 3):
+            raise InputError(
+                "s() takes one x, or two coordinates in the same unit. te() and ti() take two or "
+                "three different ones."
+            )
+        if "group" in given:
+            raise InputError(
+                f"A group can have its own curve, s({margins[0]}, group=g), but not its own "
+                f"surface. For a surface in each of a few levels, write {called}({listed}, by=g)."
+            )
+        by = self.variable(given.pop("by")) if "by" in given else None
+        options = self.stated(given, tuned=not set(given) & set(TUNING))
+        label = f"{called}({listed}{'' if by is None else f', by={by.expression}'})"
+        name, method = str(options.pop("name", label)), "thin plate" if called == "s" else called
+        for option in set(CURVES_ONLY) - set(given):  # given to the fit, it is for the curves
+            options.pop(option, None)
+        named = "basis" in options
+        found = SmoothSpec(name, margins[0], method, options, by, named, tuple(margins[1:]))
+        found.read_options()
+        return found
+
+    def stated(self, given: Mapping[str, ast.expr], *, tuned: bool) -> dict[str, Any]:
+        """Give a smooth's own options, over the defaults. If ``tuned``, those may set its λ."""
+        options = {n: value for n, value in self.defaults.items() if tuned or n not in TUNING}
+        return options | {name: self.value(value) for name, value in given.items()}
 
     def random(self, node: ast.Call) -> RandomSpec:
         if function_name(node) == "re":
@@ -223,12 +246,8 @@ class _Reader:
     def options(
         self, given: Mapping[str, ast.expr], *, tuned: bool
     ) -> tuple[Any, str, dict[str, Any], bool]:
-        """Give a smooth's name, basis and options, and whether that basis was named.
-
-        If ``tuned``, the defaults may set its λ.
-        """
-        options = {n: value for n, value in self.defaults.items() if tuned or n not in TUNING}
-        options |= {name: self.value(value) for name, value in given.items()}
+        """Give a smooth's name, basis and options, and whether that basis was named."""
+        options = self.stated(given, tuned=tuned)
         known = {"name", "basis", *(n for other in BASES for n in option_names(BASES[other]))}
         for option in options.keys() - known:
             raise unknown("option", option, sorted(known | {"by", "group", "correlated"}))
@@ -295,7 +314,7 @@ def _alone(node: ast.Call, factors: Any, factor: Any) -> None:
     other = next(each.code for each in factors if each is not factor)
     first = ast.unparse(node.args[0]) if node.args else "x"
     if curve := re.match(r"s\((\w+|.+(?=\)$))", other):
-        advice = SURFACE.format(first, curve[1])
+        advice = f"For a surface in both columns, write te({first}, {curve[1]})."
     else:
         advice = f"For a curve that depends on {other}, write s({first}, by={other})."
     if function_name(node) == "re":

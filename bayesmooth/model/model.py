@@ -11,6 +11,7 @@ import numpy as np
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.model.frame import Frame, Schema
 from bayesmooth.model.groups import Random
+from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import VALUE, Derivative, Parametric, Roughness, Smooth, Term
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
@@ -40,8 +41,22 @@ class Penalty:
     @property
     def wiggle(self) -> Floats:
         """Its penalised directions, which share one λ."""
-        wiggle = self.smooth.basis.wiggle
-        return wiggle if self.profile is None else wiggle * np.exp(-self.profile.log / 2)
+        wiggle, logs = self.smooth.basis.wiggle, self.departures
+        return wiggle if logs is None else wiggle * np.exp(-logs / 2)
+
+    @cached_property
+    def departures(self) -> Floats | None:
+        """How far each wiggle's log λ is from the curve's, if a profile or a balance parts them."""
+        if isinstance(self.smooth, Surface):
+            return np.asarray(self.smooth.balance.logs(self.smooth.balances[self.cell]))
+        return None if self.profile is None else self.profile.log
+
+    @property
+    def is_local(self) -> bool:
+        """Whether those departures were estimated."""
+        if isinstance(self.smooth, Surface):
+            return bool(self.smooth.open.any())
+        return self.profile is not None
 
 
 @dataclass(frozen=True)
@@ -120,10 +135,12 @@ class Model:
 
     def with_smooth(self, term: int, **changes: Any) -> Model:
         """Change one smooth's basis or options."""
-        smooths = list(self.smooths)
         stale: dict[str, Any] = {"means": None, "candidates": None} if "basis" in changes else {}
-        smooths[term] = replace(smooths[term], **stale | changes)
-        return replace(self, smooths=tuple(smooths))
+        return self.replacing(term, replace(self.smooths[term], **stale | changes))
+
+    def replacing(self, term: int, smooth: Smooth) -> Model:
+        """Put another smooth in the place of one."""
+        return replace(self, smooths=(*self.smooths[:term], smooth, *self.smooths[term + 1 :]))
 
     def column_sums(self, frame: Frame, weights: Floats) -> list[Floats]:
         """Give the weighted sums of each smooth's columns."""
@@ -138,7 +155,7 @@ class Model:
         """Fix where each curve is centred, so that no model of the noise can move that."""
         model = self
         for term, smooth in enumerate(self.smooths):
-            if smooth.means is None and smooth.multiplier is None and smooth.basis.wiggle.size:
+            if smooth.means is None and smooth.is_centred and smooth.basis.wiggle.size:
                 each = sums[term].reshape(-1, smooth.cell_size)
                 model = model.with_smooth(term, means=each / (each @ smooth.basis.null[:, :1]))
         return model

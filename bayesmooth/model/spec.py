@@ -4,9 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from bayesmooth.bases import BASES
+from bayesmooth.bases.basis import BasisOptions
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.noise import NoiseOptions
+from bayesmooth.inputs.options import read_options
 from bayesmooth.model.expressions import Expression
+from bayesmooth.model.surface_options import KINDS, surface_options
 
 CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 # Stating any of these asks for the textbook smooth.
@@ -30,7 +34,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class SmoothSpec:
-    """``s(x, ...)`` without ``group``."""
+    """``s(x, ...)`` without ``group``, or a surface."""
 
     name: str
     x: Expression
@@ -38,11 +42,23 @@ class SmoothSpec:
     options: dict[str, Any] = field(default_factory=dict)
     by: Variable | None = None
     named: bool = False  # whether the user named its basis
+    others: tuple[Expression, ...] = ()  # a surface's further coordinates
 
     @property
     def is_automatic(self) -> bool:
         """Whether nothing was stated that asks for the textbook smooth."""
         return _is_automatic(self)
+
+    @property
+    def margins(self) -> tuple[Expression, ...]:
+        """What it runs along."""
+        return (self.x, *self.others)
+
+    def read_options(self) -> BasisOptions:
+        """Give its options as their own class."""
+        if self.others:
+            return surface_options(self.method, len(self.margins), self.options)
+        return read_options(BASES, self.method, self.options)
 
 
 @dataclass(frozen=True)
@@ -66,7 +82,7 @@ class RandomSpec:
 
 def _is_automatic(term: SmoothSpec | RandomSpec) -> bool:
     stated = [name for name in TEXTBOOK if term.options.get(name) is not None]
-    return term.method == "spline" and not term.named and not stated
+    return term.method in ("spline", *KINDS) and not term.named and not stated
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,7 @@ class Spec:
     @cached_property
     def xs(self) -> list[Expression]:
         """What the curves and random slopes run along."""
-        return [*(s.x for s in self.smooths), *(r.x for r in self.random if r.x is not None)]
+        return [x for s in self.smooths for x in s.margins] + [r.x for r in self.random if r.x]
 
     @cached_property
     def variables(self) -> list[Variable]:

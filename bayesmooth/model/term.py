@@ -75,10 +75,15 @@ class Term:
         """The number of columns."""
         return self.cell_size * len(self.reach)
 
+    @property
+    def margins(self) -> tuple[Expression, ...]:
+        """What the functions are evaluated at."""
+        return () if self.x is None else (self.x,)
+
     @cached_property
     def columns(self) -> list[str]:
         """The data columns that the term reads."""
-        parts = [self.x, self.multiplier, *(factor.expression for factor in self.factors)]
+        parts = [*self.margins, self.multiplier, *(factor.expression for factor in self.factors)]
         return list(dict.fromkeys(c for part in parts if part is not None for c in part.columns))
 
     def rows(self, frame: Frame, derivative: Derivative = VALUE) -> Rows:
@@ -93,25 +98,19 @@ class Term:
         """Give the design within one cell."""
         if self.x is None or self.functions is None:
             return Rows.from_dense(np.full((1, frame.n), float(derivative.order == 0)))
-        x = frame.numbers(self.x)
-        parts = [
-            self.functions.rows(x, order) if weight is None else
-            self.functions.rows(x, order).scaled(weight)
-            for order, weight in self.chain_rule(frame, derivative).items()
-        ]  # fmt: skip
-        if len(parts) == 1:
-            return parts[0]
-        return Rows(parts[0].index, np.sum([part.value for part in parts], axis=0), parts[0].size)
+        x, weights = frame.numbers(self.x), self.chain_rule(frame, derivative, self.x)
+        return Rows.combined((self.functions.rows(x, order), w) for order, w in weights.items())
 
-    def chain_rule(self, frame: Frame, derivative: Derivative) -> dict[int, Floats | None]:
+    def chain_rule(
+        self, frame: Frame, derivative: Derivative, x: Expression
+    ) -> dict[int, Floats | None]:
         """Write the derivative as Σⱼ weightⱼ · functions⁽ʲ⁾(x); a weight of None is 1."""
         order, column = derivative.order, derivative.column
         if order == 0:
             return {0: None if self.multiplier is None else frame.numbers(self.multiplier)}
-        assert self.x is not None
-        if self.multiplier is None and self.x.column == column:
+        if self.multiplier is None and x.column == column:
             return {order: None}
-        inner = _derivatives(self.x, frame, derivative)
+        inner = _derivatives(x, frame, derivative)
         outer = _derivatives(self.multiplier or Expression("1"), frame, derivative)
         # Faà di Bruno's formula through Bell polynomials, then Leibniz's rule.
         bell = {(0, 0): np.ones(frame.n)}
@@ -216,6 +215,11 @@ class Smooth(Term):
     def cell_size(self) -> int:
         """The number of columns for each cell."""
         return self.basis.size
+
+    @property
+    def is_centred(self) -> bool:
+        """Whether each curve is shifted to average zero over its rows."""
+        return self.multiplier is None and self.basis.has_constant
 
     @property
     def curve_names(self) -> list[str]:

@@ -1,6 +1,6 @@
 """A design matrix with the same few entries in every row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -45,6 +45,14 @@ class Rows:
             entry += block.width
             offset += block.size
         return cls(index, value, offset)
+
+    @classmethod
+    def combined(cls, parts: Iterable[tuple[Rows, Floats | None]]) -> Rows:
+        """Add matrices whose entries lie in the same places, each with any weights on its rows."""
+        first, *rest = (
+            rows if weights is None else rows.scaled(weights) for rows, weights in parts
+        )
+        return replace(first, value=sum((rows.value for rows in rest), first.value))
 
     @property
     def width(self) -> int:

@@ -24,7 +24,13 @@ def test_curves(solution: Solution, term: str | None, *, linear: bool) -> tuple[
     model = dense.marginal.model
     for place, smooth in enumerate(dense.marginal.model.smooths):
         free_of_lines = smooth.basis.null.shape[1] != 2 or smooth.options.lam == 0
-        if linear and smooth.name in names and free_of_lines and smooth.x is not None:
+        if (
+            linear
+            and smooth.name in names
+            and free_of_lines
+            and smooth.x
+            and not smooth.margins[1:]
+        ):
             # The null must be what the penalty leaves free, so a cubic spline stands in.
             x = Covariate(str(smooth.x), observations.frame.numbers(smooth.x), Numbers())
             basis = Spline().build(x, min(len(x.distinct) + 2, max(40, smooth.cell_size)))

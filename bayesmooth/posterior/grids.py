@@ -14,6 +14,7 @@ from bayesmooth.numerics.arrays import Bools, Floats, extent, quartile_range
 from bayesmooth.posterior.query import Needs
 
 GRID = 200
+SURFACE_GRID = 1_600  # points in all
 BUNCHED = 30  # ranges of the middle half of x in its whole range
 COARSE = 1 / 20  # the share of a transformed x that one step of an even grid may cover
 SHARED = 0.8  # levels that span this share of x keep the whole grid, so that they can be compared
@@ -30,13 +31,23 @@ def default_grid(
 ) -> dict[str, Any]:
     """Run along the first x for each level of ``by``, with all else at its median or mode.
 
-    Each level runs over its own x, or over those that the ``compared`` curves have in common.
+    Each level runs over its own x, or over those that the ``compared`` curves have in common. A
+    surface has an even grid along each of its coordinates, of which the last changes fastest.
     """
     free = [name for name in needs.by if name not in held]
     levels = {name: data.used_columns[name].unique().sort_values() for name in free}
     picks = np.indices([len(column) for column in levels.values()])
     grid = {name: levels[name][pick.ravel()] for name, pick in zip(free, picks, strict=True)}
-    for x in [name for name in needs.xs if name not in held][:1]:
+    spanned = [name for name in needs.surface if name not in held]
+    if spanned[1:]:
+        side = round(SURFACE_GRID ** (1 / len(spanned)))
+        mesh = np.meshgrid(*(_spread(data, x, side) for x in spanned), indexing="ij")
+        grid = {name: column.repeat(mesh[0].size) for name, column in grid.items()}
+        for x, points in zip(spanned, mesh, strict=True):
+            grid[x] = _decoded(data, x, np.tile(points.ravel(), picks[0].size if free else 1))
+    for x in (
+        [] if spanned[1:] else [name for name in (*spanned, *needs.xs) if name not in held][:1]
+    ):
         points = _spread(data, x, count)[None]
         if needs.by and not needs.period:
             sides = [{n: v for n, v in s.items() if n in needs.by} for s in compared or [held]]
@@ -54,6 +65,12 @@ def default_grid(
 def along(data: Dataset, name: str, count: int) -> Column:
     """Spread points over a column's range, less any strays."""
     return _decoded(data, name, _spread(data, name, count))
+
+
+def at_quantiles(data: Dataset, name: str, shares: Sequence[float]) -> Column:
+    """Give the values of a column that lie nearest to some of its quantiles."""
+    found = np.quantile(data.frame.values[name], shares, method="nearest")
+    return _decoded(data, name, np.unique(found))
 
 
 def spread_over(values: Floats, count: int) -> Floats:

@@ -17,7 +17,12 @@ def select(model: Model, name: str | None) -> tuple[list[Term], Penalty | None]:
         if "".join(penalty.name.split()) == wanted:
             return [penalty.smooth], penalty
     found = [term for term in terms if "".join(term.name.split()) == wanted]
-    found = found or [term for term in model.smooths if f"s({term.x})" == wanted]
+    found = found or [
+        term
+        for term in model.smooths
+        if term.name.replace(" ", "").partition(",by=")[0] + ")" == wanted
+        or (f"s({term.x})" == wanted and not term.margins[1:])
+    ]
     if levels := [t for t in model.random if "".join(t.stated.split()) == wanted]:
         return [*levels], None
     if len({term.name for term in found}) != 1:
@@ -43,8 +48,8 @@ def needs(model: Model, term: str | None) -> Needs:
     smooths = [t for t in terms if isinstance(t, Smooth)]
     axes = model.schema.axes
     curves = [*smooths, *(t for t in terms if isinstance(t, Random) and t.is_curve)]
-    xs = [c for t in curves or terms if t.x for c in t.x.columns if axes[c] is not None]
-    splitting = [t for t in smooths if t.x and xs[0] in t.x.columns] or terms
+    xs = [c for t in curves or terms for x in t.margins for c in x.columns if axes[c] is not None]
+    splitting = [t for t in smooths if any(xs[0] in x.columns for x in t.margins)] or terms
     by = [c for t in splitting for f in t.factors for c in f.expression.columns if c not in xs]
     held = []
     if penalty is not None and penalty.smooth.factors:
@@ -56,9 +61,10 @@ def needs(model: Model, term: str | None) -> Needs:
     repeats = len(periods) == 1 == sum(bool(t.columns) for t in terms if t.x)
     period = min(periods, default=None)
     paths = tuple(dict.fromkeys(t.path for t in terms if isinstance(t, Random)))
-    return Needs(
-        _once(columns), _once(xs), _once(by), tuple(held), period, repeats, paths, bool(smooths)
-    )
+    spans = [[c for x in s.margins for c in x.columns if c in xs] for s in smooths if s.margins[1:]]
+    surface = _once(next((own for own in spans if xs[0] in own), []))
+    parts = _once(columns), _once(xs), _once(by), tuple(held), period, repeats, paths
+    return Needs(*parts, bool(smooths), surface if surface[1:] else ())
 
 
 def _once(names: list[str]) -> tuple[str, ...]:

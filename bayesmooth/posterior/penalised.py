@@ -19,7 +19,8 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.readings import Readings, leave_one_out
 from bayesmooth.model.frame import Frame
-from bayesmooth.model.model import Model
+from bayesmooth.model.model import Model, Penalty
+from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
@@ -97,10 +98,10 @@ class Penalised:
     def smoothing(self) -> dict[str, Any]:
         """What was chosen, by option; a list, one entry a curve, where there are several."""
         each = [
-            {"lam": float(lam)}
+            {"lam": None}  # which is listed first
             | penalty.smooth.options.given()
             | penalty.smooth.basis.settings
-            | ({"lam": float(lam) * self.lam_scale} if self.family else {})
+            | _lam_options(penalty, float(lam) * self.lam_scale)
             for penalty, lam in zip(self.model.penalties, self.estimate.lam, strict=True)
         ]
         if len(each) == 1:
@@ -313,6 +314,11 @@ class Penalised:
     def penalised(self, member: str) -> Penalised:
         """This model."""
         return self
+
+
+def _lam_options(penalty: Penalty, lam: float) -> dict[str, Any]:
+    smooth = penalty.smooth
+    return smooth.chosen(penalty.cell, lam) if isinstance(smooth, Surface) else {"lam": lam}
 
 
 def mixture_curve(

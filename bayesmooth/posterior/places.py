@@ -109,7 +109,9 @@ def locate(
     is_table = hasattr(type(at), "columns")  # in a dict, an unused column may set the length
     held = dict(needs.held) | dict(held or {})
     given = default_grid(data, needs, held, compared=compared) if at is None else as_mapping(at)
-    if given is None:
+    if given is None and np.ndim(at) == 2 and np.shape(at)[1] == len(needs.columns) > 1:
+        given = dict(zip(needs.columns, np.transpose(at), strict=True))
+    elif given is None:
         given = {_only_column(needs, held): at}
     elif len(needs.columns) == 1 and needs.columns[0] not in given and "x" in given and not held:
         given = {needs.columns[0] if name == "x" else name: v for name, v in given.items()}

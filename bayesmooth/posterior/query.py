@@ -20,6 +20,7 @@ class Needs:
     repeats: bool = False  # whether the curve is nothing but that cycle
     paths: tuple[tuple[str, ...], ...] = ()  # the columns that name each level of groups, if wanted
     curved: bool = True  # whether any term is a smooth
+    surface: tuple[str, ...] = ()  # the columns of any surface along the first x
 
 
 @dataclass(frozen=True)

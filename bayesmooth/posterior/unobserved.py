@@ -103,7 +103,7 @@ def _drifts(
     for cell in np.unique(owners[owners >= 0]):
         points, parts = np.flatnonzero((owners == cell).any(axis=0)), []
         for (sign, frame), own in zip(sides, owners[:, points] == cell, strict=True):
-            for order, weight in smooth.chain_rule(rows := frame[points], derivative).items():
+            for order, weight in smooth.chain_rule(rows := frame[points], derivative, x).items():
                 loads = sign * (own if weight is None else own * weight)
                 parts.append(drift.root(rows.numbers(x), order) * loads[:, None])
         root = np.sum(parts, axis=0)

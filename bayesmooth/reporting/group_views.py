@@ -20,7 +20,7 @@ from bayesmooth.numerics.arrays import Ints
 from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, along, strays
-from bayesmooth.reporting import canvas, plots
+from bayesmooth.reporting import canvas, plots, surface_views
 
 POINTS = 60  # along each group's curve
 
@@ -85,8 +85,11 @@ def contrast(
         if len(found := pairs(fit)) != 1:
             raise InputError("Name the two curves, as in a={'g': 'treated'}, b={'g': 'control'}.")
         a, b = found[0]
+    needs = fit.core.needs()
+    if at is None and needs.surface and not set(needs.surface) & set(a):
+        return surface_views.difference(fit, ax, a, b, level, band)
     table = fit.contrast(a, b, at, level, band)
-    x = main_column(fit)
+    x = next((name for name in needs.xs if name not in a), main_column(fit))
     by = [name for name in fit.core.needs().by if name not in a]
     names = (", ".join(map(str, side.values())) for side in (a, b))
     (axes,) = along_x(fit, canvas.panels(ax, 1), x)

@@ -37,10 +37,11 @@ class Picture:
         ):
             figure, buffer = Figure(), io.BytesIO()
             draw(figure)
-            if len(figure.axes) == 1:  # small, so that its text can be read on a phone
+            panels = [ax for ax in figure.axes if ax.get_label() != "<colorbar>"]
+            if len(panels) == 1:  # small, so that its text can be read on a phone
                 figure.set_size_inches(5.8, 3.8)
             else:
-                figure.set_size_inches(7.5, 0.6 + 2.2 * figure.axes[0].get_gridspec().nrows)  # type: ignore[union-attr]
+                figure.set_size_inches(7.5, 0.6 + 2.2 * panels[0].get_gridspec().nrows)  # type: ignore[union-attr]
             dpi = 1100 / figure.get_figwidth()
             if make_legible(figure):
                 figure.savefig(buffer, format="png", dpi=dpi)

@@ -39,7 +39,7 @@ def curves(
         ax.axhline(0, color=GREY, lw=0.6)
     with canvas.heights_within(ax, low, high):
         _levels(ax, band, x, by, points, members)
-    label(ax, _axis_name(band[_named(band, x)], x), y)
+    label(ax, axis_name(band[named(band, x)], x), y)
     off = f"; {hidden:,} far-off reading{'s' * (hidden > 1)} not shown" if hidden else ""
     canvas.caption(ax, caption(band) + off)
 
@@ -68,7 +68,7 @@ def _levels(
     points: pd.DataFrame | None,
     members: pd.DataFrame | None,
 ) -> None:
-    column, by = _named(band, x), [_named(band, name) for name in by]
+    column, by = named(band, x), [named(band, name) for name in by]
     readings, groups = ({} if table is None else _split(table, by) for table in (points, members))
     entries = []
     for i, (name, part) in enumerate(_split(band, by).items()):
@@ -77,15 +77,17 @@ def _levels(
             scatter(ax, readings[name], x, look["color"] if by else GREY, len(points))
         if name in groups:
             for _, own in groups[name].groupby("curve"):
-                ax.plot(_x(own[column]), own["estimate"], color=look["color"], lw=0.5, alpha=0.3)
+                ax.plot(
+                    drawable(own[column]), own["estimate"], color=look["color"], lw=0.5, alpha=0.3
+                )
         if len(part) < 8 or part[column].dtype.kind not in "fiuMm":
             errors = [part["estimate"] - part["lower"], part["upper"] - part["estimate"]]
             line = ax.errorbar(
-                _x(part[column]), part["estimate"], errors, fmt="o", color=look["color"]
+                drawable(part[column]), part["estimate"], errors, fmt="o", color=look["color"]
             )
         else:
             part = part.sort_values(column)
-            along = _x(part[column])
+            along = drawable(part[column])
             ax.fill_between(
                 along, part["lower"], part["upper"], color=look["color"], alpha=0.22, lw=0
             )
@@ -108,7 +110,7 @@ def caption(band: pd.DataFrame) -> str:
 
 def as_group(ax: Any, at: pd.Series[Any], population: Floats, name: str) -> None:
     """Finish one group's panel."""
-    ax.plot(_x(at), population, color=canvas.ink(), lw=1, ls="--")
+    ax.plot(drawable(at), population, color=canvas.ink(), lw=1, ls="--")
     title(ax, name)
 
 
@@ -116,7 +118,7 @@ def scatter(ax: Any, points: pd.DataFrame, x: str, colour: str = GREY, crowd: in
     """Draw readings, fainter and smaller the more there are."""
     n = max(crowd, len(points), 1)
     size, alpha = np.clip(250 / n**0.5, 3, 18), np.clip(8 / n**0.5, 0.15, 0.6)
-    along = _x(points[_named(points, x)])
+    along = drawable(points[named(points, x)])
     ax.scatter(along, points["estimate"], size, colour, alpha=alpha, lw=0, rasterized=n > 1000)
 
 
@@ -124,11 +126,11 @@ def lines(ax: Any, at: Any, columns: Floats, x: str, y: str, names: Sequence[str
     """Draw each column against ``at``."""
     at = pd.Series(at)
     drawn = [
-        ax.plot(_x(at), column, lw=1.5 if names else 1.0, color=style(i)["color"])[0]
+        ax.plot(drawable(at), column, lw=1.5 if names else 1.0, color=style(i)["color"])[0]
         for i, column in enumerate(columns.T)
     ]
     legend(ax, list(zip(drawn, names, strict=False)))
-    label(ax, _axis_name(at, x), y)
+    label(ax, axis_name(at, x), y)
 
 
 def transfer(ax: Any, values: Floats) -> None:
@@ -165,9 +167,9 @@ def details(ax: Any, table: pd.DataFrame, x: str) -> None:
     for level, part in table.groupby("level"):
         scale = 0.45 / (part["raw"].abs().max() or 1.0)
         part = part.loc[part["raw"].abs().nlargest(2000).index]
-        raw = ax.vlines(_x(part["x"]), level, level + scale * part["raw"], "#bbbbbb", lw=1)
+        raw = ax.vlines(drawable(part["x"]), level, level + scale * part["raw"], "#bbbbbb", lw=1)
         kept = ax.vlines(
-            _x(part["x"]), level, level + scale * part["shrunk"], style(0)["color"], lw=2
+            drawable(part["x"]), level, level + scale * part["shrunk"], style(0)["color"], lw=2
         )
         ax.axhline(level, color=GREY, lw=0.3)
     ax.set_yticks(table["level"].unique())
@@ -192,7 +194,7 @@ def diagnostics(axes: Any, at: pd.Series[Any], shown: Floats, ordered: Floats, x
     for ax, values, name in ((axes[0], shown, "residual"), (axes[1], np.abs(shown), "|residual|")):
         scatter(ax, pd.DataFrame({"x": at, "estimate": values}), "x")
         ax.axhline(0 if ax is axes[0] else np.sqrt(2 / np.pi), **style(0))
-        label(ax, _axis_name(at, x), f"standardised {name}")
+        label(ax, axis_name(at, x), f"standardised {name}")
     n = len(ordered)
     ranks = np.unique(
         np.concatenate(
@@ -211,7 +213,7 @@ def diagnostics(axes: Any, at: pd.Series[Any], shown: Floats, ordered: Floats, x
     label(axes[3], "lag", "autocorrelation")
 
 
-def _named(table: pd.DataFrame, name: str) -> str:
+def named(table: pd.DataFrame, name: str) -> str:
     """Find a user's column, which has an underscore if a result took its name."""
     return f"{name}_" if f"{name}_" in table and name in table else name
 
@@ -223,7 +225,8 @@ def _split(table: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.DataFrame]:
     return {", ".join(map(str, key)): part for key, part in groups}
 
 
-def _x(column: pd.Series[Any]) -> Any:
+def drawable(column: pd.Series[Any]) -> Any:
+    """Give a column in a form that Matplotlib can place."""
     if isinstance(column.dtype, pd.DatetimeTZDtype):
         return column.dt.tz_localize(None).to_numpy()
     if column.dtype.kind == "m":
@@ -231,5 +234,6 @@ def _x(column: pd.Series[Any]) -> Any:
     return column.to_numpy() if column.dtype.kind in "fiuM" else [plain(v) for v in column]
 
 
-def _axis_name(column: pd.Series[Any], name: str) -> str:
+def axis_name(column: pd.Series[Any], name: str) -> str:
+    """Name the axis along which a column is drawn."""
     return f"{name} (hours)" if column.dtype.kind == "m" else name

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from bayesmooth.baselines import BASELINES
-from bayesmooth.bases import BASES
+from bayesmooth.bases import BASES, SURFACES
 from bayesmooth.diagnostics.differences import differences, stretch
 from bayesmooth.diagnostics.slices import one_curve
 from bayesmooth.inputs.errors import InputError
@@ -141,7 +141,8 @@ def rows(fit: Fitted) -> str:
 def methods(fit: Fitted, kind: str, level: float) -> str:
     """Write a paragraph for a paper."""
     chosen, facts = fit.smoothing, fit.core.smoother.describe()
-    known: dict[str, Any] = {**BASES, **BASELINES}
+    known: dict[str, Any] = {**BASES, **BASELINES, **SURFACES}
+    known |= dict.fromkeys(("te", "ti"), known["tensor"])
     used = " and ".join(known[n].description for n in fit.method.split(" + ") if n in known)
     parts = [
         f"We fitted the model {fit.formula} to {fit.n:,} observations{used and ', using '}{used}."

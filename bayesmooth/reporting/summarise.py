@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pandas as pd
 
+from bayesmooth.bases.balance import TEXTBOOK
 from bayesmooth.diagnostics.differences import differences
 from bayesmooth.diagnostics.slices import curve_name
 from bayesmooth.inputs.errors import InputError
@@ -30,7 +31,7 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
     chosen = {
         k: v
         for k, v in fit.smoothing.items()
-        if k not in ("lam", "knots", "smoothness", "roughness", "cycles")
+        if k not in ("lam", "knots", "smoothness", "roughness", "cycles", *TEXTBOOK)
     }
     settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
     facts = {

@@ -11,7 +11,7 @@ import pandas as pd
 from bayesmooth.diagnostics.assumptions import standardised
 from bayesmooth.diagnostics.slices import (
     along_x,
-    curve_name,
+    curve_label,
     fine_grid,
     main_column,
     one_curve,
@@ -26,7 +26,7 @@ from bayesmooth.posterior import naming
 from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, along, strays
-from bayesmooth.reporting import canvas, group_views, plots
+from bayesmooth.reporting import canvas, group_views, plots, surface_views
 from bayesmooth.reporting.fonts import make_legible
 
 MAX_CURVES = 150
@@ -57,8 +57,10 @@ def curve(
     derivative: int = 0,
     wrt: str | None = None,
 ) -> Any:
-    """The curve and its band, over the data."""
+    """The curve and its band, over the data; or the map of a surface."""
     needs = fit.core.needs(term)
+    if needs.surface and at is None and wrt in (None, *needs.surface):
+        return surface_views.heights(fit, ax, term, derivative, wrt)
     x, by = main_column(fit, term, wrt), [c for c in needs.by if c not in dict(needs.held)]
     by = [name for name in by if name != x]
     points = None if derivative else partial_residuals(fit, [x, *by], term)
@@ -75,14 +77,7 @@ def curve(
     table = fit.band(
         at, level, band, term=term, derivative=derivative, wrt=x if derivative else None
     )
-    label = term or curve_name(fit)
-    if term and (family := fit.core.smoother.family) and family.link != "identity":
-        label += f" ({family.link} scale)"
-    if derivative:
-        per = "day" if fit.core.data.columns[x].dtype.kind in "Mm" else x
-        label = f"{label} per {per}" + ("", "²", "³")[derivative - 1]
-    elif term is None and len(needs.columns) > 1 + len(by):
-        label += ("\n" if len(label) > 20 else " ") + "(adjusted for the other terms)"
+    label = curve_label(fit, term, [x], derivative, x)
     (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     members = None
     if needs.paths and x in needs.xs and term is None:
@@ -105,9 +100,10 @@ def terms(fit: Fitted, ax: Any, *, band: Kind = "pointwise", level: float = 0.95
     names = dict.fromkeys(term.name for term in (*model.smooths, *factors))
     if not names:
         raise InputError("The model has no smooth or factor to plot: see coefficients.")
-    axes = canvas.panels(ax, len(names))
-    for panel, name in zip(axes, names, strict=True):
-        curve(fit, panel, band=band, level=level, term=name)
+    counts = [surface_views.panel_count(fit, n) if fit.core.needs(n).surface else 1 for n in names]
+    axes = canvas.panels(ax, sum(counts))
+    for own, name in zip(np.split(axes, np.cumsum(counts)), names, strict=False):
+        curve(fit, own, band=band, level=level, term=name)
     return axes
 
 
@@ -260,6 +256,8 @@ def _folded(fit: Fitted, x: str, column: Any, period: Any, *, squeeze: bool = Fa
 VIEWS: dict[str, Callable[..., Any]] = {
     "fit": curve,
     "terms": terms,
+    "se": surface_views.errors,
+    "slices": surface_views.slices,
     "groups": group_views.groups,
     "contrast": group_views.contrast,
     "basis": basis,

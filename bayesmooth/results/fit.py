@@ -455,7 +455,8 @@ class Fit:
         kind
             ``"fit"``, ``"terms"``, ``"groups"``, ``"contrast"`` (with ``a`` and ``b``),
             ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"``, ``"transform"``,
-            ``"profile"``, ``"residuals"`` or ``"noise"``.
+            ``"profile"``, ``"residuals"`` or ``"noise"``. A surface's ``"fit"`` is a map, and it
+            also has ``"se"`` and ``"slices"``.
         ax
             The axes to draw on, one for each panel, or a figure to fill.
         **options

@@ -47,7 +47,7 @@ def explicit_model(
         sigma = pm.Deterministic("sigma", sigma) if family is None else sigma
         pairs = list(zip(parameters.curves, curves, strict=True))
         log_lam = pt.concatenate([pt.zeros(0), *(prior.level(own) for prior, own in pairs)])
-        departures = {j: p.departures(own) for j, (p, own) in enumerate(pairs) if len(p.walk)}
+        departures = {j: p.departures(own, pt) for j, (p, own) in enumerate(pairs) if len(p.walk)}
         shared = _coefficients("errors", solution, sigma, log_lam, departures)
         mean = Rows.side_by_side(model.shared_rows(observations.frame)).dense() @ shared
         parts = [shared]

@@ -108,9 +108,11 @@ class Solved:
         penalised, totals = slice(coordinates.nullity, None), coordinates.totals
         # With V the weighted inverse, sum u·V·u' and V² over each pair of penalties.
         u, full = weight * self.mean, weight[:, None] * root.border
-        pulls, own = totals((u[:, None] * full)[penalised]), full[penalised]
-        parts = chunks(len(own), 2**18 // len(weight))
-        sums = pulls @ pulls.T, totals(np.hstack([totals((own @ own[p].T) ** 2) for p in parts]).T)
+        own, pull, pieces = full[penalised], u[penalised], []
+        for part in chunks(len(own), 2**21 // len(weight)):
+            inverse = own @ own[part].T
+            pieces.append([totals(pull[:, None] * inverse * pull[part]), totals(inverse**2)])
+        sums = [totals(np.hstack(each).T) for each in zip(*pieces, strict=True)]
         if root.blocks.size:  # each cell adds its own part to V
             blocks, near, u = weight[root.rows, None] * root.blocks, full[root.rows], u[root.rows]
             local = blocks @ blocks.transpose(0, 2, 1)

@@ -6,6 +6,7 @@ themselves. Anything else is an object with one member, ``{"$tag": content}``.
 
 import datetime as dt
 import math
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
@@ -15,13 +16,14 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from bayesmooth.bases import BASES
+from bayesmooth.bases import BASES, SURFACES
 from bayesmooth.bases.basis import BasisOptions
 from bayesmooth.inputs.errors import InputError, show
 from bayesmooth.inputs.options import read_options
 from bayesmooth.model.frame import Factor, Grouping
 from bayesmooth.storage.records import RECORDS
 
+OPTIONS = ChainMap(BASES, SURFACES)
 KINDS = {built: kind for kind, (built, _) in RECORDS.items()}
 
 
@@ -64,7 +66,7 @@ def _tagged(value: Any) -> tuple[str, Any] | None:
         case Factor() | Grouping():  # they are learnt again from the data, and found by name
             return "factor" if isinstance(value, Factor) else "grouping", value.name
         case BasisOptions():
-            method = next(name for name in BASES if BASES[name] is type(value))
+            method = next(name for name in OPTIONS if OPTIONS[name] is type(value))
             return "options", [method, {o.name: getattr(value, o.name) for o in fields(value)}]
         case float() | Decimal():
             return "float" if isinstance(value, float) else "decimal", str(value)
@@ -113,7 +115,7 @@ TAGS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "decimal": Decimal,
     "tuple": tuple,
-    "options": lambda parts: read_options(BASES, *parts),
+    "options": lambda parts: read_options(OPTIONS, *parts),
     "timestamp": lambda column: column[0],
     "timedelta": pd.Timedelta,
     "zone": _zone,

@@ -42,6 +42,7 @@ from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.model.dataset import Dataset, SummedData, read_dataset
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
+from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.solvers.nested import Tree
 from bayesmooth.solvers.products import Reduced
@@ -193,10 +194,17 @@ def _check_terms(model: Model) -> None:
             f"the contrasts of {fixed.name}", fixed.contrasts, len(fixed.reach), len(fixed.labels)
         )
     for smooth in model.smooths:
-        basis, size = smooth.basis, smooth.functions.rows(np.zeros(0)).size
+        none = np.zeros((len(smooth.margins), 0) if isinstance(smooth, Surface) else 0)
+        basis, size = smooth.basis, smooth.functions.rows(none).size
+        if isinstance(smooth, Surface):
+            own, cells = smooth.balance, len(smooth.reach)
+            _shaped(f"the penalty of {smooth.name}", own.roughness, None, basis.wiggle.shape[1])
+            for ends in (smooth.support.low, smooth.support.high, smooth.support.periods):
+                _shaped(f"the ranges of {smooth.name}", ends, len(smooth.margins))
+            _shaped(f"the balance of {smooth.name}", smooth.balances, cells, len(own.textbook))
         for matrix in (basis.null, basis.wiggle, basis.shown):
             _shaped(f"the basis of {smooth.name}", matrix, size, None)
-        if not basis.null.size:
+        if basis.has_constant and not basis.null.size:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
         _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 6)

@@ -17,17 +17,19 @@ from bayesmooth.inputs.noise import NoiseOptions
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.groups import Mapped, Random
 from bayesmooth.model.spec import RandomSpec, SmoothSpec, Spec, Variable
+from bayesmooth.model.surface import Support, Surface
 from bayesmooth.model.term import Line, Parametric, Roughness, Smooth
 from bayesmooth.numerics.search import Record
 
 FORMS = "candidates cost surplus"
 TERM = "name factors x multiplier reach"
+SMOOTH = f"{TERM} method options basis profiles means balanced {FORMS}"
 LISTED: dict[str, tuple[type, str]] = {
     # The model as it was stated.
     "model": (Spec, "formula=text response parametric smooths groups=random noise per_row"),
     "expression": (Expression, "text column"),
     "variable": (Variable, "name expression categorical coding reference levels"),
-    "stated_smooth": (SmoothSpec, "name x method options by named"),
+    "stated_smooth": (SmoothSpec, "name x method options by named others"),
     "stated_groups": (RandomSpec, "name path x is_curve method options correlated named"),
     "stated_noise": (
         NoiseOptions,
@@ -35,12 +37,14 @@ LISTED: dict[str, tuple[type, str]] = {
     ),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),
-    "smooth": (Smooth, f"{TERM} method options basis profiles means balanced {FORMS}"),
+    "smooth": (Smooth, SMOOTH),
+    "surface": (Surface, f"{SMOOTH} others support balances"),
+    "support": (Support, "low high periods taken"),
     "groups": (
         Random,
         f"{TERM} stated grouping path mapped effects reported wiggle_size is_curve",
     ),
-    "basis": (Basis, "functions null wiggle settings drift period shown"),
+    "basis": (Basis, "functions null wiggle settings drift period shown balance has_constant"),
     "line": (Line, "centre scale"),
     "mapped": (Mapped, "functions matrix"),
     # What was estimated.
