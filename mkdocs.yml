@@ -28,6 +28,7 @@ nav:
   - formulas.md
   - families.md
   - surfaces.md
+  - shapes.md
   - nested.md
   - posterior.md
   - hard-data.md

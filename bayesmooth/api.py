@@ -39,6 +39,9 @@ lazy from bayesmooth.storage.loading import opened
 WEIGHTS, SIGMA, TIME = "weights=", "sigma=", "time="  # names that no real column is likely to have
 
 
+type Shape = Literal["increasing", "decreasing", "convex", "concave"]
+
+
 class Options(TypedDict, total=False):
     """Every method's options. One that does not apply to the chosen method is an error."""
 
@@ -60,8 +63,19 @@ class Options(TypedDict, total=False):
     decay: float
     mixing: float
     family: Literal[
-        "gaussian", "t", "laplace", "binomial", "poisson", "negbin", "gamma", "beta", "tweedie"
+        "gaussian",
+        "t",
+        "laplace",
+        "binomial",
+        "poisson",
+        "negbin",
+        "gamma",
+        "beta",
+        "tweedie",
+        "shash",
     ]
+    quantile: float
+    shape: Shape | tuple[Shape, Shape]
     link: Literal["identity", "log", "logit", "probit", "cloglog"]
     trials: Any
     exposure: Any
@@ -263,7 +277,9 @@ def _noise(
     """Take the noise's options from the rest, and find the columns that they bring."""
     rest = {name: value for name, value in options.items() if value is not None}
     chosen = {
-        name: rest.pop(name) for name in ("family", "link", "correlation", "noise") if name in rest
+        name: rest.pop(name)
+        for name in ("family", "link", "correlation", "noise", "quantile")
+        if name in rest
     }
     if "nu" in rest:
         raise InputError("nu is estimated, and is no option: give family='t' alone.")

@@ -108,6 +108,7 @@ def report(
     first, *rest = named_fits(fits).values()
     comparable = (
         rest
+        and not any(fit.core.data.spec.noise.quantile for fit in fits.values())
         and first.n == len(first.core.data.y)
         and all(np.array_equal(fit.core.data.y, first.core.data.y) for fit in rest)
     )
@@ -164,6 +165,8 @@ def same_rows(fits: Mapping[str, Fit]) -> Fit:
     (name, first), *rest = named_fits(fits).items()
     for other, fit in [(name, first), *rest]:
         fit.core.require_rows("compare")
+        if fit.core.data.spec.noise.quantile is not None:
+            raise InputError(f"{other!r} is a quantile, which predicts no reading: leave it out.")
         if not np.array_equal(fit.core.data.y, first.core.data.y):
             raise InputError(
                 f"{name!r} and {other!r} are not fits of the same y in the same rows ({first.n:,} "
@@ -214,6 +217,8 @@ def _by_folds(fit: Fit, folds: Ints) -> tuple[Floats, Floats]:
             query: Query = rest.core.locate(at, new_groups=True).query
             curve = rest.core.smoother.curve(query, conditional=False)
             own = rows.take(np.flatnonzero(out))
+            if rest.core.smoother.family is not None:
+                own = rest.core.smoother.penalised("compare").errors.further.carried(own)
             given, eta = given_of(own), curve.estimate + offset_of(own.frame)
             if (family := rest.core.smoother.family) is None:
                 errors[out] = own.y - eta

@@ -16,6 +16,7 @@ from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.likelihoods.family import Family, Given, whole
+from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.model import Model
 from bayesmooth.model.spec import Spec
@@ -34,8 +35,12 @@ def family_of(spec: Spec) -> Family | None:
         raise InputError(f"trials is for family='binomial', and not for {name!r}.")
     if "censored" in roles and name not in ("gaussian", "t"):
         raise InputError(f"censored is for normal and t noise, and not for family={name!r}.")
-    family = None
-    if name not in ERRORS or "censored" in roles or link not in (None, "identity"):
+    family: Family | None = None
+    if noise.quantile is not None:
+        if "censored" in roles:
+            raise InputError("censored needs a distribution, and a quantile has none: drop one.")
+        family, name = Quantile("identity", share=float(noise.quantile)), "quantile"
+    elif name not in ERRORS or "censored" in roles or link not in (None, "identity"):
         kind = FAMILIES[checks.choice("family with a link", name, FAMILIES)]
         family = kind.of(link and checks.choice(f"link for {name!r}", link, kind.links))
     if "exposure" in roles and (family is None or family.link != "log"):
@@ -46,9 +51,10 @@ def family_of(spec: Spec) -> Family | None:
         "sigma": noise.known,
     }
     if family and (clash := [option for option, value in stated.items() if value]):
+        other = "quantile" if noise.quantile else f"family={name!r}, a link or censoring"
         raise InputError(
             f"{clash[0]} describes noise that is added to a curve. It cannot go with "
-            f"family={name!r}, a link or censoring: leave one of them out."
+            f"{other}: leave one of them out."
         )
     return family
 
@@ -75,6 +81,7 @@ def require_range(family: Family, data: Dataset, rows: Observations) -> None:
 def may_be_binomial(spec: Spec) -> bool:
     """Whether a model could take a response of two labels."""
     stated = "family" in spec.noise.pinned and spec.noise.family != "binomial"
+    stated |= spec.noise.quantile is not None
     return not stated and all(smooth.method not in BASELINES for smooth in spec.smooths)
 
 
@@ -95,7 +102,7 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
             found = replace(found, choice=f"{words}, and {rest}" if rest else words)
         return solution, found
 
-    if "family" in noise.pinned or "censored" in roles:
+    if "family" in noise.pinned or "censored" in roles or noise.quantile:
         return fit(spec)
     if "trials" in roles or noise.success is not None:
         return under("binomial")

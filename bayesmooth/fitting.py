@@ -15,6 +15,7 @@ from bayesmooth.bases.spline import Spline
 from bayesmooth.family_choice import family_of, require_range, with_chosen_family
 from bayesmooth.inference import sizing
 from bayesmooth.inference.automatic import Open, fit_automatic
+from bayesmooth.inference.distributional import fit_distribution
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.groups_doubt import with_doubt
 from bayesmooth.inference.noise.sites import less_offset
@@ -118,9 +119,10 @@ def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution,
     if (family := family_of(spec)) is not None:
         require_range(family, data, rows)
         noise = Noise(rows, family=family)
-        if not spec.is_automatic:
-            return fit_model(model, noise, xs)
-        return fit_automatic(model, noise, xs, Open(open_parts(data, rows).smooths))
+        parts = Open(open_parts(data, rows).smooths) if spec.is_automatic else None
+        if family.curves:
+            return fit_distribution(model, noise, xs, parts)
+        return fit_automatic(model, noise, xs, parts) if parts else fit_model(model, noise, xs)
     if spec.per_row:
         rows = rows.mapped(less_offset)
     series = series_of(data, model) if options.correlation else None
@@ -147,7 +149,9 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
     options, smooths = data.spec.noise, dict[int, tuple[bool, bool]]()
     for term, smooth in enumerate(data.spec.smooths):
         if smooth.is_automatic and not smooth.others and not smooth.options.get("adaptive"):
-            parts = "order" not in smooth.options, "adaptive" not in smooth.options
+            # Under a prior that is smoother than the cubic's, no stretch can be flat alone.
+            any_length = "order" not in smooth.options and not smooth.options.get("shape")
+            parts = any_length, "adaptive" not in smooth.options
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and (options.time is not None or len(data.along) == 1)
     plain = options.family == "gaussian" and not options.known

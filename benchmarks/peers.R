@@ -59,7 +59,29 @@ surfaces <- function(step) unname(unlist(lapply(split(d, d$replicate), function(
   fitted(bam(if (job[2] == "te") y ~ te(x, z, k = k) else y ~ s(x, z, k = k), data = one))
 })))
 
+each <- function(fit) unname(unlist(lapply(split(d, d$replicate), function(one) as.vector(fitted(fit(one))))))
+quantile_fit <- function(form, one, share) { capture.output(fit <- qgam::qgam(form, one, qu = share)); fit }
+# The usual chart: Box-Cox t, along a root of age.
+chart <- function(one) {
+  suppressMessages(library(gamlss))
+  one <<- transform(one, u = x^0.35)
+  gamlss(y ~ pb(u), ~ pb(u), ~ pb(u), ~ 1, family = BCT, data = .GlobalEnv$one, n.cyc = 50, trace = FALSE)
+}
+places <- function() {
+  fit <- chart(d[d$out == 0, ])
+  capture.output(at <- predictAll(fit, newdata = data.frame(u = d$x[d$out == 1]^0.35), data = one))
+  pBCT(d$y[d$out == 1], pmax(at$mu, 1e-3), at$sigma, at$nu, at$tau)
+}
+
 result <- switch(job[1],
+  scam = lapply(c(10, 20), function(k) each(function(one) scam::scam(y ~ s(x, bs = job[2], k = k), data = one))),
+  scam_timed = timed(function() banded(scam::scam(y ~ s(x, bs = "mpi", k = 20), data = d))),
+  qgam = lapply(list(y ~ s(x, k = 15), list(y ~ s(x, k = 15), ~ s(x))),
+                function(form) each(function(one) quantile_fit(form, one, as.numeric(job[2])))),
+  qgam_timed = timed(function() banded(quantile_fit(y ~ s(x, k = 20), d, 0.9))),
+  gamlss = places(),
+  gamlss_timed = timed(function() chart(d)),
+  gamlss.data = as.list(gamlss.data::dbbmi),
   surfaces = lapply(1:3, surfaces),
   te = timed(function() bam(y ~ te(x, z, k = as.numeric(job[2])), data = d, discrete = TRUE)),
   tp = timed(function() bam(y ~ s(x, z, k = as.numeric(job[2])), data = d, discrete = TRUE)),

@@ -18,6 +18,14 @@ def whittaker(data, family="Gaussian"):
     model.predict(GRID, se=True)
 
 
+def whittaker_monotone(data):
+    import whittaker
+
+    model = whittaker.GAM("y ~ s(x, bs='mpi', k=20)")
+    model.fit(data, method="REML")
+    return model.predict(GRID, se=True)
+
+
 def gamfit(data):
     import gamfit
 

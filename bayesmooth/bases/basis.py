@@ -111,6 +111,11 @@ class BasisOptions:
         """Whether λ is to vary along x."""
         return checks.flag("adaptive", getattr(self, "adaptive", False)) and self.lam != 0
 
+    @property
+    def shapes(self) -> tuple[str, ...]:
+        """The shapes that the curve must have."""
+        return ()
+
     def changed(self, **options: Any) -> BasisOptions:
         """The same options, but for these."""
         return replace(self, **options)

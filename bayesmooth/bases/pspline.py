@@ -5,14 +5,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
+from bayesmooth.bases.basis import Basis, Covariate
 from bayesmooth.bases.piecewise import Piecewise
+from bayesmooth.bases.shape import Shaped
 from bayesmooth.bases.wiener import WienerDrift
 from bayesmooth.inputs import checks
 
 
 @dataclass(frozen=True, kw_only=True)
-class PSpline(BasisOptions):
+class PSpline(Shaped):
     """Cubic B-splines on even knots with penalty Σ (Δᵒʳᵈᵉʳ θ)².
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from bayesmooth.bases import knots as placing
-from bayesmooth.bases.basis import Basis, BasisOptions, Covariate, Functions
+from bayesmooth.bases.basis import Basis, Covariate, Functions
 from bayesmooth.bases.forms import Form, Forms
 from bayesmooth.bases.piecewise import Piecewise, clamped
+from bayesmooth.bases.shape import Shaped
 from bayesmooth.bases.wiener import WienerDrift
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
@@ -17,7 +18,7 @@ from bayesmooth.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spline(BasisOptions):
+class Spline(Shaped):
     """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.

@@ -6,14 +6,15 @@ from typing import ClassVar
 import numpy as np
 
 from bayesmooth.bases import knots as placing
-from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
+from bayesmooth.bases.basis import Basis, Covariate
 from bayesmooth.bases.piecewise import Piecewise, clamped
+from bayesmooth.bases.shape import Shaped
 from bayesmooth.bases.wiener import WienerDrift
 from bayesmooth.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Truncated(BasisOptions):
+class Truncated(Shaped):
     """β₀ + β₁x + Σ uⱼ(x − κⱼ)₊ with penalty Σ uⱼ². The end segments continue beyond the data."""
 
     k: int | None = None

@@ -17,6 +17,7 @@ from bayesmooth.cli.reader.cells import Conventions
 from bayesmooth.cli.reader.files import File
 from bayesmooth.cli.reader.rows import MissingColumn
 from bayesmooth.cli.request import Request, roles_for
+from bayesmooth.diagnostics.charts import BELOW, below, shares_of
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.progress import working
@@ -53,6 +54,7 @@ Report = Annotated[str | None, _text("OUT.html", "Write a report.")]
 Band = Annotated[str | None, _text("OUT.csv", "Write the band; - prints it, and nothing else.")]
 BandKind = Annotated[Kind, typer.Option(case_sensitive=False, help="What the band holds.")]
 Level = Annotated[float, _text("P", "The probability that it does.")]
+Centiles = Annotated[str | None, _text("3,50,97", "Give these centiles in place of the curve.")]
 Sheet = Annotated[str | None, _text("NAME", "The sheet of a workbook.")]
 Decimal = Annotated[str | None, _text("point|comma", "The decimal mark, where a file is unclear.")]
 Dates = Annotated[
@@ -84,6 +86,7 @@ def fit(
     seed: Annotated[int, _text("N", "The seed of --sample.")] = 0,
     kind: BandKind = Kind.POINTWISE,
     level: Level = 0.95,
+    centiles: Centiles = None,
     report: Report = None,
     plot: Annotated[str | None, _text("OUT.png", "Write the plot: PNG, PDF, SVG or JPEG.")] = None,
     band: Band = None,
@@ -103,6 +106,7 @@ def fit(
     bayesmooth fit trial.xlsx --x week --y score --by arm --group patient
     bayesmooth fit data.csv "y ~ s(x) + C(site)" --set family=t --band -
     """
+    wanted = _centiles(centiles, kind)
     stated = partial(Request.of, formula, x, y, by, group, method, settings or ())
     request = stated(nested=False)
     check_outputs([data], report=report, plot=plot, band=band, save=save)
@@ -111,7 +115,7 @@ def fit(
         data, Conventions(decimal, dates, century, label_case, missing or (), encoding, sheet)
     )
     if each is not None:
-        if formula or by or group or sample or report or save:
+        if formula or by or group or sample or report or save or centiles:
             raise InputError("--each takes --x and --y, and writes only --band and --plot.")
         table = file.read(request.roles() | {each: "label"})
         _fit_each(request.each(table, each), _rows(table, aloud=band == "-"), shown, plot, band)
@@ -131,17 +135,33 @@ def fit(
     with working("Writing"):
         summary = None if band == "-" else result.summary()
         if report:
-            result.report(report, **shown)
+            result.report(report, **shown, centiles=wanted)
         if plot:
-            write_plot(partial(result.plot, "fit", band=kind.value, level=level), plot)
+            view = {"kind": "centiles", "centiles": wanted} if wanted else {"band": kind.value}
+            write_plot(lambda ax: result.plot(ax=ax, level=level, **view), plot)
         if save:
             result.save(save)
     if band:
-        write_band(result.band(**shown), band)
+        write_band(result.centiles(wanted, None, level) if wanted else result.band(**shown), band)
     if summary:
         print(summary)
+        if wanted:
+            print(f"\n{BELOW}\n{below(result, wanted).to_string(index=False)}")
         if not result.check()["ok"].all():
             print("\nGive an option with --set, as in --set noise=varying.")
+
+
+def _centiles(text: str | None, kind: Kind) -> list[float] | None:
+    if text is None:
+        return None
+    if kind is not Kind.POINTWISE:
+        raise InputError("Centiles have pointwise bands: leave out --kind.")
+    try:
+        wanted = [float(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise InputError(f"--centiles {text} is not a list of numbers, such as 3,50,97.") from None
+    shares_of(wanted)
+    return wanted
 
 
 def _rows(table: dict[str, Any], *, aloud: bool = False) -> str:
@@ -176,6 +196,8 @@ def predict(
     band: Annotated[str, _text("OUT.csv", "Where to write the band; - prints it.")] = "-",
     kind: BandKind = Kind.POINTWISE,
     level: Level = 0.95,
+    centiles: Centiles = None,
+    zscores: Annotated[bool, typer.Option("--zscores", help="Add each reading's z-score.")] = False,
     new_groups: Annotated[bool, typer.Option("--new-groups", help="Allow unseen groups.")] = False,
     sheet: Sheet = None,
     decimal: Decimal = None,
@@ -187,20 +209,34 @@ def predict(
 ) -> None:
     """Give a saved fit's band at the rows of a file.
 
+    A reference chart adds z-scores whenever the file has readings.
+
     \b
     bayesmooth predict model.bsm new.csv --kind prediction --band out.csv
     """
     check_outputs([model, data], band=band)
     result = load(model)
     conventions = Conventions(decimal, dates, century, label_case, missing or (), encoding, sheet)
-    table = File(data, conventions).read(*roles_for(result, readings=kind is Kind.PREDICTION))
+    wanted, response = _centiles(centiles, kind), result.core.data.spec.response.columns
+    scored = zscores or result.smoothing.get("family") == "shash"
+    roles, optional = roles_for(result, readings=kind is Kind.PREDICTION or scored or bool(wanted))
+    if scored:
+        roles |= dict.fromkeys(response, "response")
+        optional += [] if zscores else response
+    table = File(data, conventions).read(roles, optional)
     weighted = result.core.data.weights is not None and np.ptp(result.core.data.weights) > 0
     if kind is Kind.PREDICTION and weighted and result.core.data.precision_name not in table:
         warnings.warn(
             "The new rows bring no weights or error bars, so each has the fit's mean weight.",
             stacklevel=1,
         )
-    write_band(result.band(table, level, kind.value, new_groups=new_groups), band)
+    if wanted:
+        found = result.centiles(wanted, table, level, new_groups=new_groups)
+    else:
+        found = result.band(table, level, kind.value, new_groups=new_groups)
+    if scored and set(response) <= set(table):
+        found["zscore"] = np.resize(result.zscores(table, new_groups=new_groups), len(found))
+    write_band(found, band)
 
 
 @app.command()

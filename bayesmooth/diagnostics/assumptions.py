@@ -9,12 +9,13 @@ from bayesmooth.bases.surface import Covariates
 from bayesmooth.diagnostics import family_checks
 from bayesmooth.inference import residual_tests, sizing, surface_sizing
 from bayesmooth.inference.automatic import FEWEST
+from bayesmooth.inference.constraints import contradictions
 from bayesmooth.inference.estimate import errors_of, residuals
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import leverages
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.checks import MAX_K
-from bayesmooth.inputs.wording import brief
+from bayesmooth.inputs.wording import brief, p_value
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Floats
@@ -31,7 +32,7 @@ Finding = tuple[bool, str]
 def standardised(fit: Fitted) -> Floats:
     """Give residuals that are independent, and of unit variance, if the model is right."""
     model = fit.core.smoother.reference()
-    estimate = model.estimate
+    estimate = model.solution.estimate  # a shape that does not fit has a check of its own
     if model.family is not None:
         return family_checks.standardised(model)
     errors, kept = estimate.observations.standardised(residuals(estimate)), 1.0
@@ -60,6 +61,8 @@ def check(fit: Fitted) -> pd.DataFrame:
         found["autocorrelation"] = _autocorrelation(fit, model, standard, remedy)
         found["variance"] = _variance(fit, model, standard, remedy)
         found["outliers"] = _outliers(fit, model, standard, remedy)
+    if model.is_shaped:
+        found["shape"] = _shape(model)
     trouble = fit.core.smoother.trouble()
     limit = fit.core.smoother.describe().get("Search limit")
     settled = (
@@ -95,7 +98,7 @@ def stray_rows(data: Dataset) -> list[str]:
 
 
 def _basis(model: Penalised) -> Finding:
-    estimate = model.estimate
+    estimate = model.solution.estimate
     errors = errors_of(estimate)
     for term, smooth in enumerate(estimate.model.smooths):
         assert smooth.x is not None
@@ -130,6 +133,17 @@ def _basis(model: Penalised) -> Finding:
                 f"{groups.name} leaves waves in the groups' residuals: give it a larger k.",
             )
     return True, "The basis is large enough."
+
+
+def _shape(model: Penalised) -> Finding:
+    tests = contradictions(model.solution.estimate, model.solution.covariance)
+    penalty, p = min(tests, key=lambda each: each[1])
+    if p * len(tests) >= ALARM:
+        return True, "The data agree with the shape."
+    return False, (
+        f"The data say that {penalty.name} is not {' and '.join(penalty.smooth.options.shapes)} "
+        f"({p_value(p)}), so its band cannot be trusted. Fit it without shape, to see why."
+    )
 
 
 def _surface_fault(model: Penalised, term: int, surface: Surface) -> str:

@@ -84,7 +84,7 @@ def invert(
         scaled = fit.core.scaled((places := fit.core.locate(at, **new)).query)
         noise = fit.core.smoother.noise(places.query, conditional=False).weighted(weight(places))
         curves = fit.draws(DRAWS, at, seed=rng, **new | {"scale": "link"})
-        curves = scaled.mapped(curves + noise.one_reading(DRAWS, rng))
+        curves = scaled.mapped(curves + noise.draws(DRAWS, rng, one_reading=True))
     else:
         curves = fit.draws(DRAWS, at, seed=rng, **which)
     numbers = axis.encode(x, grid)

@@ -38,6 +38,9 @@ def curve_name(fit: Fitted) -> str:
     if family is not None and family.name == "binomial":
         success = data.spec.noise.success
         return f"probability of {name}" + (f" = {success}" if success else "")
+    if family is not None and family.curves:
+        share = data.spec.noise.quantile or 0.5
+        name = f"{'median' if share == 0.5 else f'{share:g} quantile'} of {name}"
     if "exposure" in roles:
         return f"{name} for each unit of {str(roles['exposure']).removesuffix('=')}"
     return name + " (at an offset of 0)" * ("offset" in roles)

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.forms import Form
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests, sizing
 from bayesmooth.inference.basis_fit import LEFT
+from bayesmooth.inference.constraints import constrained_mode, slope_profile
 from bayesmooth.inference.form_search import FormSearch
 from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
@@ -47,10 +49,12 @@ class Open:
     flat: Callable[[], NoiseCurve] | None = None  # makes a flat curve of the noise along those
 
 
-def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Open) -> Fitted:
+def fit_automatic(
+    model: Model, noise: Noise, xs: Sequence[Covariate], parts: Open, start: Solution | None = None
+) -> Fitted:
     """Fit a model whose bases are at their starting sizes."""
     stated, noise = noise.curve, replace(noise, curve=None)
-    first, notes = pipeline.with_knots(model, noise, xs), []
+    first, notes = pipeline.with_knots(model, noise, xs, start), []
     # Correlation is looked for before the bases grow, or they would grow to follow it.
     serial = parts.time is not None and correlation.trial(first, xs, parts.time)
     serial = serial and pipeline.settled(serial, xs, shapes="near")
@@ -72,7 +76,9 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
         if hidden and (gain := correlation.gain(best, hidden)):
             best = hidden
             notes.append(f"correlated noise ({_odds(gain)})")
-    smooths = (best := pipeline.validated(best))[0].estimate.model.smooths
+    smooths = (best := pipeline.validated(_following_slopes(best, xs, parts)))[
+        0
+    ].estimate.model.smooths
     notes = (
         [words for term in parts.smooths if (words := _described(smooths[term], xs[term]))]
         + [words for s in smooths if isinstance(s, Surface) and (words := _of_surface(s))]
@@ -83,6 +89,24 @@ def fit_automatic(model: Model, noise: Noise, xs: Sequence[Covariate], parts: Op
     if not best[1].observations.is_whole and noise.family is None:
         words += "; correlated noise cannot be tried on Dask"
     return best[0], replace(best[1], choice=words)
+
+
+def _following_slopes(best: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted:
+    """Let the roughness of each monotone curve follow its slope, if the evidence does not fall."""
+    solution, noise = best
+    model, estimate = solution.estimate.model, solution.estimate
+    for term, (_, any_profile) in parts.smooths.items():
+        smooth = estimate.model.smooths[term]
+        if any_profile and {"increasing", "decreasing"} & set(smooth.options.shapes):
+            free = estimate.coefficients / estimate.sigma
+            mode = constrained_mode(estimate.model, free, solution.covariance)
+            own = (slope_profile(p, mode) for p in estimate.model.penalties if p.term == term)
+            plain = smooth.with_form(Form())
+            options = plain.options.changed(adaptive=True)
+            model = model.replacing(term, replace(plain, options=options, profiles=tuple(own)))
+    if model is estimate.model:
+        return best
+    return min(best, fit_noise(model, noise, xs, solution, "near"), key=lambda own: evidence(*own))
 
 
 def seems_patchy(patchiness: Floats, gain: Floats) -> Bools:

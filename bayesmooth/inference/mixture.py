@@ -10,7 +10,7 @@ import numpy as np
 from bayesmooth.inference.marginal import Gaussian
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.rows import Rows
-from bayesmooth.solvers.covariance import Covariance, Root, Sampler
+from bayesmooth.solvers.covariance import Covariance, Draws, Root, Sampler
 
 
 class Nodes(Protocol):
@@ -106,6 +106,14 @@ class Mixture:
         return cls([part], np.ones(1), np.array([noise]), lam[None], one, **rest)
 
     @classmethod
+    def of_draws(
+        cls, draws: Floats, noise: float, lam: Floats, factors: Sequence[Floats]
+    ) -> Mixture:
+        """Make a mixture whose one node is a set of draws, one in each row."""
+        deviations = np.ascontiguousarray((draws - (mean := draws.mean(axis=0))).T) / np.sqrt(noise)
+        return cls.at(Node(mean, Draws(deviations)), noise, lam, factors, draws=len(draws))
+
+    @classmethod
     def joined(cls, mixtures: Sequence[Mixture], shares: Floats) -> Mixture:
         """Mix mixtures."""
         return cls(
@@ -134,6 +142,12 @@ class Mixture:
             (own, i) for own, part in zip(parts, self.parts, strict=True) for i in range(len(part))
         ]
         return cache(lambda node: owners[node][0](owners[node][1]))
+
+    def error(self, rows: Rows, coefficients: Floats) -> Floats:
+        """The root mean square error of the curve that some coefficients give."""
+        means, variances = self.moments(rows)
+        squares = self.noise[:, None] * variances + (means - rows @ coefficients) ** 2
+        return np.asarray(np.sqrt(self.weights @ squares))
 
     def pick(self, n: int, rng: np.random.Generator) -> Ints:
         """Draw nodes by their weights."""

@@ -276,6 +276,11 @@ class Summed(Observations):
         return values
 
 
+def sums_of_squares(errors: Rowwise, rows: Observations) -> list[Floats]:
+    """Sum the squares of the whitened residuals, of one series or of each."""
+    return [np.array([np.sum(rows.standardised(row) ** 2) for row in np.atleast_2d(errors(rows))])]
+
+
 def _totals(rows: Observations) -> list[Floats]:
     weights, errors = rows.precision, rows.y - (rows.level or 0.0)
     return [np.array([weights.sum(), -rows.logdet, weights @ errors, weights @ errors**2])]

@@ -26,12 +26,14 @@ from bayesmooth.numerics.arrays import Ints
 type Fitted = tuple[Solution, Noise]
 
 
-def fit_model(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:
+def fit_model(
+    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
+) -> Fitted:
     """Fit a model whose bases are at their starting sizes; ``xs`` holds each smooth's x."""
     criterion_of(model)  # which refuses criteria that disagree, before any work
     if model.smooths and isinstance(model.smooths[0].functions, States):
-        return fit_noise(model, noise, xs)
-    return validated(settled(with_knots(model, noise, xs), xs))
+        return fit_noise(model, noise, xs, start)
+    return validated(settled(with_knots(model, noise, xs, start), xs))
 
 
 def validated(fitted: Fitted) -> Fitted:
@@ -71,7 +73,9 @@ def settled(
     return adapted(model, solution, noise, xs, terms) if terms else (solution, noise)
 
 
-def with_knots(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:
+def with_knots(
+    model: Model, noise: Noise, xs: Sequence[Covariate], start: Solution | None = None
+) -> Fitted:
     """Fit by REML, placing any knots that depend on y."""
     bending = {
         term: smooth
@@ -83,11 +87,11 @@ def with_knots(model: Model, noise: Noise, xs: Sequence[Covariate]) -> Fitted:
         basis = options.build(xs[term], min(options.usual, options.largest(xs[term]) or 0))
         model = model.with_smooth(term, options=options, basis=basis)
     if not bending:
-        return fit_noise(model, noise, xs)
-    solution, noise = _grown(fit_noise(model, noise, xs), xs)
+        return fit_noise(model, noise, xs, start)
+    solution, noise = _grown(fit_noise(model, noise, xs, start), xs)
     for term, smooth in bending.items():
         model = _with_curvature_knots(solution, term, smooth, xs[term])
-        solution, noise = fit_noise(model, noise, xs)
+        solution, noise = fit_noise(model, noise, xs, start and solution)
     return solution, noise
 
 

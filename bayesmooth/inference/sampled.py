@@ -7,14 +7,14 @@ import numpy as np
 
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate, Variances, prior_variance
-from bayesmooth.inference.mixture import Mixture, Node
+from bayesmooth.inference.mixture import Mixture
 from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats, Ints, lower_root
-from bayesmooth.solvers.covariance import Covariance, Draws
+from bayesmooth.solvers.covariance import Covariance
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,8 @@ class SampledSolution:
 
     @cached_property
     def _mixture(self) -> Mixture:
-        mean, noise = self.estimate.coefficients, float(np.mean(self.sigma**2))
-        deviations = np.ascontiguousarray((self.coefficients - mean).T) / np.sqrt(noise)
+        noise = float(np.mean(self.sigma**2))
         # The λ and Λ that give the posterior means of the variances that they stand for.
         lam = prior_variance(noise, prior_variance(self.sigma[:, None] ** 2, self.lam).mean(axis=0))
         factors = [root / np.sqrt(noise) for root in self._second_moments]
-        return Mixture.at(Node(mean, Draws(deviations)), noise, lam, factors, draws=len(self.sigma))
+        return Mixture.of_draws(self.coefficients, noise, lam, factors)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+lazy from scipy.sparse.linalg import splu
 
 from bayesmooth.inputs.axes import learn_axis
 from bayesmooth.inputs.errors import InputError
@@ -69,6 +71,13 @@ class Series:
         if rho < 0:
             size *= 1 - 2 * (np.where(np.isfinite(self.gaps), self.gaps, 0).round() % 2)
         return np.asarray(np.minimum(size, 1 - 1e-10))
+
+    def coloured(self, shocks: Floats, rho: float) -> Floats:
+        """Turn each row of independent errors into correlated ones of the same size."""
+        carried, rows = self.correlation(rho), np.arange(len(self.gaps))
+        steps = sparse.csc_array((carried, (rows, self.previous)), (len(rows), len(rows)))
+        whitening = sparse.eye_array(len(rows), format="csc") - steps
+        return np.asarray(splu(whitening).solve((shocks * np.sqrt(1 - carried**2)).T).T)
 
 
 def time_of(data: Dataset) -> Floats:

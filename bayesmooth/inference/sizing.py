@@ -10,7 +10,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.knots import named
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.estimate import Estimate, errors_of
-from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.inference.observations import Observations, Rowwise, sums_of_squares
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inference.waves import BINS, Bins, breaks_for, rows_by_code
 from bayesmooth.inputs import checks
@@ -47,7 +47,7 @@ def largest(model: Model, term: int, x: Covariate) -> int:
         if smooth.options.lam == 0 or "knots" in smooth.basis.settings
         else smooth.options.largest(x) or 0
     )
-    return min(most, MAX_AUTOMATIC_K, room)
+    return min(most, checks.MAX_SHAPED if smooth.options.shapes else MAX_AUTOMATIC_K, room)
 
 
 def wanted_sizes(
@@ -69,7 +69,7 @@ def wanted_sizes(
     crowded = edf > CROWDED * k
     if observations.known and k >= TRUSTED_K:
         dof = np.maximum(observations.n - edf, 1)
-        (squares,) = observations.total(partial(_squares, errors))
+        (squares,) = observations.total(partial(sums_of_squares, errors))
         sigma = np.sqrt(np.maximum(squares / dof, 1.0))
         crowded &= chdtrc(dof, squares) > 0.001
     needed = missed(smooth, x, observations, errors, sigma)[1]
@@ -101,7 +101,7 @@ def for_form(solution: Solution, term: int, x: Covariate) -> int:
     if rows.n <= FAINT_ROWS and not cramped:
         errors = errors_of(solution.estimate)  # whose own size is used, as error bars may be wrong
         sigma = np.sqrt(
-            rows.total(partial(_squares, errors))[0] / max(rows.n - solution.estimate.edf, 1)
+            rows.total(partial(sums_of_squares, errors))[0] / max(rows.n - solution.estimate.edf, 1)
         )
         needed = int(missed(smooth, x, rows, errors, sigma + 1e-300)[1][0])
     cramped |= needed > k / 2
@@ -160,10 +160,6 @@ def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:
     return float(
         min(len(own.distinct) / (k * beyond_chance), np.ptp(own.distinct) / np.ptp(x.distinct))
     )
-
-
-def _squares(errors: Rowwise, rows: Observations) -> list[Floats]:
-    return [np.array([np.sum(rows.standardised(row) ** 2) for row in np.atleast_2d(errors(rows))])]
 
 
 def _codes(grouping: str, frame: Frame) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 from bayesmooth.inputs.errors import InputError, show, unknown
 
 MAX_K = 2_000  # basis functions in one curve
+MAX_SHAPED = 200  # of those, in a curve that has a shape, since each draw is projected onto it
 MAX_COEFFICIENTS = 5_000  # whose cross-products are held as one matrix
 MAX_DENSE = 3_000  # of those, the ones that are solved together, at a cubic cost
 MAX_CROSSED = 2_000  # effects of the crossed factors other than the largest

@@ -1,12 +1,24 @@
 """The options that describe the noise."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal
 
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.errors import InputError
+from bayesmooth.inputs.errors import InputError, show
 
-NAMES = ("gaussian", "t", "laplace", "binomial", "poisson", "negbin", "gamma", "beta", "tweedie")
+NAMES = (
+    "gaussian",
+    "t",
+    "laplace",
+    "binomial",
+    "poisson",
+    "negbin",
+    "gamma",
+    "beta",
+    "tweedie",
+    "shash",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +34,7 @@ class NoiseOptions:
     pinned: tuple[str, ...] = ()  # the options that were given
     link: str | None = None
     success: str | None = None  # the label that counts as 1, if the response has two
+    quantile: float | None = None
 
     def __post_init__(self) -> None:
         checks.choice("family", self.family, NAMES)
@@ -35,5 +48,18 @@ class NoiseOptions:
                 )
         elif self.time is not None and not self.automatic:
             raise InputError("time orders correlated noise: it needs correlation='ar1'.")
+        if self.quantile is not None:
+            if (
+                isinstance(self.quantile, bool)
+                or not isinstance(self.quantile, Real)
+                or not 0 < self.quantile < 1
+            ):
+                raise InputError(
+                    f"quantile={show(self.quantile)} is not allowed: give one share between 0 "
+                    "and 1, such as 0.9. For several that never cross, fit family='shash', and "
+                    "ask for centiles()."
+                )
+            if clash := [name for name in ("family", "link") if name in self.pinned]:
+                raise InputError(f"A quantile assumes no distribution: leave out {clash[0]}.")
         if self.known and self.noise == "varying":
             raise InputError("sigma already gives each row's noise: leave out noise='varying'.")

@@ -18,6 +18,11 @@ def number(value: Any) -> str:
     return "-" if value is None else str(value)
 
 
+def p_value(value: float) -> str:
+    """Write a p-value for a sentence."""
+    return "p < 0.001" if value < 0.001 else "p > 0.9" if value > 0.9 else f"p = {value:.2g}"
+
+
 def brief(value: Any) -> str:
     """Write a place on an axis briefly."""
     if isinstance(value, pd.Timestamp):

@@ -12,6 +12,8 @@ from bayesmooth.likelihoods.laplace import Laplace
 from bayesmooth.likelihoods.likelihood import Likelihood, Normal
 from bayesmooth.likelihoods.negbin import NegativeBinomial
 from bayesmooth.likelihoods.poisson import Poisson
+from bayesmooth.likelihoods.quantile import Quantile
+from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.likelihoods.student import Student
 from bayesmooth.likelihoods.tweedie import Tweedie
 
@@ -27,5 +29,7 @@ FAMILIES: dict[str, type[Family]] = {
         Tweedie,
         CensoredNormal,
         CensoredStudent,
+        Shash,
+        Quantile,
     )
 }

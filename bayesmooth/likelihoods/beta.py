@@ -32,6 +32,9 @@ class Beta(Family):
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.asarray(betainc(*self._shapes(given, mu, self.values[0]), np.clip(given.y, 0, 1)))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(rng.beta(*self._shapes(given, mu, self.values[0])))
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         return mu * (1 - mu) / (1 + self.values[0]), (1 - 2 * mu) / (mu * (1 - mu))
 

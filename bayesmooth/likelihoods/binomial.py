@@ -36,6 +36,9 @@ class Binomial(Family):
         inside = betainc(given.trials - y, y + 1, 1 - mu) * (given.y >= 0)
         return np.where(given.y >= given.trials, 1.0, inside)
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        return 1.0 * rng.binomial(np.rint(given.trials).astype(int), mu)
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         return (variance := mu * (1 - mu)), (1 - 2 * mu) / variance
 

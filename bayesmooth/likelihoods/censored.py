@@ -37,6 +37,12 @@ class CensoredNormal(Family):
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.exp(self._log_cdf(self._standardised(given, mu)[0]))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        return np.asarray(mu + self._standardised(given, mu)[1] * self._errors(mu.shape, rng))
+
+    def _errors(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        return rng.standard_normal(shape)
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         return np.full_like(mu, self.values[0] ** 2), 0.0
 
@@ -82,6 +88,9 @@ class CensoredStudent(CensoredNormal):
 
     def distribution(self, given: Given, mu: Any, values: list[Any]) -> tuple[str, dict[str, Any]]:
         return "StudentT", super().distribution(given, mu, values)[1] | {"nu": values[1]}
+
+    def _errors(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+        return rng.standard_t(self.values[1], shape)
 
     def _log_density(self, errors: Floats) -> Floats:
         return Student().log_density(errors, self.values[1])

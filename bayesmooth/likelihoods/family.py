@@ -16,6 +16,17 @@ class Given(NamedTuple):
     weights: Any = 1.0
     trials: Any = 1.0
     side: Any = 0.0  # −1 where the reading is at most y, and 1 where it is at least y
+    scale: Any = 0.0  # the log of the errors' size, and their skew, where those are curves
+    skew: Any = 0.0
+
+    def take(self, rows: slice) -> Given:
+        """Some of the readings."""
+        return Given(*(own[rows] if np.ndim(own) else own for own in self))
+
+    @property
+    def size(self) -> Any:
+        """The size of each reading's error, where the family has a curve for it."""
+        return np.exp(self.scale) / np.sqrt(self.weights)
 
 
 class Dispersion(NamedTuple):
@@ -55,6 +66,7 @@ class Family:
     discrete: ClassVar[bool] = False
     canonical: ClassVar[str] = ""  # the link, if any, whose observed information is the expected
     by_moments: ClassVar[bool] = False  # whether a curve's φ is reported from Pearson's residuals
+    curves: ClassVar[tuple[str, ...]] = ()  # any parameters beside the first that are curves too
 
     @classmethod
     def of(cls, link: str | None) -> Self:
@@ -81,6 +93,22 @@ class Family:
     def distribution(self, given: Given, mu: Any, values: list[Any]) -> tuple[str, dict[str, Any]]:
         """PyMC's name for the family and its arguments, given the dispersions' ``values``."""
         raise NotImplementedError
+
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        """Draw one reading for each mean."""
+        raise NotImplementedError
+
+    def reading_variance(self, given: Given, mu: Floats) -> Floats:
+        """The variance of each reading."""
+        return np.asarray(self.variance(mu)[0] * given.trials / given.weights)
+
+    def places(self, given: Given, mu: Floats) -> tuple[Floats, Floats]:
+        """The probabilities below each reading, and up to it. A count or a zero has a range."""
+        upper = self.cdf(given, mu)
+        lower = np.where(given.y == self.support[0], 0.0, upper)
+        if self.discrete:
+            lower = self.cdf(given._replace(y=given.y - 1), mu)
+        return np.where(given.side < 0, 0.0, lower), np.where(given.side > 0, 1.0, upper)
 
     def slopes(self, given: Given, mu: Floats) -> tuple[Floats, Floats, Floats]:
         """The score for μ, and the observed and the expected information."""
@@ -125,6 +153,30 @@ class Family:
             return score, expected, expected
         observed = observed * slope**2 - score * link.bend(eta, mu)
         return score, np.maximum(observed, expected / 100), expected
+
+
+@dataclass(frozen=True)
+class Shifted(Family):
+    """Readings that are the curve plus errors, whose size is a further curve.
+
+    They are fitted by Fisher scoring, since the observed information of a row says little.
+    """
+
+    holds: ClassVar[str] = "any numbers"
+    links: ClassVar[tuple[str, ...]] = ("identity",)
+    canonical: ClassVar[str] = "identity"
+    support: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
+
+    @staticmethod
+    def allows(given: Given) -> Bools:
+        return np.asarray(np.isfinite(given.y))
+
+    def symbolic(self, given: Given, mu: Any, values: list[Any], xp: Any = np) -> Any:
+        """The log density, given the dispersions' ``values``; ``xp`` is NumPy or PyTensor."""
+        raise NotImplementedError
+
+    def log_density(self, given: Given, mu: Floats) -> Floats:
+        return np.asarray(self.symbolic(given, mu, self.values))
 
 
 def whole(values: Floats) -> Bools:

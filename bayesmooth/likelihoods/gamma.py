@@ -34,6 +34,10 @@ class Gamma(Family):
         shape = given.weights / self.values[0]
         return np.asarray(gammainc(shape, shape * np.maximum(given.y, 0) / mu))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        shape = given.weights / self.values[0]
+        return np.asarray(rng.gamma(shape, mu / shape))
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         return self.values[0] * mu**2, 2 / mu
 

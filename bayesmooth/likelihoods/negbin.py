@@ -34,6 +34,10 @@ class NegativeBinomial(Family):
         y, (theta,) = np.maximum(given.y, 0), self.values
         return np.asarray(betainc(theta, y + 1, theta / (theta + mu)) * (given.y >= 0))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        rates = rng.gamma(self.values[0], mu / self.values[0])
+        return np.asarray(rng.poisson(np.minimum(rates, 1e18)), dtype=float)
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         (theta,) = self.values
         return mu + mu**2 / theta, 1 / mu + 1 / (theta + mu)

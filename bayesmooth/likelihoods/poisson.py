@@ -30,6 +30,9 @@ class Poisson(Family):
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.asarray(gammaincc(np.maximum(given.y, 0) + 1, mu) * (given.y >= 0))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        return 1.0 * rng.poisson(np.minimum(mu, 1e18))
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         return mu, 1 / mu
 

@@ -24,20 +24,28 @@ class Predictive:
 
     @cached_property
     def _means(self) -> Floats:
-        return self.family.mean(self.eta + self.sd * NODES[:, None])
+        return self.family.mean(self.eta + self.sd * self._rule[0][:, None])
+
+    @cached_property
+    def _rule(self) -> tuple[Floats, Floats]:
+        return (NODES, WEIGHTS) if self.sd.any() else (np.zeros(1), np.ones(1))
 
     @cached_property
     def se(self) -> Floats:
         """The standard deviation of a reading."""
-        given, means = self.given, self._means
-        within = self.family.variance(means)[0] * given.trials / given.weights
-        between = (given.trials * (means - WEIGHTS @ means)) ** 2
-        return np.asarray(np.sqrt(WEIGHTS @ (within + between)))
+        given, means, weights = self.given, self._means, self._rule[1]
+        within = self.family.reading_variance(given, means)
+        between = (given.trials * (means - weights @ means)) ** 2
+        return np.asarray(np.sqrt(weights @ (within + between)))
 
     def log_density(self) -> Floats:
         """The log density of the readings that are given."""
         logs = self.family.log_density(self.given, self._means)
-        return np.asarray(logsumexp(logs, axis=0, b=WEIGHTS[:, None]))
+        return np.asarray(logsumexp(logs, axis=0, b=self._rule[1][:, None]))
+
+    def place(self) -> Floats:
+        """The probability below each given reading, with half that of the reading itself."""
+        return np.asarray(self._rule[1] @ sum(self.family.places(self.given, self._means)) / 2)
 
     def quantile(self, share: float) -> Floats:
         """The least reading that has this probability at or below it, by bisection."""
@@ -45,7 +53,9 @@ class Predictive:
 
         def reached(y: Floats) -> Floats:
             y = np.floor(y) if family.discrete else y
-            return np.asarray(WEIGHTS @ family.cdf(self.given._replace(y=y), self._means) >= share)
+            return np.asarray(
+                self._rule[1] @ family.cdf(self.given._replace(y=y), self._means) >= share
+            )
 
         # By Chebyshev's inequality, with room for tails that have no variance. The search is along
         # asinh, since the reach may be many orders of magnitude beyond the answer.
@@ -67,10 +77,6 @@ def quantile_residuals(family: Family, given: Given, mu: Floats) -> Floats:
 
     A count, a zero or a censored reading covers a range of places, and takes one at random.
     """
-    upper = family.cdf(given, mu)
-    lower = np.where(given.y == family.support[0], 0.0, upper)
-    if family.discrete:
-        lower = family.cdf(given._replace(y=given.y - 1), mu)
-    lower, upper = np.where(given.side < 0, 0.0, lower), np.where(given.side > 0, 1.0, upper)
+    lower, upper = family.places(given, mu)
     shares = lower + (upper - lower) * np.random.default_rng(1996).random(len(mu))
     return np.asarray(ndtri(shares.clip(1e-15, 1 - 1e-15)))

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, ndtr, ndtri
 
 from bayesmooth.likelihoods.likelihood import Likelihood
 from bayesmooth.numerics.arrays import Floats, chunks
-from bayesmooth.numerics.quadrature import normalised
+from bayesmooth.numerics.quadrature import mixture_limits, normalised
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,44 @@ class Readings:
             np.sqrt(total) * np.interp(curve_variance / total, table[:, 0], np.exp(low))
         )
 
-    def one_reading(self, n: int, rng: np.random.Generator) -> Floats:
-        """Draw one reading's error n times, at the size it would have at each point."""
+    def quantile(self, share: float, curve_variance: Floats) -> Floats:
+        """The quantile of an error that adds normal uncertainty about the curve to this noise."""
+        if self.skewed is None:
+            return np.asarray(np.sign(share - 0.5) * self.reach(abs(2 * share - 1), curve_variance))
+        weights, out = (
+            np.full((1, len(self.skewed)), 1 / len(self.skewed)),
+            np.empty(len(curve_variance)),
+        )
+        for part in chunks(len(out), 500):
+            centres, blur = (own[None] for own in self._blurred(curve_variance, part))
+            ends = mixture_limits(weights, centres, blur, np.array([np.inf]), min(share, 1 - share))
+            out[part] = ends[int(share > 0.5), 0]
+        return out
+
+    def place(self, errors: Floats, curve_variance: Floats) -> Floats:
+        """The probability that such an error is lower than each of these."""
+        if self.skewed is not None:
+            centres, blur = self._blurred(curve_variance, slice(None))
+            return np.asarray(ndtr((errors - centres) / np.sqrt(blur)).mean(axis=0))
         multiples, shares = self._mixture
-        errors = np.sqrt(rng.choice(multiples, n, p=shares)) * rng.standard_normal(n)
-        errors = errors if self.skewed is None else rng.choice(self.skewed, n)
-        return np.outer(errors, np.sqrt(self.squared_scale))
+        variance = curve_variance[:, None] + self.squared_scale[:, None] * multiples
+        return np.asarray(ndtr(errors[:, None] / np.sqrt(variance + 1e-300)) @ shares)
+
+    def draws(self, n: int, rng: np.random.Generator, *, one_reading: bool = False) -> Floats:
+        """Draw n errors at each point: independent ones, or ``one_reading``'s at every size."""
+        (multiples, shares), shape = (
+            self._mixture,
+            (n, 1 if one_reading else len(self.squared_scale)),
+        )
+        errors = np.sqrt(rng.choice(multiples, shape, p=shares)) * rng.standard_normal(shape)
+        errors = errors if self.skewed is None else rng.choice(self.skewed, shape)
+        return np.asarray(errors * np.sqrt(self.squared_scale))
+
+    def _blurred(self, curve_variance: Floats, part: slice) -> tuple[Floats, Floats]:
+        """Write skewed errors as an even mixture of narrow normals: their means and variances."""
+        assert self.skewed is not None
+        centres = self.skewed[:, None] * np.sqrt(own := self.squared_scale[part])
+        return centres, np.broadcast_to(curve_variance[part] + own / 100, centres.shape)
 
     @cached_property
     def _mixture(self) -> tuple[Floats, Floats]:

@@ -50,6 +50,10 @@ class Tweedie(Family):
         shares = normalised(counts * np.log(rate) - gammaln(counts + 1))
         return np.asarray(np.vecdot(shares, below) * (given.y >= 0))
 
+    def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
+        rate, shape, scale = self._parts(given, mu)
+        return np.asarray(rng.gamma(shape * rng.poisson(np.minimum(rate, 1e18)), scale))
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         dispersion, power = self.values
         return dispersion * mu**power, power / mu

@@ -67,7 +67,7 @@ class Recipe:
             method in BASES
             and others <= {"weights", *option_names(BASES[method])}
             and options.get("select", "reml") == "reml"
-            and not options.get("adaptive")
+            and not (options.get("adaptive") or options.get("shape"))
             and not named(options.get("knots"), "all", "curvature")
             and (self.method != "gp" or "lengthscale" in options)
         )

@@ -86,6 +86,11 @@ def build_model(
         rows = min(data.n / len(ends), 1000) if spec.random else data.n / len(ends)
         k = _starting_size(options, values, rows, curves)
         basis = _basis(options, values, k, lone=lone)
+        if options.shapes and basis.size > checks.MAX_SHAPED + 2:
+            raise InputError(
+                f"{smooth.name} has {basis.size:,} functions, and with a shape the limit is "
+                f"{checks.MAX_SHAPED}. Lower k, or leave it and knots out."
+            )
         if len(values.distinct) < basis.null.shape[1]:
             raise InputError(
                 f"{smooth.name} needs at least {basis.null.shape[1]} distinct values of {x}, and "
@@ -210,7 +215,13 @@ def _seen_by(
     """Give a term's x as its basis sees it, its values, and the carriers of any strays."""
     values = covariate(x := x.frozen(data.frame.values), data)
     # A straight line or a regression spline has no prior that could let go of a stray.
-    if options is None or options.lam in (0, np.inf) or options.widest_gap == np.inf:
+    # Nor may a curve that has a shape.
+    if (
+        options is None
+        or options.lam in (0, np.inf)
+        or options.widest_gap == np.inf
+        or options.shapes
+    ):
         return x, values, {}
     seen, carriers = set_apart(x, values, options.widest_gap)
     if carriers:
@@ -290,7 +301,10 @@ def _starting_size(options: BasisOptions, x: Covariate, rows: float, curves: int
     else:
         k = min(options.usual * max(1.0, rows / 1000) ** 0.2, max(10, 800 / curves))
         k = max(k, 2 * (options.df or 0) + 2)
-    return max(min(round(k), largest, checks.MAX_K), options.smallest)
+    return max(
+        min(round(k), largest, checks.MAX_SHAPED if options.shapes else checks.MAX_K),
+        options.smallest,
+    )
 
 
 def _basis(options: BasisOptions, x: Covariate, k: int, *, lone: bool) -> Basis:
@@ -300,7 +314,7 @@ def _basis(options: BasisOptions, x: Covariate, k: int, *, lone: bool) -> Basis:
         and isinstance(options, Spline)
         and exact
         and options.lam != 0
-        and not options.adaptive
+        and not (options.adaptive or options.shapes)
         and not any(options.form[::3])
     ):
         check_size(options.k, options.knots, len(x.distinct))

@@ -93,8 +93,8 @@ def parse(
             f"Two terms are called {max(labels, key=labels.count)}: rename or drop one."
         )
     curves = [term for term in smooths if not term.others]
-    if smooths and not curves and (own := [name for name in CURVES_ONLY if defaults.get(name)]):
-        raise InputError(f"The option {own[0]} is for curves along one x; {formula!r} has none.")
+    if not curves and (own := [name for name in CURVES_ONLY[not smooths :] if defaults.get(name)]):
+        raise InputError(f"The option {own[0]} is for a term such as s(x); {formula!r} has none.")
     unused = [
         name for name, value in defaults.items() if not (name == "basis" and value == "spline")
     ]
@@ -224,9 +224,10 @@ class _Reader:
             )
         correlated = self.value(given.pop("correlated")) if "correlated" in given else 0
         name, method, options, named = self.options(given, tuned=False)
-        if "adaptive" in given:
-            raise InputError(f"adaptive does not apply with group=: give it to s({x}, ...).")
-        options.pop("adaptive", None)
+        for option in CURVES_ONLY:
+            if option in given:
+                raise InputError(f"{option} does not apply with group=: give it to s({x}, ...).")
+            options.pop(option, None)
         if method == "gp" and options.get("lengthscale") is None:
             raise InputError("With group=, a Gaussian process needs its lengthscale given.")
         if isinstance(options.get("knots"), str):

@@ -17,6 +17,7 @@ from bayesmooth.numerics.arrays import Bools, Floats, Ints
 
 # The names under which a frame holds them, which no real column is likely to have.
 OFFSET, TRIALS, SIDE = "offset=", "trials=", "censored="
+CURVES = "scale=", "skew="  # and those of a family's further curves
 RULES: dict[str, tuple[Callable[[Floats], Bools], str]] = {
     "trials": (lambda v: whole(v) & (v >= 1), "whole numbers of at least 1"),
     "exposure": (lambda v: v > 0, "numbers above 0"),

@@ -125,7 +125,7 @@ def pointwise(curve: Curve, level: float) -> Band:
     for part in chunks(len(points), 500):
         errors = curve.sampler(points[part])(curve.draws, np.random.default_rng(0))
         ends[:, part] = np.quantile(errors, [(1 - level) / 2, (1 + level) / 2], axis=0)
-    return Band(curve.estimate, curve.se, *(curve.estimate + ends))
+    return Band.of(curve.estimate, np.vstack([curve.se, ends]))
 
 
 def simultaneous(curve: Curve, level: float, points: Ints, rng: np.random.Generator) -> Band:
@@ -166,14 +166,9 @@ def prediction(curve: Curve, level: float, noise: Readings) -> Band:
 def _skewed(normal: Band, curve: Curve, level: float, noise: Readings) -> Band:
     """Take the noise's shape from the residuals. The long side is never the shorter for it."""
     assert noise.skewed is not None
-    shape, tail = noise.skewed[:, None], (1 - level) / 2
-    weights, ends = np.full((1, len(shape)), 1 / len(shape)), np.empty((2, len(curve.estimate)))
-    for part in chunks(len(curve.estimate), 500):
-        centres = (shape * np.sqrt(own := noise.squared_scale[part]))[None]
-        blur = np.broadcast_to(curve.se[part] ** 2 + own / 100, centres.shape)
-        ends[:, part] = mixture_limits(weights, centres, blur, np.array([np.inf]), tail)[:, 0]
-    lower, upper = curve.estimate + ends
-    if np.mean(shape**3) > 0:
+    shares = (1 - level) / 2, (1 + level) / 2
+    lower, upper = (curve.estimate + noise.quantile(share, curve.se**2) for share in shares)
+    if np.mean(noise.skewed**3) > 0:
         upper = np.maximum(upper, normal.upper)
     else:
         lower = np.minimum(lower, normal.lower)

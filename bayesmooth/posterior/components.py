@@ -5,9 +5,11 @@ import pandas as pd
 
 from bayesmooth.inference.estimate import errors_of
 from bayesmooth.likelihoods.likelihood import Sizes
+from bayesmooth.model.frame import Frame
 from bayesmooth.model.groups import Random
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.penalised import Penalised
+from bayesmooth.posterior.smoother import Smoother
 
 # Of a draw's logarithm; further out, its tail is the prior's and needs no stretching.
 STRETCHED = 0.3
@@ -61,6 +63,16 @@ def dispersions(fit: Penalised) -> dict[str, tuple[float, Floats]]:
         draws = fit.sampled.extra["dispersions"][:, i] if fit.sampled else ends
         found[own.name] = own.value(free), own.value(draws)
     return found
+
+
+def noise_errors(smoother: Smoother, frame: Frame, n: int) -> Floats:
+    """Give about the standard error of log σ at some rows, for a fit to n of them."""
+    error = np.full(frame.n, (2 * max(n - smoother.edf, 1.0)) ** -0.5)
+    if not isinstance(smoother, Penalised):
+        return error
+    heavy = smoother.errors.likelihood.is_heavy  # whose scale and tails are both estimated
+    error *= (not smoother.errors.observations.known) * (1 + heavy)
+    return np.asarray(np.maximum(error, smoother.relative_noise(frame)[1] / 2))
 
 
 def parameters(term: Random, factors: Floats) -> dict[str, Floats]:

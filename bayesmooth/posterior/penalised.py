@@ -1,6 +1,5 @@
 """A penalised model as a smoother."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,28 +7,32 @@ from typing import Any
 import numpy as np
 
 from bayesmooth.inference import residual_tests
+from bayesmooth.inference.constraints import constrained_mode
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
-from bayesmooth.inference.mixture import Mixture, student
+from bayesmooth.inference.mixture import Mixture
 from bayesmooth.inference.noise.groups_doubt import Widened
+from bayesmooth.inference.noise.sites import given_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.noise.vetting import vetted
 from bayesmooth.inference.sampled import SampledSolution
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.likelihoods.readings import Readings, leave_one_out
+from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model, Penalty
 from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
-from bayesmooth.posterior.bands import Curve, Errors
+from bayesmooth.posterior.bands import Curve
 from bayesmooth.posterior.curve_tests import test_curves
+from bayesmooth.posterior.mixtures import mixture_curve, shaped
 from bayesmooth.posterior.operator import BasisOperator
 from bayesmooth.posterior.query import Needs, Operator, Query
 from bayesmooth.posterior.unobserved import Unobserved
-from bayesmooth.solvers.covariance import Sampler
 
 CRITERIA = {"reml": "by REML", "gcv": "by GCV", "cv": "by leave-one-out CV", None: "fixed"}
 
@@ -41,15 +44,26 @@ class Penalised:
     solution: Solution
     errors: Noise
 
-    @property
+    @cached_property
     def estimate(self) -> Estimate:
-        """The fit itself."""
-        return self.solution.estimate
+        """The fit itself, held to any shapes."""
+        free = self.solution.estimate
+        if not self.is_shaped or self.sampled:
+            return free
+        mode = constrained_mode(
+            free.model, free.coefficients / free.sigma, self.solution.covariance
+        )
+        return replace(free, coefficients=mode * free.sigma)
+
+    @property
+    def is_shaped(self) -> bool:
+        """Whether any curve must have a shape."""
+        return any(smooth.options.shapes for smooth in self.model.smooths)
 
     @property
     def model(self) -> Model:
         """The terms."""
-        return self.estimate.model
+        return self.solution.estimate.model
 
     @property
     def sampled(self) -> SampledSolution | None:
@@ -116,11 +130,13 @@ class Penalised:
         """What was fitted, for saving."""
         return self.solution, self.errors
 
-    def _noise_options(self) -> dict[str, str]:
-        noise, options = self.errors, {}
+    def _noise_options(self) -> dict[str, Any]:
+        noise, options = self.errors, dict[str, Any]()
         if noise.likelihood.is_heavy:
             options["family"] = noise.likelihood.family
-        if noise.family is not None:
+        if isinstance(noise.family, Quantile):
+            options["quantile"] = noise.family.share
+        elif noise.family is not None:
             options |= {"family": noise.family.name, "link": noise.family.link}
         if noise.curve is not None:
             options["noise"] = "varying"
@@ -193,16 +209,32 @@ class Penalised:
 
     def mixture(self, *, conditional: bool) -> Mixture:
         """The coefficients' posterior, with or without the uncertainty of the parameters."""
-        own = self.family is not None and not conditional and not self.sampled
-        return self._of_family if own else self.solution.posterior(conditional=conditional)
+        if conditional not in self._mixtures:
+            own = self.family is not None and not conditional and not self.sampled
+            found = self._of_family() if own else self.solution.posterior(conditional=conditional)
+            if self.is_shaped and not found.draws:
+                found = shaped(found, self.solution.dense(), self.solution.estimate.coefficients)
+            self._mixtures[conditional] = found
+        return self._mixtures[conditional]
 
     @cached_property
+    def _mixtures(self) -> dict[bool, Mixture]:
+        return {}
+
     def _of_family(self) -> Mixture:
         """The posterior of a family's coefficients."""
         # Under separation the working rows hold only near the fitted λ, so no other is averaged in.
         mixture = self.solution.posterior(conditional=self.errors.firth)
-        if len(mixture.weights) > 1 and not self.model.random:
-            mixture = vetted(mixture, self.estimate, self.errors)
+        if isinstance(self.family, Shash):  # whose median was fitted with its other curves held
+            others = np.mean([own.estimate.edf for own in self.errors.further.solutions])
+            excess = self.family.entanglement(given_of(self.errors.observations)) - 1
+            mixture = replace(
+                mixture, noise=mixture.noise * (1 + excess * min(others / self.edf, 1))
+            )
+        elif (
+            len(mixture.weights) > 1 and not self.model.random and not self.errors.further.solutions
+        ):
+            mixture = vetted(mixture, self.solution.estimate, self.errors)
         if (doubt := self.errors.doubt) is not None:
             mixture = replace(mixture, parts=[Widened(part, doubt) for part in mixture.parts])
         dof = max(self.errors.observations.n - self.edf, 3.0)  # a dispersion is uncertain, as σ is
@@ -257,7 +289,11 @@ class Penalised:
         """Each row's leave-one-out error and its log density; for a posterior, its REML fit's."""
         if self.sampled:
             return self.reference().left_out()
-        if not self.errors.is_plain or any(smooth.profiles for smooth in self.model.smooths):
+        if (
+            not self.errors.is_plain
+            or self.is_shaped
+            or any(smooth.profiles for smooth in self.model.smooths)
+        ):
             return None
         leverage = leverages(self.model, self.solution.covariance, self.estimate.observations)
         noise = self.sigma**2 / self.estimate.observations.precision
@@ -306,10 +342,16 @@ class Penalised:
 
     def operator(self) -> Operator:
         """The fit as a linear map of y."""
-        solution, weights = self.solution, self.errors.weights
+        solution, weights = self.unconstrained("linear"), self.errors.weights
         if self.sampled or self.errors.likelihood.is_heavy:  # a posterior refuses, and says why
             solution = solution.held(replace(self.errors.observations, weights=weights))
         return BasisOperator(solution, self.rows)
+
+    def unconstrained(self, member: str) -> Solution:
+        """The solution, for a member that has no meaning under a shape."""
+        if self.is_shaped:
+            raise InputError(f"A curve with a shape is not linear in y, so it has no {member}.")
+        return self.solution
 
     def penalised(self, member: str) -> Penalised:
         """This model."""
@@ -319,41 +361,3 @@ class Penalised:
 def _lam_options(penalty: Penalty, lam: float) -> dict[str, Any]:
     smooth = penalty.smooth
     return smooth.chosen(penalty.cell, lam) if isinstance(smooth, Surface) else {"lam": lam}
-
-
-def mixture_curve(
-    mixture: Mixture,
-    estimate: Floats,
-    rows: Callable[[slice | Ints], Rows],
-    unobserved: Callable[[slice | Ints], Unobserved | None] = lambda _: None,
-) -> Curve:
-    """Describe Bθ, given the rows of B at any of its points and what the prior adds there."""
-    weights, noise, dof = mixture.weights[None], mixture.noise[None], np.array([mixture.dof])
-
-    def errors(points: slice) -> Errors:
-        means, variances = mixture.moments(rows(points))
-        if rest := unobserved(points):
-            variances += rest.variance()
-        return Errors(
-            weights, (means - estimate[points])[None], noise[..., None] * variances, noise, dof
-        )
-
-    def sampler(points: Ints) -> Sampler:
-        own, rest = rows(points), unobserved(points)
-        shifts = mixture.moments(own)[0] - estimate[points]
-        about = mixture.sampler(own)
-
-        def draw(n: int, rng: np.random.Generator) -> Floats:
-            nodes, out = mixture.pick(n, rng), np.empty((n, len(points)))
-            for node in np.unique(nodes).tolist():
-                count = int(np.count_nonzero(nodes == node))
-                drawn = about(node)(count, rng)
-                if rest:
-                    drawn += rest.draw(node, count, rng)
-                drawn *= np.sqrt(mixture.noise[node]) * student(mixture.dof, count, rng)
-                out[nodes == node] = drawn + shifts[node]
-            return out
-
-        return draw
-
-    return Curve(estimate, errors, sampler, len(mixture.weights), mixture.draws)

@@ -14,7 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bayesmooth.inference.noise.sites import offset_of
+from bayesmooth.inference.noise.sites import given_of, offset_of
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Given
 from bayesmooth.likelihoods.links import Map
@@ -22,7 +23,6 @@ from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.expressions import Expression, function_name
 from bayesmooth.model.frame import Frame
-from bayesmooth.model.per_row import TRIALS
 from bayesmooth.model.term import VALUE
 from bayesmooth.numerics.arrays import Floats, Ints, chunks, extent
 from bayesmooth.numerics.quadrature import normal_rule
@@ -78,18 +78,35 @@ class Scaled:
         if family is None:
             noise = self.smoother.noise(query, conditional=conditional).weighted(weights)
             return self.band(lambda c: bands.prediction(c, level, noise), conditional=conditional)
+        if family.name == "quantile":
+            raise InputError(
+                "A quantile fit says nothing of other readings. For a range that holds them, fit "
+                "two quantiles, or family='shash'."
+            )
         if query.scale != "response":
             raise InputError("A family's new readings have no scale but the response's.")
         own = replace(self, query=replace(query, scale="link", marginal=False))
         inner = own.band(lambda curve: bands.pointwise(curve, 0.95), conditional=conditional)
-        # The weights of counts are frequencies, which say nothing of a new one.
-        sizes = 1.0 if family.discrete else weights, query.frame.values.get(TRIALS, 1.0)
         centre, sd = (inner.upper + inner.lower) / 2, (inner.upper - inner.lower) / (2 * 1.96)
-        (weights, trials), found = (np.broadcast_to(each, len(sd)) for each in sizes), []
+        given, found = self.given(weights), []
         for part in chunks(len(sd), 2000):
-            law = Predictive(family, Given(0, weights[part], trials[part]), centre[part], sd[part])
+            law = Predictive(family, given.take(part), centre[part], sd[part])
             found.append([law.se, law.quantile((1 - level) / 2), law.quantile((1 + level) / 2)])
-        return Band(trials * self.predict(), *np.hstack(found))
+        return Band(given.trials * self.predict(), *np.hstack(found))
+
+    def given(self, weights: Floats | float) -> Given:
+        """What is known of a family's new readings, which have these weights."""
+        fit, frame = self.smoother.penalised("A family's readings"), self.query.frame
+        rows = Observations(fit.errors.further.attached(frame), np.zeros(frame.n))
+        # The weights of counts are frequencies, which say nothing of a new one.
+        assert fit.family is not None
+        return given_of(rows)._replace(weights=1.0 if fit.family.discrete else weights, side=0.0)
+
+    def on_original(self, readings: Floats) -> Floats:
+        """Undo any transformation of some readings, if the original scale is asked for."""
+        response = self.data.spec.response
+        plain = self.query.scale != "original" or response.column is not None
+        return readings if plain else _undoing(response)(readings)
 
     def draws(self, n: int, rng: np.random.Generator, *, conditional: bool) -> Floats:
         """Joint draws, of shape (n, points)."""

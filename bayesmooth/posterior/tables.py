@@ -11,7 +11,8 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.posterior import naming
 from bayesmooth.posterior.bands import Band, pointwise
-from bayesmooth.posterior.penalised import Penalised, mixture_curve
+from bayesmooth.posterior.mixtures import mixture_curve
+from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.posterior.places import Places
 from bayesmooth.posterior.query import Query
 
@@ -64,8 +65,8 @@ def noise_table(
     """σ at some places. Where it is constant, the band is its own interval."""
     if fit.family is not None:
         raise InputError(
-            f"The noise of family={fit.family.name!r} follows from its mean and its dispersion: "
-            "see variance_components, or a prediction band."
+            f"The noise of family={fit.family.name!r} is no one σ beside the curve: see "
+            "variance_components, centiles() or a prediction band."
         )
     logs, se = fit.relative_noise(places.query.frame)
     own = components[components["parameter"] == "sigma"].iloc[0]

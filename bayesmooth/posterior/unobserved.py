@@ -94,7 +94,7 @@ def _drifts(
     smooth: Smooth, first: int, sides: list[tuple[float, Frame]], derivative: Derivative
 ) -> Iterator[tuple[int, Ints, Floats]]:
     """For each curve with points beyond the data, its number, those points and their root."""
-    if (drift := smooth.basis.drift) is None or (x := smooth.x) is None:
+    if (drift := smooth.basis.drift) is None or (x := smooth.x) is None or smooth.options.shapes:
         return
     marks = [drift.beyond(frame.numbers(x)) for _, frame in sides]
     if not any(mark.any() for mark in marks):

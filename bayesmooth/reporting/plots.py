@@ -69,9 +69,9 @@ def _levels(
     members: pd.DataFrame | None,
 ) -> None:
     column, by = named(band, x), [named(band, name) for name in by]
-    readings, groups = ({} if table is None else _split(table, by) for table in (points, members))
+    readings, groups = ({} if table is None else split(table, by) for table in (points, members))
     entries = []
-    for i, (name, part) in enumerate(_split(band, by).items()):
+    for i, (name, part) in enumerate(split(band, by).items()):
         look = style(i)
         if points is not None and name in readings:
             scatter(ax, readings[name], x, look["color"] if by else GREY, len(points))
@@ -218,7 +218,8 @@ def named(table: pd.DataFrame, name: str) -> str:
     return f"{name}_" if f"{name}_" in table and name in table else name
 
 
-def _split(table: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.DataFrame]:
+def split(table: pd.DataFrame, by: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """Part a table by the levels of some columns."""
     if not by:
         return {"": table}
     groups = table.groupby(list(by), sort=False, observed=True)

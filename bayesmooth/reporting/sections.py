@@ -2,7 +2,9 @@
 
 import os
 from functools import partial
+from typing import Any
 
+from bayesmooth.diagnostics.charts import BELOW, USUAL, below
 from bayesmooth.diagnostics.differences import pairs
 from bayesmooth.inputs.paths import csv_text, replacing
 from bayesmooth.posterior.bands import Kind
@@ -15,7 +17,7 @@ MOST_PICTURES = 6
 MOST_ROWS = 100  # of a table
 
 
-def section(fit: Fitted, name: str, kind: Kind, level: float) -> Section:
+def section(fit: Fitted, name: str, kind: Kind, level: float, centiles: Any = None) -> Section:
     """Describe one fit."""
     band, (facts, tables) = fit.band(None, level, kind), contents(fit)
     needs, failed = fit.core.needs(), fit.check().query("not ok")
@@ -28,6 +30,10 @@ def section(fit: Fitted, name: str, kind: Kind, level: float) -> Section:
         if needs.columns
         else {}
     )
+    if centiles is not None or fit.smoothing.get("family") == "shash":
+        centiles = USUAL if centiles is None else centiles
+        views = {"The centiles": partial(fit.plot, "centiles", centiles=centiles, level=level)}
+        tables = {BELOW: below(fit, centiles)} | tables
     if len(needs.xs) > 1 and needs.curved:
         for smooth in fit.core.smoother.reference().model.smooths:
             views[f"The effect of {smooth.name}"] = partial(

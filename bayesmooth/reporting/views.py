@@ -26,7 +26,7 @@ from bayesmooth.posterior import naming
 from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, along, strays
-from bayesmooth.reporting import canvas, group_views, plots, surface_views
+from bayesmooth.reporting import canvas, chart_views, group_views, plots, surface_views
 from bayesmooth.reporting.fonts import make_legible
 
 MAX_CURVES = 150
@@ -256,6 +256,7 @@ def _folded(fit: Fitted, x: str, column: Any, period: Any, *, squeeze: bool = Fa
 VIEWS: dict[str, Callable[..., Any]] = {
     "fit": curve,
     "terms": terms,
+    "centiles": chart_views.chart,
     "se": surface_views.errors,
     "slices": surface_views.slices,
     "groups": group_views.groups,

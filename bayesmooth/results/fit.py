@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from bayesmooth.diagnostics import questions
+from bayesmooth.diagnostics import charts, questions
 from bayesmooth.diagnostics.assumptions import check
 from bayesmooth.diagnostics.features import features
 from bayesmooth.diagnostics.questions import Test
@@ -252,6 +252,90 @@ class Fit:
         checks.cells("The draws", n, len(places.complete), "Ask for fewer draws or points.")
         return places.filled(self.core.scaled(places.query).draws(n, rng, conditional=conditional))
 
+    @one_thread()
+    def centiles(
+        self,
+        centiles: Any = charts.USUAL,
+        at: Any = None,
+        level: float = 0.95,
+        **which: Unpack[Which],
+    ) -> pd.DataFrame:
+        """Return centiles of the readings, each with a pointwise band. They never cross.
+
+        Parameters
+        ----------
+        centiles
+            Percentages, such as ``[3, 50, 97]``.
+        at
+            None is the band's grid. Where it names no group, the centiles are of all the groups.
+        level
+            The probability that a band holds its centile.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One centile after another: the columns of ``at``, then ``centile``, ``estimate``,
+            ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> data = bsm.datasets.load("gagurine")
+        >>> chart = bsm.fit("gag ~ s(age)", data, family="shash")
+        >>> table = chart.centiles([3, 50, 97], at=[1, 5, 10])
+        """
+        return charts.centiles(self.core, centiles, at, level, which)
+
+    @one_thread()
+    def zscores(self, data: Any = None, *, new_groups: bool = False) -> Floats:
+        """Return each reading's place in its predicted distribution, on the normal scale.
+
+        Parameters
+        ----------
+        data
+            A frame or dict with the model's columns and its response. None is the fit's own.
+        new_groups
+            Place a reading from an unseen group among those of all the groups.
+
+        Returns
+        -------
+        numpy.ndarray
+            One score a row, or NaN where a row is incomplete. A count takes the middle of the range
+            of places that it covers.
+
+        Examples
+        --------
+        >>> scores = fit.zscores({"eruptions": [2.0, 4.5], "waiting": [70, 80]})
+        """
+        return charts.zscores(self.core, data, {"new_groups": new_groups})
+
+    @one_thread()
+    def simulate(self, n: int, at: Any = None, seed: Any = None, **which: Unpack[Which]) -> Floats:
+        """Return ``n`` sets of new readings, each about its own draw of the curve.
+
+        Parameters
+        ----------
+        n
+            The number of sets.
+        at
+            None is the fit's own rows, with their groups, weights, trials and exposure. Where
+            ``at`` names no group, each set comes from one new group.
+        seed
+            The same seed gives the same readings.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(n, len(at))``. At the fit's own rows, the noise has any fitted correlation.
+
+        Examples
+        --------
+        >>> fit.simulate(100, at=[2, 3, 4], seed=0).shape
+        (100, 3)
+        """
+        return charts.simulate(
+            self.core, checks.whole("n", n, 0), at, checks.generator(seed), which
+        )
+
     def noise(self, at: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Return σ along x with a pointwise band, as ``band`` does for the curve."""
         penalised, places = self.core.smoother.penalised("noise"), self.core.locate(at)
@@ -352,7 +436,7 @@ class Fit:
         penalised = self.core.smoother.penalised("mixed_model")
         if penalised.sampled:
             raise InputError("A posterior has no one G: use the fit that you called sample() on.")
-        return mixed_model(penalised.solution)
+        return mixed_model(penalised.unconstrained("mixed_model"))
 
     def sample(
         self,
@@ -453,8 +537,8 @@ class Fit:
         Parameters
         ----------
         kind
-            ``"fit"``, ``"terms"``, ``"groups"``, ``"contrast"`` (with ``a`` and ``b``),
-            ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"``, ``"transform"``,
+            ``"fit"``, ``"terms"``, ``"groups"``, ``"centiles"``, ``"contrast"`` (with ``a`` and
+            ``b``), ``"basis"``, ``"kernels"``, ``"spectrum"``, ``"prior"``, ``"transform"``,
             ``"profile"``, ``"residuals"`` or ``"noise"``. A surface's ``"fit"`` is a map, and it
             also has ``"se"`` and ``"slices"``.
         ax
@@ -466,11 +550,18 @@ class Fit:
         return plot(self, kind, ax, options)
 
     def report(
-        self, path: str | os.PathLike[str], level: float = 0.95, kind: Kind = "pointwise"
+        self,
+        path: str | os.PathLike[str],
+        level: float = 0.95,
+        kind: Kind = "pointwise",
+        *,
+        centiles: Any = None,
     ) -> None:
         """Write one self-contained HTML page: findings, figure, checks, model and methods."""
         destination(path)
-        sections.write(path, sections.title(self), [sections.section(self, "", kind, level)])
+        sections.write(
+            path, sections.title(self), [sections.section(self, "", kind, level, centiles)]
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""

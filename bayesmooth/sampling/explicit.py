@@ -13,7 +13,7 @@ from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
-from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.family import Family, Shifted
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.sampling.priors import LINKS, declare, parameters_of
@@ -84,6 +84,9 @@ def _readings(family: Family, rows: Observations, eta: Any, free: Any, *, observ
     if not observed:
         return
     values = [own.value(free[i], pt) for i, own in enumerate(family.dispersions)]
+    if isinstance(family, Shifted):
+        pm.Potential("y", family.symbolic(given, mu, values, pt), dims="row")
+        return
     name, arguments = family.distribution(given, mu, values)
     law, y = getattr(pm, name), np.rint(given.y).astype(int) if family.discrete else given.y
     if np.any(given.side):

@@ -14,6 +14,7 @@ import numpy as np
 import pymc as pm
 
 from bayesmooth.inference.basis_fit import BasisSolution
+from bayesmooth.inference.constraints import shaped_draws
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.sampled import SampledSolution
@@ -77,6 +78,8 @@ def sample(
     if not noise.is_plain:
         shared = drawn.coefficients[:, : estimate.model.size]
         rows = np.column_stack([rows, *arrays.values(), shared])
+    free = drawn.coefficients
+    drawn = replace(drawn, coefficients=shaped_draws(solution, free, free.mean(axis=0)))
     found = trace.sample_stats
     statistics = {name: found[name].to_numpy().ravel() for name in STATISTICS if name in found}
     drawn = replace(drawn, chains=found.sizes["chain"], statistics=statistics)

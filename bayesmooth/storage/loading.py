@@ -29,6 +29,7 @@ from bayesmooth.inference.exact import fit_exact
 from bayesmooth.inference.hierarchy import Hierarchy
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.noise.curve import NoiseCurve, clipped
+from bayesmooth.inference.noise.further import Further
 from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Summed
@@ -240,6 +241,12 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
     family = FAMILIES[saved["family"].pop("name")](**saved["family"])
     if family.link not in family.links or not len(family.values) == len(family.errors):
         raise ValueError("its family is incomplete")
+    further = Further(
+        tuple(_solution(data, data.frame, f).dense() for f in saved.get("further", ()))
+    )
+    if len(further.solutions) != len(family.curves):
+        raise ValueError("its family lacks a curve")
+    noise = replace(noise, observations=further.carried(given), further=further)
     return replace(noise, family=family, **{n: saved[n] for n in ("firth", "doubt", "inflation")})
 
 

@@ -33,7 +33,7 @@ LISTED: dict[str, tuple[type, str]] = {
     "stated_groups": (RandomSpec, "name path x is_curve method options correlated named"),
     "stated_noise": (
         NoiseOptions,
-        "family correlation noise time known automatic pinned link success",
+        "family correlation noise time known automatic pinned link success quantile",
     ),
     # Its terms, as they were built on the data.
     "parametric": (Parametric, f"{TERM} line contrasts labels"),

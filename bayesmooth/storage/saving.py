@@ -76,6 +76,8 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
     if noise.family is not None:
         document["noise"]["family"] = {"name": noise.family.name} | asdict(noise.family)
         document["noise"] |= {n: getattr(noise, n) for n in ("firth", "doubt", "inflation")}
+    if noise.further.solutions:
+        document["noise"]["further"] = [_fit(own, data.y) for own in noise.further.solutions]
     if isinstance(noise.observations, Summed):
         document["noise"]["totals"] = {name: getattr(noise.observations, name) for name in TOTALS}
     if noise.curve is not None and noise.curve.solution is not None:

@@ -27,6 +27,8 @@ FORMULAS = {
     "dates": ("y ~ s(day, k=8) + s(wait, basis='cyclic', period=timedelta(days=2), k=5)", {}),
     "groups": ("y ~ s(x, k=6) + s(x, group=site/g, k=4) + re(arm)", {}),
     "surfaces": ("y ~ s(x, z, k=8) + ti(x, g, k=4)", {}),
+    "chart": ("y ~ s(x, k=6, shape='concave')", {"family": "shash"}),
+    "quantile": ("y ~ s(x, k=6)", {"quantile": 0.7}),
     "robust": ("y ~ s(x, k=10, adaptive=True)", {"family": "t", "noise": "varying"}),
     "correlated": ("y ~ s(day, k=8)", {"correlation": "ar1", "sigma": 0.4}),
 }

@@ -58,11 +58,11 @@ class NoiseCurve:
         """The log relative variance at new rows, and its standard error."""
         assert self.solution is not None
         rows = self.model.rows(self.clipped(frame))
-        mixture = self.solution.posterior(conditional=False)
-        means, variances = mixture.moments(rows)
-        logs = rows @ self.solution.estimate.coefficients
-        variance = mixture.weights @ (mixture.noise[:, None] * variances + (means - logs) ** 2)
-        return np.maximum(logs, max(self._own.min(), self._least)) - self.level, np.sqrt(variance)
+        coefficients = self.solution.estimate.coefficients
+        logs = np.maximum(rows @ coefficients, max(self._own.min(), self._least))
+        return logs - self.level, self.solution.posterior(conditional=False).error(
+            rows, coefficients
+        )
 
     def clipped(self, frame: Frame) -> Frame:
         """Bring new rows within the data."""

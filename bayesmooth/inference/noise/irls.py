@@ -16,7 +16,7 @@ from bayesmooth.bases.natural import States
 from bayesmooth.inference.estimate import criterion_of, errors_of
 from bayesmooth.inference.noise.sites import Pilot, Sites, first_sites
 from bayesmooth.inference.noise.state import Noise
-from bayesmooth.inference.observations import Observations, Rowwise
+from bayesmooth.inference.observations import Observations, sums_of_squares
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import reposed, solve, with_scale
 from bayesmooth.inputs.errors import InputError
@@ -64,7 +64,7 @@ def fit_family(
             model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
         )
         model = solution.estimate.model
-        if not firth and (firth := _is_adrift(solution, unit)):
+        if not firth and not family.curves and (firth := _is_adrift(solution, unit)):
             pace, last = 1.0, np.inf
         found = _pilot(solution, firth)
         change = np.subtract(
@@ -121,12 +121,8 @@ def misfit(solution: Solution, noise: Noise) -> float:
 def evidence_beyond_working(solution: Solution, noise: Noise) -> float:
     """What turns the working rows' −2 log evidence into Laplace's, for the readings."""
     rows = solution.estimate.observations
-    (squares,) = rows.total(partial(_squares, errors_of(solution.estimate)))
+    (squares,) = rows.total(partial(sums_of_squares, errors_of(solution.estimate)))
     return float(misfit(solution, noise) - squares[0] - rows.logdet - rows.n * np.log(2 * np.pi))
-
-
-def _squares(errors: Rowwise, rows: Observations) -> list[Floats]:
-    return [np.array([rows.precision @ errors(rows) ** 2])]
 
 
 def _started(
@@ -157,9 +153,10 @@ def _step(
     exact: bool,
 ) -> Solution:
     """Choose the smoothing afresh. With groups η is then its posterior mean, and else its mode."""
-    if model.random or not exact:
+    if model.random or not exact or sites.family.curves:
+        matched = exact and not sites.family.curves
         return solve(
-            model, given.mapped(sites.matched if exact else sites.newton), xs, start, shapes
+            model, given.mapped(sites.matched if matched else sites.newton), xs, start, shapes
         )
     smoothed = solve(model, given.mapped(sites.laplace), xs, start, shapes)
     return reposed(smoothed, given.mapped(sites.newton))
@@ -193,7 +190,7 @@ def _is_adrift(solution: Solution, unit: float) -> bool:
 def _dispersed(sites: Sites, given: Observations) -> Family:
     """Estimate the dispersions, with η and its variance held, by differences of the criterion."""
     family, step = sites.family, 0.01
-    if not (count := len(family.free)):
+    if not (count := len(family.free)) or family.curves:  # those have a loop of their own
         return family
     axes, curvature = step * np.eye(count), np.eye(count)
     stencil = np.vstack([np.zeros(count), axes, -axes, *[np.full(count, step)] * (count - 1)])

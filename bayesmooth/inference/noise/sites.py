@@ -11,7 +11,7 @@ from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
-from bayesmooth.model.per_row import OFFSET, SIDE, TRIALS
+from bayesmooth.model.per_row import CURVES, OFFSET, SIDE, TRIALS
 from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.quadrature import normal_rule, normalised
 from bayesmooth.numerics.threads import in_parallel
@@ -24,7 +24,7 @@ PIECE = 2**14  # rows at once, so that the arrays in between stay in the cache
 def given_of(rows: Observations, part: slice = slice(None)) -> Given:
     """Gather some readings with their weights, trials and censoring."""
     own = {"weights": rows.weights, "trials": rows.frame.values.get(TRIALS)}
-    own["side"] = rows.frame.values.get(SIDE)
+    own |= zip(("side", "scale", "skew"), map(rows.frame.values.get, (SIDE, *CURVES)), strict=True)
     return Given(rows.y[part], **{n: v[part] for n, v in own.items() if v is not None})
 
 

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesmooth.inference.noise.curve import NoiseCurve
+from bayesmooth.inference.noise.further import Further
 from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.likelihood import Likelihood, Sizes
@@ -26,8 +27,10 @@ class Noise:
     choice: str = ""  # what the data asked for, in an automatic fit
     held: bool = False  # whether the rows' weights are those of a curve of the noise, held fixed
     family: Family | None = None  # of the readings, if the fit is to their working rows
+    further: Further = field(default_factory=Further)  # that family's other curves
     firth: bool = False  # whether a prior holds a curve that they would let run to infinity
-    # What the working rows hide of the doubt about the groups' variances: an error in the
+    # What the working rows hide of the doubt about the groups' variances, or about the
+    # calibration of a quantile: an error in the
     # coefficients, and the factor by which the variance of their logarithms is too small.
     doubt: Floats | None = None
     inflation: float = 1.0
