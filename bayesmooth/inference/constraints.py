@@ -57,13 +57,14 @@ def constrained_mode(model: Model, free: Floats, covariance: Covariance) -> Floa
     return out
 
 
-def shaped_draws(fit: BasisSolution, draws: Floats, free: Floats) -> Floats:
-    """Give the shapes to each row of coefficients, which were drawn about the ``free`` estimate."""
+def shaped_draws(fit: BasisSolution, draws: Floats, free: Floats | None = None) -> Floats:
+    """Give the shapes to each row of coefficients. A posterior's lie about a ``free`` estimate."""
     model, sigma = fit.estimate.model, fit.estimate.sigma
     if not (curves := constrained(model)):
         return draws
-    mode = sigma * constrained_mode(model, free / sigma, fit.covariance)
-    out = draws + mode - free
+    out = draws.copy()
+    if free is not None:
+        out += sigma * constrained_mode(model, free / sigma, fit.covariance) - free
     for penalty, rows in curves:
         # Distance is measured at the readings. The posterior's own measure would count every bend
         # as far, so that one flat stretch would hold the whole curve, and narrow its band.

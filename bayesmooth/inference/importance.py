@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import log_expit, log_ndtr, ndtri_exp
 
 from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.mixture import Factored, Mixture
@@ -88,17 +87,13 @@ class Joint:
 
     def standard(self, w: Floats) -> Floats:
         """Give z, which has the standard priors."""
-        return np.where(self.parameters.logistic, log_ndtr(w) - log_ndtr(-w), w)
+        return self.parameters.from_scores(w)
 
     @cached_property
     def mode(self) -> Floats:
         """The most probable w."""
-        start, z = self.start, self.parameters.start
-        if start is None:
-            start = np.where(
-                self.parameters.logistic, -np.sign(z) * ndtri_exp(log_expit(-abs(z))), z
-            )
-        wide = np.full(len(z), 12.0)
+        start = self.parameters.scores(self.parameters.start) if self.start is None else self.start
+        wide = np.full(len(start), 12.0)
         return newton(self._objective, start, -wide, wide, tolerance=1e-3)[0]
 
     @cached_property

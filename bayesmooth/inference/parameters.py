@@ -14,6 +14,7 @@ from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import log_expit, log_ndtr, ndtri_exp
 
 from bayesmooth.bases.balance import Balance
 from bayesmooth.inference.marginal import Gaussian
@@ -230,10 +231,18 @@ class Parameters:
         """Give z, for one u or for rows of them."""
         return np.asarray(np.linalg.solve(self._map[1].T, np.transpose(u - self._map[0])).T)
 
-    def log_density(self, z: Floats) -> tuple[float, Floats]:
-        """The log density of the default priors, less a constant, and its gradient."""
-        values = np.where(self.logistic, -2 * np.logaddexp(z / 2, -z / 2), -(z**2) / 2)
-        return float(values @ ~self.own), -np.where(self.logistic, np.tanh(z / 2), z) * ~self.own
+    def scores(self, z: Floats) -> Floats:
+        """Replace each logistic entry by its normal score, so that a posterior has normal tails."""
+        return np.where(self.logistic, -np.sign(z) * ndtri_exp(log_expit(-abs(z))), z)
+
+    def from_scores(self, w: Floats) -> Floats:
+        """Give z from those scores."""
+        return np.where(self.logistic, log_ndtr(w) - log_ndtr(-w), w)
+
+    def stretch(self, w: Floats) -> Floats:
+        """The slope of z in them."""
+        logs = -(w**2 + np.log(2 * np.pi)) / 2 - log_ndtr(w) - log_ndtr(-w)
+        return np.where(self.logistic, np.exp(logs), 1.0)
 
     def split(self, u: Any) -> tuple[Any, list[Any], list[Any]]:
         """Give log σ, each random term's part of u, and each curve's."""

@@ -13,6 +13,9 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
+from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.readings import Readings
+from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints, lower_root
 from bayesmooth.solvers.covariance import Covariance
 
@@ -30,7 +33,11 @@ class SampledSolution:
     edf: Floats  # (draws, curves + random terms), of the penalised coefficients
     statistics: dict[str, Floats]  # the sampler's own
     diagnostics: dict[str, float]
-    extra: dict[str, Floats]  # "rho", "nu", a family's "dispersions", and the "noise" curve's θ
+    extra: dict[str, Floats]  # ρ, ν, length scales, "dispersions", and the "noise" curve's θ
+    prior: Floats | None = (
+        None  # draws of the parameters from their prior, on their unbounded scales
+    )
+    given: tuple[str, ...] = ()  # the names of those whose priors were the user's
 
     @cached_property
     def estimate(self) -> Estimate:
@@ -68,7 +75,7 @@ class SampledSolution:
 
     def variances(self) -> Variances:
         """The draws of σ², of each random term's covariance, and of any ρ or ν."""
-        others = {name: draws for name, draws in self.extra.items() if draws.ndim == 1}
+        others = {name: draws for name, draws in self.extra.items() if name in ("nu", "rho")}
         return Variances(self.sigma**2, self.factors, others, posterior=True)
 
     def held(self, observations: Observations) -> Solution:
@@ -103,23 +110,15 @@ class SampledSolution:
 
     def log_density(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
         """The log density of some rows under some draws; with AR(1) noise, given the row before."""
-        given, model = noise.observations, self.estimate.model
-        if (family := noise.family) is not None:
-            own = given.take(rows)
-            eta = (model.rows(own.frame) @ self.coefficients[draws].T).T + offset_of(own.frame)
-            free = tuple(self.extra["dispersions"][draws].T[..., None]) if family.free else ()
-            return replace(family, free=free).log_density(given_of(own), family.mean(eta))
+        given = noise.observations
+        if noise.family is not None:
+            family, mu = self._family(noise, draws), self._curve(given.frame[rows], draws)
+            eta = mu + offset_of(given.frame[rows])
+            return family.log_density(given_of(given.take(rows)), family.mean(eta))
 
         def standardised(rows: Ints) -> tuple[Floats, Floats]:
-            frame = given.frame[rows]
-            scale = self.sigma[draws, None] / np.sqrt(given.precision[rows])
-            if noise.curve is not None:
-                scale = scale * np.exp(
-                    (noise.curve.model.rows(frame) @ self.extra["noise"][draws].T).T / 2
-                )
-            return (
-                given.y[rows] - (model.rows(frame) @ self.coefficients[draws].T).T
-            ) / scale, scale
+            scale = self._scale(noise, draws, rows)
+            return (given.y[rows] - self._curve(given.frame[rows], draws)) / scale, scale
 
         errors, scale = standardised(rows)
         if given.series is not None:
@@ -130,6 +129,46 @@ class SampledSolution:
             scale = scale * fresh
         nu = self.extra["nu"][draws, None] if "nu" in self.extra else np.inf
         return np.asarray(noise.likelihood.log_density(errors, nu) - np.log(scale))
+
+    def readings(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
+        """New readings at some rows, under each of some draws. A draw always gives the same set."""
+        given, found = noise.observations, []
+        curves, every = self._curve(given.frame, draws), np.arange(given.n)
+        scales = curves if noise.family else self._scale(noise, draws, every)
+        for draw, curve, scale in zip(draws.tolist(), curves, scales, strict=True):
+            rng = np.random.default_rng([len(self.sigma), draw])
+            if noise.family is not None:
+                family = self._family(noise, draw)
+                found.append(
+                    family.draws(given_of(given), family.mean(curve + offset_of(given.frame)), rng)
+                )
+                continue
+            likelihood = noise.likelihood
+            if "nu" in self.extra:
+                likelihood = replace(likelihood, nu=float(self.extra["nu"][draw]))
+            errors = Readings(np.ones(given.n), likelihood).draws(1, rng)
+            if given.series is not None:
+                errors = given.series.coloured(errors, self.extra["rho"][draw])
+            found.append(curve + scale * errors[0])
+        return np.array(found)[:, rows]
+
+    def _curve(self, frame: Frame, draws: Ints) -> Floats:
+        return np.transpose(self.base.estimate.model.rows(frame) @ self.coefficients[draws].T)
+
+    def _family(self, noise: Noise, draws: Ints | int) -> Family:
+        """The family under one draw; or under several, each along the first axis."""
+        assert noise.family is not None
+        if not noise.family.free:
+            return noise.family
+        free = self.extra["dispersions"][draws].T
+        return replace(noise.family, free=tuple(free[..., None] if np.ndim(draws) else free))
+
+    def _scale(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
+        scale = self.sigma[draws, None] / np.sqrt(noise.observations.precision[rows])
+        if noise.curve is None:
+            return np.asarray(scale)
+        logs = noise.curve.model.rows(noise.observations.frame[rows]) @ self.extra["noise"][draws].T
+        return np.asarray(scale * np.exp(logs.T / 2))
 
     @cached_property
     def _second_moments(self) -> tuple[Floats, ...]:

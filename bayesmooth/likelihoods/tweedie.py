@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.special import gammainc, gammaln
 
-from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Dispersion, Family, Given
 from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.quadrature import normalised
@@ -31,16 +30,22 @@ class Tweedie(Family):
         return np.asarray(given.y >= 0)
 
     def log_density(self, given: Given, mu: Floats) -> Floats:
-        y = np.where(given.y > 0, given.y, 1.0)
-        # The series does not depend on μ, so it is worked out at μ = y, where its terms peak.
-        rate, shape, scale = (each[..., None] for each in self._parts(given, y))
+        return np.asarray(self.symbolic(given, mu, self.values))
+
+    def symbolic(self, given: Given, mu: Any, values: list[Any], xp: Any = np) -> Any:
+        """The log density, given the dispersions' ``values``; ``xp`` is NumPy or PyTensor."""
+        y, log_gamma = np.where(given.y > 0, given.y, 1.0), getattr(xp, "gammaln", gammaln)
+        # The series does not depend on μ, so it is worked out at μ = y, where its terms peak. They
+        # are chosen at this family's own dispersions, and serve for any that are near.
+        rate, shape, _ = (each[..., None] for each in self._parts(given, y))
         counts, step = _around(rate, np.sqrt(rate / (1 + shape)), 1)
-        logs = counts * (np.log(rate) + shape * np.log(y[..., None] / scale))
-        logs -= gammaln(counts + 1) + gammaln(counts * shape)
+        rate, shape, scale = (each[..., None] for each in self._parts(given, y, values))
+        logs = counts * (xp.log(rate) + shape * xp.log(y[..., None] / scale))
+        logs -= gammaln(counts + 1) + log_gamma(counts * shape)
         top = logs.max(axis=-1, keepdims=True)
-        series = np.log((step * np.exp(logs - top)).sum(axis=-1) / y) + top[..., 0]
-        rate, _, scale = self._parts(given, mu)
-        return np.asarray(series * (given.y > 0) - rate - given.y / scale)
+        series = xp.log((step * xp.exp(logs - top)).sum(axis=-1) / y) + top[..., 0]
+        rate, _, scale = self._parts(given, mu, values)
+        return series * (given.y > 0) - rate - given.y / scale
 
     def cdf(self, given: Given, mu: Floats) -> Floats:
         rate, shape, scale = (each[..., None] for each in self._parts(given, mu))
@@ -58,14 +63,14 @@ class Tweedie(Family):
         dispersion, power = self.values
         return dispersion * mu**power, power / mu
 
-    def distribution(self, given: Given, mu: Any, values: list[Any]) -> tuple[str, dict[str, Any]]:
-        raise InputError("PyMC has no Tweedie distribution: use this fit's own bands and draws.")
-
-    def _parts(self, given: Given, mu: Floats) -> tuple[Floats, Floats, Floats]:
+    def _parts(
+        self, given: Given, mu: Any, values: list[Any] | None = None
+    ) -> tuple[Any, Any, Any]:
         """Give the mean number of parts, and each one's shape and scale."""
-        dispersion, p = self.values[0] / given.weights, self.values[1]
+        dispersion, p = values or self.values
+        dispersion = dispersion / given.weights
         rate = mu ** (2 - p) / (dispersion * (2 - p))
-        return rate, np.asarray((2 - p) / (p - 1)), dispersion * (p - 1) * mu ** (p - 1)
+        return rate, (2 - p) / (p - 1) + np.zeros(()), dispersion * (p - 1) * mu ** (p - 1)
 
 
 def _around(centre: Floats, sd: Floats, least: int) -> tuple[Floats, Floats]:

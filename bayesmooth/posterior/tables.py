@@ -65,8 +65,8 @@ def noise_table(
     """σ at some places. Where it is constant, the band is its own interval."""
     if fit.family is not None:
         raise InputError(
-            f"The noise of family={fit.family.name!r} is no one σ beside the curve: see "
-            "variance_components, centiles() or a prediction band."
+            f"The noise of family={fit.family.name!r} follows from its mean and its own "
+            "parameters: see variance_components, centiles() or a prediction band."
         )
     logs, se = fit.relative_noise(places.query.frame)
     own = components[components["parameter"] == "sigma"].iloc[0]

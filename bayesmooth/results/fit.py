@@ -37,7 +37,8 @@ lazy from bayesmooth.reporting.views import plot
 lazy from bayesmooth.results.idata import inference_data
 lazy from bayesmooth.results.mixed import MixedModel, mixed_model
 lazy from bayesmooth.sampling.explicit import explicit_model
-lazy from bayesmooth.sampling.run import prior_coefficients, sample
+lazy from bayesmooth.sampling.prior_draws import prior_parameters, prior_solution
+lazy from bayesmooth.sampling.run import sample
 lazy from bayesmooth.storage.saving import save
 
 
@@ -484,12 +485,12 @@ class Fit:
 
     @cached_property
     def idata(self) -> Any:
-        """The draws as ArviZ data. The pointwise log-likelihood is worked out when it is read."""
+        """The draws as ArviZ data. Groups with a value for each row are worked out when read."""
         if (penalised := self.core.smoother.penalised("idata")).sampled is None:
             raise InputError(
                 "This fit has no draws: idata belongs to the fit that sample() returns."
             )
-        return inference_data(penalised, self.core.data.response_name)
+        return inference_data(penalised, self.core.data)
 
     def pymc_model(self, priors: Mapping[str, Any] | None = None, *, observed: bool = True) -> Any:
         """Return the model with θ explicit, to extend by hand.
@@ -521,7 +522,8 @@ class Fit:
         )
         size = len(places.complete) + len(solution.estimate.coefficients)
         checks.cells("The draws", n, size, "Ask for fewer draws or points.")
-        coefficients = prior_coefficients(solution, penalised.errors, n, rng, priors or {})
+        u = prior_parameters(solution, penalised.errors, n, rng, priors or {})
+        coefficients = prior_solution(solution, penalised.errors, u, rng, priors or {}).coefficients
         rows = replace(penalised, solution=solution).rows
         return places.filled(
             self.core.scaled(places.query).carried(lambda q: (rows(q) @ coefficients.T).T)

@@ -1,20 +1,38 @@
-"""Present a sampled fit: its ArviZ data, and how well the sampler did."""
+"""Present a sampled fit as ArviZ data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayesmooth.model.dataset import Dataset
 from bayesmooth.posterior.components import dispersions, parameters
 from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.posterior.tables import parametric_rows
 lazy from bayesmooth.sampling.export import export
+lazy from bayesmooth.sampling.prior_draws import prior_solution
 
 
-def inference_data(fit: Penalised, response: str) -> Any:
-    """Name the draws for ArviZ."""
-    solution, model = fit.sampled, fit.model
+def inference_data(fit: Penalised, data: Dataset) -> Any:
+    """Name the draws of the posterior, and of its prior, for ArviZ."""
+    solution = fit.sampled
     assert solution is not None
-    variables: dict[str, Any] = {"sigma": (solution.sigma,), "edf": (solution.total_edf,)}
+    groups = {"posterior": (solution, {"edf": (solution.total_edf,)} | _named(fit))}
+    if solution.prior is not None:
+        rng, given = np.random.default_rng(0), dict.fromkeys(solution.given)
+        prior = prior_solution(solution.base, fit.errors, solution.prior, rng, given)
+        groups["prior"] = prior, _named(replace(fit, solution=prior))
+    columns = {
+        name: own.tz_localize(None) if hasattr(own, "tz") else own
+        for name, own in data.used_columns.items()
+    }
+    return export(groups, fit.errors, data.response_name, np.flatnonzero(data.used), columns)
+
+
+def _named(fit: Penalised) -> dict[str, Any]:
+    solution = fit.sampled
+    assert solution is not None
+    model, variables = solution.base.estimate.model, dict[str, Any](sigma=(solution.sigma,))
     variables |= {name: (draws,) for name, draws in solution.extra.items() if draws.ndim == 1}
     if fit.family is not None:  # theta is the name of the coefficients here
         del variables["sigma"]
@@ -33,5 +51,4 @@ def inference_data(fit: Penalised, response: str) -> Any:
     labels, rows = parametric_rows(fit)
     if labels:
         variables["beta"] = ((rows @ solution.coefficients.T).T, "term", labels)
-    variables["theta"] = (solution.coefficients, "coefficient", model.labels())
-    return export(solution, fit.errors, variables, response)
+    return variables | {"theta": (solution.coefficients, "coefficient", model.labels())}

@@ -14,6 +14,7 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
 from bayesmooth.likelihoods.family import Family, Shifted
+from bayesmooth.likelihoods.tweedie import Tweedie
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.sampling.priors import LINKS, declare, parameters_of
@@ -39,7 +40,7 @@ def explicit_model(
     model, observations = estimate.model, noise.observations
     checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
-    parameters = parameters_of(solution, noise, priors)
+    parameters = parameters_of(solution, noise, priors, explicit=True)
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
         u, start = declare(parameters, priors, observations.n)
         log_sigma, groups, curves = parameters.split(pm.Deterministic("unbounded", u))
@@ -84,7 +85,7 @@ def _readings(family: Family, rows: Observations, eta: Any, free: Any, *, observ
     if not observed:
         return
     values = [own.value(free[i], pt) for i, own in enumerate(family.dispersions)]
-    if isinstance(family, Shifted):
+    if isinstance(family, Shifted | Tweedie):  # which PyMC lacks
         pm.Potential("y", family.symbolic(given, mu, values, pt), dims="row")
         return
     name, arguments = family.distribution(given, mu, values)

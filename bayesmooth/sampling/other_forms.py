@@ -11,7 +11,8 @@ from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.shapes import form_nodes, reformed
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.sampling.collapsed import LogPosterior
+from bayesmooth.sampling.collapsed import Likelihood
+from bayesmooth.sampling.posed import Posed
 
 type Draw = tuple[Marginal, Parameters, Floats]  # a model, its parameters, and their z
 
@@ -31,17 +32,18 @@ def over_forms(
     for node, (_, smooths) in enumerate(nodes):
         if not smooths:
             continue
-        other = reformed(marginal, smooths)
+        other = reformed(solution.marginal, smooths)
         own = Parameters.of(
             replace(solution.gaussian, marginal=other), solution.estimate.sigma, rows
         )
         here = Joint(marginal, parameters)
         there = Joint(other.unfolded(), own, here.mode)
         shift = there.standard(there.mode) - here.standard(here.mode)
-        proposal, target = LogPosterior(marginal, parameters), LogPosterior(there.marginal, own)
+        proposal = Likelihood(Posed(solution.marginal, []), parameters)
+        target = Likelihood(Posed(other, []), own)
         kept, height = z[0] + shift, -np.inf
         for i in np.flatnonzero(picks == node):
-            ratio = target.evaluate(z[i] + shift)[0] - proposal.evaluate(z[i])[0]
+            ratio = target.with_prior(z[i] + shift) - proposal.with_prior(z[i])
             if ratio - height > -rng.exponential():
                 kept, height = z[i] + shift, ratio
             draws[i] = there.marginal, own, kept

@@ -12,9 +12,9 @@ from pymc.distributions.shape_utils import change_dist_size
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.parameters import Parameter, Parameters
-from bayesmooth.inference.shapes import rho_parameter
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats
+from bayesmooth.sampling.posed import Posed, shape_parameters
 
 # Each link, and its inverse.
 LINKS = {
@@ -24,7 +24,9 @@ LINKS = {
 }
 
 
-def parameters_of(solution: BasisSolution, noise: Noise, given: Mapping[str, Any]) -> Parameters:
+def parameters_of(
+    solution: BasisSolution, noise: Noise, given: Mapping[str, Any], *, explicit: bool = False
+) -> Parameters:
     """List what is sampled, and check the priors that the user has ``given``."""
     rows, likelihood, others = noise.observations, noise.likelihood, []
     if likelihood.nu < np.inf:
@@ -38,24 +40,48 @@ def parameters_of(solution: BasisSolution, noise: Noise, given: Mapping[str, Any
             others.append(
                 Parameter(own.name, None, centre, 2.0, free, link, 1 / (rows.n * error**2))
             )
-    if rows.series is not None and rows.series.regular:
-        others.append(rho_parameter(rows.rho))
-    elif rows.series is not None:  # with uneven times, ρ is uniform over positive values
-        rho = float(np.clip(rows.rho, 0.05, 0.95))
-        start, information = np.log(rho / (1 - rho)), rho**2 * (1 - rho) / (1 + rho)
-        others.append(Parameter("rho", None, 0.0, 1.0, start, "logit", information))
+    # Where the coefficients are ``explicit``, their prior is fixed, so a length scale is held.
+    shapes = shape_parameters(solution.marginal)
+    others += [p for p in shapes if (is_collapsible(noise) and not explicit) or p.name == "rho"]
     sigma = likelihood.scale if likelihood.is_heavy else solution.estimate.sigma
     parameters = Parameters.of(solution.gaussian, sigma, rows, others, tuple(given))
-    named = [p for p in parameters.listed if p.link != "identity"]
+    named = [p for p in parameters.listed if p.link != "identity" and p.name != "lengthscale"]
     known = dict.fromkeys(name for p in named for name in (p.name, p.label))
     for name, prior in given.items():
         if name not in known:
             raise unknown("parameter in priors", name, known)
+        if prior is None:  # only its name is known
+            continue
         if not isinstance(prior, pt.TensorVariable) or prior.name or prior.ndim or not prior.owner:
             raise InputError(
                 f"priors[{name!r}] must be one unnamed distribution: pm.HalfNormal.dist(1)."
             )
     return parameters
+
+
+def is_collapsible(noise: Noise) -> bool:
+    """Whether the model is Gaussian given a few parameters, so that θ can be integrated out."""
+    return noise.family is None and not noise.reweights
+
+
+def noise_draws(
+    solution: BasisSolution, noise: Noise, parameters: Parameters, u: Floats
+) -> dict[str, Floats]:
+    """Name the draws of ν, ρ, any length scales, and a family's dispersions."""
+    own = u[:, u.shape[1] - len(parameters.others) :]
+    if noise.family is not None:
+        return {"dispersions": own} if noise.family.free else {}
+    shapes, found = shape_parameters(solution.marginal), {}
+    for p, draws in zip(parameters.others, own.T, strict=True):
+        if p.name == "nu":
+            found["nu"] = np.exp(draws)
+            continue
+        value = Posed(solution.marginal, shapes).values(draws[:, None].repeat(len(shapes), 1))[
+            shapes.index(p)
+        ]
+        several = sum(other.name == p.name for other in shapes) > 1
+        found[p.label if several else p.name] = np.tanh(value) if p.name == "rho" else np.exp(value)
+    return found
 
 
 def declare(

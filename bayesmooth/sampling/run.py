@@ -4,7 +4,7 @@ import logging
 import multiprocessing
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -24,13 +24,20 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
-from bayesmooth.sampling.collapsed import LogPosterior, collapsed_model
+from bayesmooth.sampling.collapsed import Likelihood, LogPosterior, collapsed_model
 from bayesmooth.sampling.explicit import explicit_model
 from bayesmooth.sampling.other_forms import Draw, over_forms
-from bayesmooth.sampling.priors import declare, parameters_of
+from bayesmooth.sampling.posed import Posed
+from bayesmooth.sampling.prior_draws import prior_parameters
+from bayesmooth.sampling.priors import is_collapsible, noise_draws, parameters_of
 from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
 
-RECORDED = ("scaled", "unbounded", "theta", "rho", "nu", "noise", "dispersions")
+type Run = tuple[
+    Any, dict[str, Floats], Floats, Iterable[Draw]
+]  # a trace, its arrays, z, and models
+
+PRIOR_DRAWS = 1_000
+RECORDED = ("scaled", "unbounded", "theta", "noise")
 STATISTICS = ("diverging", "energy", "lp", "step_size", "tree_depth", "n_steps", "acceptance_rate")
 
 
@@ -50,34 +57,22 @@ def sample(
     estimate = solution.estimate
     checks.cells("The draws", draws * chains, len(estimate.coefficients), "Ask for fewer draws.")
     parameters = parameters_of(solution, noise, priors)
-    if noise.is_plain:
-        if not parameters.listed:
-            raise InputError(
-                "λ and σ are both fixed, so the fit's bands are already the posterior's."
-            )
-        density = LogPosterior(solution.marginal.unfolded(), parameters)
-        with exclusive, uncompiled():
-            built, start = collapsed_model(density, priors)
-            init = "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"
-            own = {"tune": 500, "target_accept": 0.9, "init": init, "initvals": start or None}
-            trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
-        rows = arrays.pop("scaled") * density.scales
-    else:  # the coefficients cannot be integrated out once and for all
-        own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
-        with exclusive:
-            built = explicit_model(solution, noise, priors)
-            trace, arrays = _nuts(built, draws, chains, rng, own | dict(options))
-        rows = parameters.standard(arrays.pop("unbounded"))
+    if not parameters.listed and noise.family is None:
+        raise InputError("λ and σ are both fixed, so the fit's bands are already the posterior's.")
+    run = _collapsed if is_collapsible(noise) else _explicit
+    trace, arrays, rows, each = run(
+        solution, noise, parameters, priors, (draws, chains, rng), options
+    )
     with working("Drawing the curves", len(rows)):
-        unfolded = solution.marginal.unfolded()
-        each = [(unfolded, parameters, z) for z in rows]
-        if noise.is_plain and not priors:
-            each = over_forms(solution, parameters, rows, rng)
         drawn = _completed(solution, parameters, rows, each, rng)
-    drawn = replace(drawn, coefficients=arrays.pop("theta", drawn.coefficients), extra=arrays)
-    if not noise.is_plain:
-        shared = drawn.coefficients[:, : estimate.model.size]
-        rows = np.column_stack([rows, *arrays.values(), shared])
+    extra = noise_draws(solution, noise, parameters, parameters.unbounded(rows))
+    if "theta" in arrays:  # which the sampler drew itself, so their mixing is watched too
+        drawn = replace(drawn, coefficients=arrays.pop("theta"))
+        rows = np.column_stack(
+            [rows, *arrays.values(), drawn.coefficients[:, : estimate.model.size]]
+        )
+    prior = prior_parameters(solution, noise, PRIOR_DRAWS, rng, priors)
+    drawn = replace(drawn, extra=extra | arrays, prior=prior, given=tuple(priors))
     free = drawn.coefficients
     drawn = replace(drawn, coefficients=shaped_draws(solution, free, free.mean(axis=0)))
     found = trace.sample_stats
@@ -86,35 +81,58 @@ def sample(
     return replace(drawn, diagnostics=_diagnostics(drawn, rows))
 
 
-def prior_coefficients(
+def _collapsed(
     solution: BasisSolution,
     noise: Noise,
-    n: int,
-    rng: np.random.Generator,
+    parameters: Parameters,
     priors: Mapping[str, Any],
-) -> Floats:
-    """Draw coefficients from the prior. The unpenalised ones have none, so they stay as fitted."""
-    marginal, parameters = solution.marginal.unfolded(), parameters_of(solution, noise, priors)
-    model, coordinates = marginal.model, marginal.coordinates
-    with exclusive, pm.Model(), uncompiled():
-        u = pm.draw(declare(parameters, priors)[0], n, random_seed=rng)
-    sigma, factors, _, log_lam = parameters.values(parameters.standard(u.reshape(n, u.shape[-1])))
-    wiggles = sigma[:, None] * np.exp(-log_lam[:, coordinates.owner] / 2)
-    fixed = np.tile(solution.gaussian.solved.mean[: coordinates.nullity], (n, 1))
-    drawn = np.hstack([fixed, wiggles * rng.standard_normal(wiggles.shape)])
-    parts = [(coordinates.transform @ drawn.T).T]
-    parts[0][:, 0] += marginal.observations.offset(model)
-    for term, factor in zip(model.random, factors, strict=True):
-        effects = rng.standard_normal((n, term.groups, term.cell_size)) @ factor.transpose(0, 2, 1)
-        parts.append(sigma[:, None] * effects.reshape(n, -1))
-    return np.hstack(parts)
+    sizes: tuple[int, int, np.random.Generator],
+    options: Mapping[str, Any],
+) -> Run:
+    """Sample the parameters alone."""
+    posed, (_, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
+    density, count = LogPosterior(Likelihood(posed, parameters)), int(np.sum(~parameters.own))
+    own: dict[str, Any] = {"tune": 150, "target_accept": 0.85, "init": "adapt_diag"}
+    if priors:  # which may lead far from where the axes were found
+        own |= {"tune": 500, "init": "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"}
+    if count:  # the chains start apart, or R-hat would say little
+        own["initvals"] = [{"standardised": rng.uniform(-1, 1, count)} for _ in range(chains)]
+    assert density.frame  # it is found here once, and not in each chain
+    with exclusive, uncompiled():
+        trace, arrays = _nuts(collapsed_model(density, priors), *sizes, own | dict(options))
+    z = density.standard(arrays.pop("scaled"))
+    if not (priors or posed.listed):
+        return trace, arrays, z, over_forms(solution, parameters, z, rng)
+
+    def nearby(place: Floats) -> Draw:
+        shapes = parameters.unbounded(place)[len(place) - len(posed.listed) :]
+        weights, _, marginals = zip(*posed.around(shapes), strict=True)
+        return marginals[rng.choice(len(weights), p=weights)], parameters, place
+
+    return trace, arrays, z, map(nearby, z)
+
+
+def _explicit(
+    solution: BasisSolution,
+    noise: Noise,
+    parameters: Parameters,
+    priors: Mapping[str, Any],
+    sizes: tuple[int, int, np.random.Generator],
+    options: Mapping[str, Any],
+) -> Run:
+    """Sample the coefficients too, where they cannot be integrated out."""
+    own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
+    with exclusive:
+        trace, arrays = _nuts(explicit_model(solution, noise, priors), *sizes, own | dict(options))
+    z, unfolded = parameters.standard(arrays.pop("unbounded")), solution.marginal.unfolded()
+    return trace, arrays, z, [(unfolded, parameters, place) for place in z]
 
 
 def _completed(
     solution: BasisSolution,
     parameters: Parameters,
     z: Floats,
-    draws: Sequence[Draw],
+    draws: Iterable[Draw],
     rng: np.random.Generator,
 ) -> SampledSolution:
     """For each draw of the parameters, draw the coefficients exactly, and give each term's edf."""

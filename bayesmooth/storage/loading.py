@@ -258,6 +258,7 @@ def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolu
     _shaped("the draws of edf", draws["edf"], count, curves + len(sizes))
     for factors, size in zip(draws["factors"], sizes, strict=True):
         _shaped("the draws of a covariance", factors, count, size, size)
+    _shaped("the draws of the prior", draws.get("prior"), None, None)
     for name, values in (draws["extra"] | draws["statistics"]).items():
         columns = [noise.curve.model.size] if noise.curve and name == "noise" else []
         columns = [len(noise.family.free)] if noise.family and name == "dispersions" else columns

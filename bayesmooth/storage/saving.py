@@ -35,6 +35,8 @@ DRAWS = (
     "statistics",
     "diagnostics",
     "extra",
+    "prior",
+    "given",
 )
 TOTALS = ("rows", "largest", "weight", "log_weight", "level", "deviation")
 

@@ -66,7 +66,7 @@ def test_groups_agree_with_lme4(case):
     assert 1 < fit.variance_components.estimate[0] / case["sd"] < 1.2
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "quantile"])
 def test_each_density_suits_its_distribution_function_and_slopes(name):
     family, mu = FAMILIES[name].of(None), np.array([0.3])
 

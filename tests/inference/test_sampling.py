@@ -11,7 +11,8 @@ from oracle import Ridge, spline, wave
 from scipy import stats
 
 import bayesmooth as bsm
-from bayesmooth.sampling.collapsed import LogPosterior
+from bayesmooth.sampling.collapsed import Likelihood, LogPosterior
+from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
@@ -131,6 +132,7 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
     [
         "s(days)",
         "s(days) + s(z)",
+        "te(days, z, k=4) + s(days, basis='gp', k=6)",
         "s(days, adaptive=True) + re(subject)",
         "s(days) + s(days, group=subject, k=5, correlated=1) + re(z)",
     ],
@@ -138,13 +140,13 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
 def test_the_ops_gradient_is_exact(terms):
     fit = bsm.fit(f"reaction ~ {terms}", SLEEP).core.smoother
     priors = parameters_of(fit.solution, fit.errors, {})
-    op = LogPosterior(fit.solution.marginal.unfolded(), priors)
+    op = LogPosterior(Likelihood(Posed(fit.solution.marginal, list(priors.others)), priors))
 
     def evaluate(z):
         op.perform(None, [z], found := [[None], [None]])
         return found[0][0], found[1][0]
 
-    z = priors.start + np.random.default_rng(0).normal(0, 0.3, len(priors.start))
+    z = np.random.default_rng(0).normal(0, 0.3, len(priors.start))
     slopes = [(evaluate(z + h)[0] - evaluate(z - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(z))]
     assert_allclose(evaluate(z)[1], slopes, atol=1e-4)
 

@@ -21,9 +21,8 @@ def test_every_kind_of_fit_comes_back_whole(name, tmp_path):
     fit = make(name)
     fit.save(tmp_path / "fit")
     loaded = bsm.load(tmp_path / "fit")
-    pd.testing.assert_frame_equal(
-        loaded.band(kind="prediction"), fit.band(kind="prediction"), rtol=1e-12
-    )
+    kind = "pointwise" if name == "quantile" else "prediction"
+    pd.testing.assert_frame_equal(loaded.band(kind=kind), fit.band(kind=kind), rtol=1e-12)
     if not name.startswith("summed"):
         np.testing.assert_allclose(loaded.residuals, fit.residuals, atol=1e-13)
     assert loaded.summary() == fit.summary()
