@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from bayesmooth.posterior.grids import strays
 from bayesmooth.posterior.query import Query
 from bayesmooth.results.fit import Fit
 lazy from bayesmooth.reporting import sections
+lazy from bayesmooth.reporting.names import Names
 lazy from bayesmooth.reporting.page import Comparison, Picture
 lazy from bayesmooth.reporting.views import side_by_side
 
@@ -47,7 +47,7 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
     pandas.DataFrame
         One row a fit, indexed by name: ``edf``, ``sigma``, ``loo_rmse``, ``loo_log_score`` (the
         mean log density of a row; higher is better), each score's difference from the best with
-        its standard error, and the ``validation`` used.
+        its standard error, the ``validation`` used, and ``r2`` and ``aic``.
     """
     first = same_rows(fits)
     data = first.core.data
@@ -84,6 +84,8 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
             "log_score_diff": score - score[likeliest],
             "log_score_diff_se": _se(densities - densities[likeliest], groups),
             "validation": ways,
+            "r2": [fit.r2 for fit in fits.values()],
+            "aic": [fit.aic for fit in fits.values()],
         },
         index=pd.Index(list(fits), name="fit"),
     )
@@ -102,8 +104,24 @@ def report(
     path: str | os.PathLike[str],
     level: float = 0.95,
     kind: Kind = "pointwise",
+    *,
+    title: str | None = None,
+    labels: Mapping[str, Any] | None = None,
 ) -> None:
-    """Write one HTML page for several fits. Fits of the same rows are also compared."""
+    """Write one HTML page for several fits. Fits of the same rows are also compared.
+
+    Parameters
+    ----------
+    fits
+        Fits by name.
+    path, level, kind, title, labels
+        As for ``Fit.report``.
+
+    Examples
+    --------
+    >>> loess = bsm.smooth(data["eruptions"], data["waiting"], "loess")
+    >>> bsm.report({"default": fit, "loess": loess}, "both.html")
+    """
     destination(path)
     first, *rest = named_fits(fits).values()
     comparable = (
@@ -112,7 +130,7 @@ def report(
         and first.n == len(first.core.data.y)
         and all(np.array_equal(fit.core.data.y, first.core.data.y) for fit in rest)
     )
-    write_report(fits, compare(fits) if comparable else None, path, level, kind)
+    write_report(fits, compare(fits) if comparable else None, path, level, kind, title, labels)
 
 
 def write_report(
@@ -121,9 +139,13 @@ def write_report(
     path: str | os.PathLike[str],
     level: float = 0.95,
     kind: Kind = "pointwise",
+    title: str | None = None,
+    labels: Mapping[str, Any] | None = None,
 ) -> None:
     """Write the page, given any scores."""
-    parts = [sections.section(fit, str(name), kind, level) for name, fit in fits.items()]
+    known = [name for fit in fits.values() for name in fit.core.data.columns | fit.core.data.others]
+    names = {key: Names.of(fit.core.data, labels, known) for key, fit in fits.items()}
+    parts = [sections.section(fit, str(key), names[key], kind, level) for key, fit in fits.items()]
     overview = Comparison([f"{each.name}: {each.findings[0]}" for each in parts])
     if scores is not None:
         table = ranked(scores)
@@ -133,19 +155,29 @@ def write_report(
             f"{best['fit']} predicts unseen rows best, "
             f"with a typical error of {best['loo_rmse']:.4g}."
         ]
-        for lead, names in (("Not clearly worse", others[tied]), ("Clearly worse", others[~tied])):
-            words += [f"{lead}: {', '.join(map(str, names['fit']))}."] if len(names) else []
+        for lead, some in (("Not clearly worse", others[tied]), ("Clearly worse", others[~tied])):
+            words += [f"{lead}: {', '.join(map(str, some['fit']))}."] if len(some) else []
         alike = len({fit.core.needs().xs[:1] for fit in fits.values()} - {()}) == 1
-        drawn = partial(plot, fits, band=kind, level=level)
-        pictures = [Picture.of(drawn, "The fits side by side")] if alike else []
+
+        def drawn(figure: Any) -> None:
+            plot(fits, figure, band=kind, level=level)
+            next(iter(names.values())).relabel(figure)
+
+        caption, mapped = (
+            "The fits side by side.",
+            any(f.core.needs().surface for f in fits.values()),
+        )
+        pictures = (
+            [Picture.of(drawn, caption, f"{caption} {words[0]}")] if alike and not mapped else []
+        )
         overview = Comparison(words, pictures, {"Cross-validation": table})
-    titles = dict.fromkeys(sections.title(fit) for fit in fits.values())
-    sections.write(path, "; ".join(titles), parts, overview)
+    titles = dict.fromkeys(sections.heading(fit, names[key]) for key, fit in fits.items())
+    sections.write(path, str(title or "; ".join(titles)), parts, overview)
 
 
 def ranked(scores: pd.DataFrame) -> pd.DataFrame:
     """The main columns of a comparison, best first."""
-    shown = ["edf", "sigma", "loo_rmse", "rmse_diff", "rmse_diff_se", "loo_log_score"]
+    shown = ["edf", "sigma", "loo_rmse", "rmse_diff", "rmse_diff_se", "loo_log_score", "r2", "aic"]
     return scores.sort_values("loo_rmse")[shown].reset_index()
 
 

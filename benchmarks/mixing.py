@@ -32,7 +32,9 @@ BUNDLED = [
     ("topo", "z ~ s(x, y)", {}),
     ("faithful", "waiting ~ s(eruptions, basis='gp')", {}),
 ]
-FAMILIES = [(f, "y ~ s(x)", {"family": f}) for f in ("binomial", "poisson", "gamma", "beta", "tweedie")]
+FAMILIES = [
+    (f, "y ~ s(x)", {"family": f}) for f in ("binomial", "poisson", "gamma", "beta", "tweedie")
+]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
@@ -41,9 +43,15 @@ if __name__ == "__main__":
         if sys.argv[1:] and name not in sys.argv:
             continue
         bundled = name in bsm.datasets.DESCRIPTIONS
-        data = bsm.datasets.load(name) if bundled else dict(zip("xy", draw(name, 200, 0.5, 0), strict=False))
+        data = (
+            bsm.datasets.load(name)
+            if bundled
+            else dict(zip("xy", draw(name, 200, 0.5, 0), strict=False))
+        )
         fit, start = bsm.fit(formula, data, **options), time.perf_counter()
         found = fit.sample(seed=1).core.smoother.sampled.diagnostics
         noise = {k: v for k, v in fit.smoothing.items() if k in ("family", "noise", "correlation")}
-        cells = f"{time.perf_counter() - start:.0f} | {found['divergences']:.0f} | {found['r_hat']:.3f}"
+        cells = (
+            f"{time.perf_counter() - start:.0f} | {found['divergences']:.0f} | {found['r_hat']:.3f}"
+        )
         print(f"| {name} | {formula} {noise or ''} | {cells} | {found['ess']:,.0f} |", flush=True)

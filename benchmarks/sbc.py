@@ -1,6 +1,6 @@
 """Simulation-based calibration (Talts et al. 2018): the truth's rank among the draws is uniform.
 
-python benchmarks/sbc.py [REPLICATES]
+python benchmarks/sbc.py [ar1] [poisson] [pairs] [REPLICATES]
 """
 
 import sys
@@ -8,7 +8,9 @@ import warnings
 
 import numpy as np
 import pymc as pm
-from scipy.linalg import block_diag
+from joblib import Parallel, delayed
+from scipy.linalg import block_diag, toeplitz
+from scipy.special import expit
 from scipy.stats import chisquare
 
 import bayesmooth as bsm
@@ -49,12 +51,55 @@ def ranks(formula, rng):
     return {name: np.sum(draws[name] < truth[name]) for name in truth}
 
 
+def other_ranks(case, rng):
+    """AR(1) noise, Poisson counts, or binary readings in pairs.
+
+    Under a link, the unpenalised coefficients need a proper prior too. It is standard normal, and
+    the draws, whose own prior is flat, are weighted by it.
+    """
+    x, g = np.linspace(-1, 1, 80), np.arange(80) // 2
+    data, line = {"x": x, "g": g, "y": rng.normal(size=80)}, np.column_stack([0 * x + 1, x])
+    name, law = ("sd_intercept", (0.3, 0.4)) if case == "pairs" else ("lam", (-3.0, 1.0))
+    truth, priors = {name: rng.lognormal(*law)}, {name: pm.LogNormal.dist(*law)}
+    formula, options = "y ~ s(x, k=8)", {"family": "poisson"}
+    wiggles = bsm.fit(formula, data, method="spline").mixed_model().Z @ rng.normal(size=6)
+    curve = line @ rng.normal(size=2)
+    if case == "pairs":
+        formula, options = "y ~ x + re(g)", {"family": "binomial"}
+        data["y"] = rng.binomial(1, expit(curve + rng.normal(0, truth[name], 40)[g]))
+    elif case == "poisson":
+        curve = curve + wiggles / np.sqrt(truth[name])
+        data["y"] = rng.poisson(np.exp(curve))
+    else:
+        truth |= {"sigma": rng.lognormal(-1, 0.5), "rho": rng.uniform(-0.3, 0.9)}
+        priors |= {"sigma": pm.LogNormal.dist(-1, 0.5), "rho": pm.Uniform.dist(-0.3, 0.9)}
+        lower = np.linalg.cholesky(toeplitz(truth["rho"] ** np.arange(80)))
+        curve, options = (
+            curve + wiggles * truth["sigma"] / truth[name] ** 0.5,
+            {"correlation": "ar1"},
+        )
+        data["y"] = curve + truth["sigma"] * lower @ rng.normal(size=80)
+    fit = bsm.fit(formula, data, method="spline", **options).sample(400, 1, rng, priors, tune=250)
+    model, theta = fit.core.smoother.model, fit.core.smoother.sampled.coefficients
+    design = model.rows(
+        fit.core.data.frame, only=[t.name for t in model.parametric + model.smooths]
+    )
+    draws = {each: fit.idata.posterior[each].to_numpy().ravel() for each in truth}
+    truth["curve"], draws["curve"] = curve[10], (curves := design @ theta.T)[10]
+    weights = np.exp(-np.sum(np.linalg.lstsq(line, curves)[0] ** 2, axis=0) / 2 * (case != "ar1"))
+    return {each: 99.9 * np.average(draws[each] < truth[each], weights=weights) for each in truth}
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    replicates = int(sys.argv[1]) if sys.argv[1:] else 100
+    replicates = next((int(word) for word in sys.argv[1:] if word.isdigit()), 100)
+    studies = dict.fromkeys(FORMULAS, ranks) | dict.fromkeys(
+        ("ar1", "poisson", "pairs"), other_ranks
+    )
     print("| Model | Parameter | Ranks, in fifths | p of uniformity |\n|---|---|---|---|")
-    for formula in FORMULAS:
-        runs = [ranks(formula, rng) for rng in np.random.default_rng(0).spawn(replicates)]
+    for formula in [name for name in studies if name in sys.argv] or studies:
+        generators = np.random.default_rng(0).spawn(replicates)
+        runs = Parallel(-1)(delayed(studies[formula])(formula, rng) for rng in generators)
         for name in runs[0]:
-            counts = np.bincount([run[name] // 20 for run in runs], minlength=5)
+            counts = np.bincount([int(run[name] // 20) for run in runs], minlength=5)
             print(f"| {formula} | {name} | {counts} | {chisquare(counts).pvalue:.2f} |", flush=True)

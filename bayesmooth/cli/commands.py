@@ -88,6 +88,10 @@ def fit(
     level: Level = 0.95,
     centiles: Centiles = None,
     report: Report = None,
+    title: Annotated[str | None, _text("TEXT", "The heading of the report.")] = None,
+    labels: Annotated[
+        list[str] | None, _text("COL=NAME", "Such as 'conc=Dose (mg)'; repeatable.", "--label")
+    ] = None,
     plot: Annotated[str | None, _text("OUT.png", "Write the plot: PNG, PDF, SVG or JPEG.")] = None,
     band: Band = None,
     save: Annotated[str | None, _text("MODEL", "Save the fit, for predict.")] = None,
@@ -106,7 +110,7 @@ def fit(
     bayesmooth fit trial.xlsx --x week --y score --by arm --group patient
     bayesmooth fit data.csv "y ~ s(x) + C(site)" --set family=t --band -
     """
-    wanted = _centiles(centiles, kind)
+    wanted, names = _centiles(centiles, kind), dict(map(_label, labels or ()))
     stated = partial(Request.of, formula, x, y, by, group, method, settings or ())
     request = stated(nested=False)
     check_outputs([data], report=report, plot=plot, band=band, save=save)
@@ -135,10 +139,10 @@ def fit(
     with working("Writing"):
         summary = None if band == "-" else result.summary()
         if report:
-            result.report(report, **shown, centiles=wanted)
+            result.report(report, **shown, centiles=wanted, title=title, labels=names)
         if plot:
             view = {"kind": "centiles", "centiles": wanted} if wanted else {"band": kind.value}
-            write_plot(lambda ax: result.plot(ax=ax, level=level, **view), plot)
+            write_plot(lambda ax: result.plot(ax=ax, level=level, labels=names, **view), plot)
         if save:
             result.save(save)
     if band:
@@ -149,6 +153,13 @@ def fit(
             print(f"\n{BELOW}\n{below(result, wanted).to_string(index=False)}")
         if not result.check()["ok"].all():
             print("\nGive an option with --set, as in --set noise=varying.")
+
+
+def _label(text: str) -> tuple[str, str]:
+    column, equals, name = text.partition("=")
+    if not equals:
+        raise InputError(f"--label {text} needs a name, as in --label 'conc=Dose (mg)'.")
+    return column.strip(), name.strip()
 
 
 def _centiles(text: str | None, kind: Kind) -> list[float] | None:

@@ -21,6 +21,8 @@ DESCRIPTIONS = {
     "dnase": "Optical density by concentration (ng/mL), in 11 runs of an assay.",
     "gagurine": "Glycosaminoglycans in the urine of 314 children, by age in years.",
     "ldeaths": "Monthly deaths from lung diseases in the UK, 1974 to 1979.",
+    "aids": "AIDS diagnoses in Australia in each quarter, 1982 to mid-1991, as known in 1992.",
+    "dbbmi": "Body mass index of 7,294 Dutch boys, by age in years.",
     "topo": "Height (ft) at 52 places in a square of 310 ft; x and y are in units of 50 ft.",
 }
 

@@ -200,7 +200,7 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
     option += " in place of family" * (model.errors.likelihood.is_heavy)
     return (
         False,
-        f"Neighbouring errors are correlated (p = {p:.1g}), and pass for signal. "
+        f"Neighbouring errors are correlated ({p_value(p)}), and pass for signal. "
         f"{remedy.format(option)}",
     )
 
@@ -219,7 +219,7 @@ def _variance(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> F
         else "weights="
     )
     advice = remedy.format(option) + _logs(fit, standard)
-    return False, f"The size of the noise changes along x (p = {p:.1g}). {advice}"
+    return False, f"The size of the noise changes along x ({p_value(p)}). {advice}"
 
 
 def _logs(fit: Fitted, standard: Floats) -> str:
@@ -256,5 +256,5 @@ def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> F
     position = np.flatnonzero(data.used)[row]
     return (
         False,
-        f"The reading at position {position} ({where}) is an outlier (p = {p:.1g}). {advice}",
+        f"The reading at position {position} ({where}) is an outlier ({p_value(p)}). {advice}",
     )

@@ -6,7 +6,7 @@ from scipy.special import ndtr
 from bayesmooth.inference import residual_tests
 from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.series import Series
-from bayesmooth.inputs.wording import brief
+from bayesmooth.inputs.wording import brief, p_value
 from bayesmooth.likelihoods.predictive import quantile_residuals
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.fitted import Fitted
@@ -41,7 +41,7 @@ def findings(fit: Fitted, model: Penalised, standard: Floats, alarm: float) -> d
             False,
             (
                 f"The reading at position {np.flatnonzero(data.used)[row]} ({data.response_name} = "
-                f"{brief(data.y[row])}) is an outlier (p = {p:.1g}). If it is a slip, correct it."
+                f"{brief(data.y[row])}) is an outlier ({p_value(p)}). If it is a slip, correct it."
             ),
         )
     return found
@@ -64,7 +64,7 @@ def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Findin
     if (p := float(residual_tests.serial(standard, series, taken / 2)[1])) >= alarm:
         return True, "Neighbouring errors look independent."
     return False, (
-        f"Neighbouring errors are correlated (p = {p:.1g}), and may pass for signal. Add a term "
+        f"Neighbouring errors are correlated ({p_value(p)}), and may pass for signal. Add a term "
         "for what they share, such as a cycle or the day of the week."
     )
 
@@ -78,7 +78,7 @@ def _dispersion(model: Penalised, standard: Floats, alarm: float) -> Finding:
         if (p := float(residual_tests.spread(standard, places))) >= alarm:
             return True, "The readings scatter as the family says."
         return False, (
-            f"The scatter does not follow the mean as family={family.name!r} says (p = {p:.1g}). "
+            f"The scatter does not follow the mean as family={family.name!r} says ({p_value(p)}). "
             "Try another family, and compare() them."
         )
     # Dean's (1992) score test, in which each row counts by how much it could show.
@@ -93,7 +93,7 @@ def _dispersion(model: Penalised, standard: Floats, alarm: float) -> Finding:
         "family='negbin'" if family.name == "poisson" else "each row an effect of its own, re(row)"
     )
     return False, (
-        f"The readings are overdispersed (p = {p:.1g}), with {1 + excess / variance.sum():.2g} "
+        f"The readings are overdispersed ({p_value(p)}), with {1 + excess / variance.sum():.2g} "
         f"times the family's variance, so the bands are too narrow. Give {advice}."
     )
 

@@ -112,6 +112,51 @@ def invert(
     return pd.Series(found | {"p_none": np.mean(counts == 0), "p_several": np.mean(counts > 1)})
 
 
+def extreme(fit: Fitted, sign: int, at: Any, level: float, seed: Any, which: Any) -> pd.DataFrame:
+    """Find the highest place within the data, or the lowest if ``sign`` is −1, in each draw."""
+    tail, x = (
+        (1 - checks.probability("level", level)) / 2,
+        main_column(fit, which.get("term"), which.get("wrt")),
+    )
+    x, axis, others = _line(fit, at if at is None or as_mapping(at) is not None else {x: at}, which)
+    data, needs = fit.core.data, fit.core.needs(which.get("term"))
+    places = axis.encode(x, along(data, x, int(np.clip(8 * fit.edf, 300, 1500))))
+    period = needs.period if needs.repeats and others[x] is None else None
+    if others[x] is not None:  # the search keeps to the range of the values that are given
+        low, high = np.sort(positions(x, np.ravel(others[x]), axis))[[0, -1]]
+        if not low < high:
+            raise InputError(f"To search a stretch of {x}, give its two ends in at.")
+        places = np.union1d(np.linspace(low, high, 300), places[(low < places) & (places < high)])
+    elif period:
+        places = places[0] + np.linspace(0, period, 301)
+    grid = others | {x: axis.decode(places)}
+    curves = sign * np.vstack(
+        [fit.predict(grid, **which), fit.draws(DRAWS, grid, seed=seed, **which)]
+    )
+    # A parabola through the best point and its neighbours refines the place and the height.
+    best = np.nanargmax(curves, axis=1)
+    middle = best.clip(1, len(places) - 2)
+    below, top, above = (curves[np.arange(len(curves)), middle + step] for step in (-1, 0, 1))
+    with np.errstate(all="ignore"):
+        shift = np.nan_to_num((below - above) / (2 * (below + above - 2 * top))).clip(-1, 1) * (
+            best == middle
+        )
+    spots = np.interp(best + shift, np.arange(len(places)), places)
+    heights = sign * (np.nanmax(curves, axis=1) + np.nan_to_num((above - below) * shift / 4))
+    if period:  # a cycle has no ends, so each draw takes the turn that is nearest the estimate
+        spots = spots[0] + (spots - spots[0] + period / 2) % period - period / 2
+    rows = []
+    for own in (spots, heights):
+        lower, upper = np.quantile(own[1:], [tail, 1 - tail])
+        rows.append(np.array([own[0], min(lower, own[0]), max(upper, own[0])]))
+    # Each draw's own wiggles add to its greatest height, as the noise has already added to the
+    # estimate's. So the interval also holds the heights that the draws have at the estimated place.
+    there = sign * np.quantile(curves[1:, best[0]], tail)
+    rows[1][1:] = min(rows[1][1], there), max(rows[1][2], there)
+    columns = ["estimate", "lower", "upper"]
+    return pd.DataFrame([list(axis.decode(rows[0])), list(rows[1])], ["x", "height"], columns)
+
+
 def _line(fit: Fitted, at: Any, which: Any) -> tuple[str, Axis, dict[str, Any]]:
     """Settle the column to run along, and one value for each of the others."""
     needs, given = fit.core.needs(which.get("term")), as_mapping({} if at is None else at)

@@ -47,11 +47,22 @@ def curve_name(fit: Fitted) -> str:
 
 
 def curve_label(
-    fit: Fitted, term: str | None, shown: Sequence[str] | None, derivative: int = 0, wrt: str = ""
+    fit: Fitted,
+    term: str | None,
+    shown: Sequence[str] | None,
+    derivative: int = 0,
+    wrt: str = "",
+    scale: str = "response",
 ) -> str:
     """Name the heights in a plot along the columns ``shown``."""
     label, needs = term or curve_name(fit), fit.core.needs(term)
-    if term and (family := fit.core.smoother.family) and family.link != "identity":
+    if scale == "original":
+        label = label.replace(fit.core.data.response_name, fit.core.data.spec.response.columns[0])
+    if (
+        (term or scale == "link")
+        and (family := fit.core.smoother.family)
+        and family.link != "identity"
+    ):
         label += f" ({family.link} scale)"
     if derivative:
         per = "day" if fit.core.data.columns[wrt].dtype.kind in "Mm" else wrt

@@ -24,7 +24,7 @@ from bayesmooth.inference.parameters import DECAY, MIXING
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
-from bayesmooth.inputs.wording import brief
+from bayesmooth.inputs.wording import brief, p_value
 from bayesmooth.model.model import Model
 from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import Smooth
@@ -68,7 +68,7 @@ def fit_automatic(
         best = _with_varying_noise(plain, best, stated, xs, parts)
     elif parts.along and parts.flat and not exact and (p := _evenness(best[0], parts)) < UNEVEN:
         best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
-        notes.append(f"noise that changes in size ({'p < 0.001' if p < 0.001 else f'p = {p:.1g}'})")
+        notes.append(f"noise that changes in size ({p_value(p)})")
     # Noise of uneven size, or a wave that has only now been found, can spoil the first look.
     waves = any(getattr(s.options, "cycles", None) for s in best[0].estimate.model.smooths)
     if (best[1].varies or waves) and best[1].observations.series is None and parts.time is not None:

@@ -195,7 +195,7 @@ class BasisSolution:
             smooth = smooth.neutral() if isinstance(smooth, Surface) else smooth
             even = replace(marginal.model, random=()).replacing(term, smooth)
             self._textbooks[term] = fit_marginal(
-                Marginal.of(even, marginal.observations, self._tested.reduced)
+                Marginal.of(even, marginal.observations, self.tested.reduced)
             )
         return self._textbooks[term]
 
@@ -204,7 +204,7 @@ class BasisSolution:
         return {}
 
     def _test(self, curve: int, *, whole: bool) -> tuple[float, float]:
-        solved, marginal = self._tested.solved, self.marginal
+        solved, marginal = self.tested.solved, self.marginal
         conditional, coordinates = solved.conditional(curve), marginal.coordinates
         tested = marginal.layout.of_curve(curve)[: None if whole else 0] @ coordinates.to_fixed
         # Those coefficients, and their covariance, given that the wiggles are zero.
@@ -221,7 +221,7 @@ class BasisSolution:
         return Integral(self.gaussian, self.estimate.sigma)
 
     @cached_property
-    def _tested(self) -> Gaussian:
+    def tested(self) -> Gaussian:
         """Tests take the groups' covariances at their posterior means, since REML's may be zero."""
         if not self.gaussian.factors:
             return self.gaussian

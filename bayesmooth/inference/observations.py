@@ -79,10 +79,11 @@ class Observations:
     @cached_property
     def spread(self) -> float:
         """The standard deviation of y, in the units of σ. It sets the scale of the priors."""
-        return max(self._deviation, float(np.sqrt(self.floor / self.n)), float(self.known))
+        return max(self.deviation_of_y, float(np.sqrt(self.floor / self.n)), float(self.known))
 
     @property
-    def _deviation(self) -> float:
+    def deviation_of_y(self) -> float:
+        """The weighted standard deviation of y."""
         return float(deviation(self.y, self.weights))
 
     def offset(self, model: Model) -> float:
@@ -234,8 +235,9 @@ class Summed(Observations):
         return float(np.sqrt(self.weight / self.rows))
 
     @property
-    def _deviation(self) -> float:
-        return super()._deviation if self.deviation is None else self.deviation
+    def deviation_of_y(self) -> float:
+        """The weighted standard deviation of y."""
+        return super().deviation_of_y if self.deviation is None else self.deviation
 
     @cached_property
     def logdet(self) -> float:

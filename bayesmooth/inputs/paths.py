@@ -49,7 +49,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def csv_text(table: pd.DataFrame, digits: int | None = None) -> str:
     """Write a table as CSV, in which no label can be taken for a spreadsheet formula."""
     safe = table.copy()
-    for name in ("estimate", "se", "lower", "upper") if digits else ():
+    for name in safe.columns.intersection(["estimate", "se", "lower", "upper"]) if digits else ():
         safe[name] = [float(f"{value:.{digits}g}") for value in safe[name]]
     for name in safe:
         if safe[name].dtype.kind in "OU":

@@ -4,10 +4,27 @@ import numpy as np
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.spline import Spline
+from bayesmooth.inference.equality import test_equality
 from bayesmooth.inference.solution import COARSE, Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.axes import Numbers
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.posterior import naming
+
+
+def test_levels(solution: Solution, term: str | None, *, shifted: bool) -> tuple[float, float]:
+    """Test that the curves of a ``by`` factor are equal or, if ``shifted``, parallel."""
+    model = solution.estimate.model
+    names = {each.name for each in naming.select(model, term)[0]}
+    split = {
+        t: s.factors[0] for t, s in enumerate(model.smooths) if s.name in names and len(s.reach) > 1
+    }
+    if not split:
+        raise InputError("This test compares the curves of a factor's levels: fit s(x, by=g).")
+    if len({factor.name for factor in split.values()}) > 1:
+        listed = [model.smooths[t].name for t in split]
+        raise InputError(f"The curves are split by several factors: give term= one of {listed}.")
+    return test_equality(solution.dense(COARSE).tested, list(split), shifted=shifted)
 
 
 def test_curves(solution: Solution, term: str | None, *, linear: bool) -> tuple[float, float]:

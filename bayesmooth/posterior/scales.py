@@ -6,6 +6,7 @@ differences on such a scale come from joint draws.
 
 import ast
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import comb
@@ -239,6 +240,13 @@ def _joined(frames: list[Frame]) -> Frame:
     values = {name: join([f.values[name] for f in frames]) for name in frames[0].values}
     codes = {name: np.concatenate([f.codes[name] for f in frames]) for name in frames[0].codes}
     return Frame(sum(frame.n for frame in frames), values, codes)
+
+
+def can_be_undone(response: Expression) -> bool:
+    """Whether a response is a transformation that ``scale="original"`` undoes."""
+    with suppress(InputError):
+        return response.column is None and bool(_undoing(response))
+    return False
 
 
 def _undoing(response: Expression) -> Map:

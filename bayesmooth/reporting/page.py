@@ -25,10 +25,11 @@ class Picture:
 
     content: bytes
     media_type: str
-    description: str
+    caption: str
+    description: str  # for a reader who cannot see it
 
     @classmethod
-    def of(cls, draw: Callable[[Any], Any], description: str) -> Picture:
+    def of(cls, draw: Callable[[Any], Any], caption: str, description: str) -> Picture:
         """Let ``draw`` fill a new figure, which no window ever shows, in the page's own style."""
         with (
             _styling,
@@ -45,7 +46,7 @@ class Picture:
             dpi = 1100 / figure.get_figwidth()
             if make_legible(figure):
                 figure.savefig(buffer, format="png", dpi=dpi)
-                return cls(buffer.getvalue(), "image/png", description)
+                return cls(buffer.getvalue(), "image/png", caption, description)
             # No font here has these letters, so they stay text, for the reader's browser to set.
             warnings.filterwarnings(
                 "ignore", "Glyph .* missing|Matplotlib currently does not support"
@@ -54,7 +55,7 @@ class Picture:
                 for artist in (*ax.lines, *ax.collections):
                     artist.set_rasterized(True)
             figure.savefig(buffer, format="svg", dpi=dpi, metadata={"Date": None})
-            return cls(buffer.getvalue(), "image/svg+xml", description)
+            return cls(buffer.getvalue(), "image/svg+xml", caption, description)
 
 
 @dataclass(frozen=True)

@@ -1,107 +1,19 @@
-"""Put a fit into plain words."""
+"""Put into plain words how a fit was made, and what its band means."""
 
 from importlib.metadata import version
 from typing import Any
 
-import pandas as pd
-
 from bayesmooth.baselines import BASELINES
 from bayesmooth.bases import BASES, SURFACES
-from bayesmooth.diagnostics.differences import differences, stretch
-from bayesmooth.diagnostics.slices import one_curve
-from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.wording import brief, number
+from bayesmooth.inputs.wording import number
 from bayesmooth.posterior.fitted import Fitted
-from bayesmooth.posterior.grids import along
 
-MOST = 8  # features, or curves, that are spelt out
 NOISE = {
     ("family", "t"): "followed Student's t distribution",
     ("family", "laplace"): "followed Laplace's distribution",
     ("correlation", "ar1"): "were first-order autoregressive",
     ("noise", "varying"): "had a standard deviation that varied smoothly",
 }
-
-
-def findings(fit: Fitted, level: float) -> list[str]:
-    """Say whether there is a relationship, where it rises and falls, and where groups differ."""
-    needs, y, found = fit.core.needs(), fit.core.data.response_name, []
-    if needs.curved:
-        for x, term in _subjects(fit):
-            found.append(_relationship(fit, y, x, term, 1 - level))
-            found += _shape(fit.features(level, term=term, wrt=x), x)
-            found += _overall(fit, x, term, level)
-    else:
-        for row in fit.coefficients.query("term != 'Intercept'")[:MOST].itertuples():
-            found.append(
-                f"The coefficient of {row.term} is {number(row.estimate)} (95% interval "
-                f"{number(row.lower)} to {number(row.upper)}; {_p(row.p_value)})."
-            )
-    found += [
-        f"{pair.replace(' − ', ' against ')}: {words}."
-        for pair, words in differences(fit, level).itertuples(index=False)
-    ]
-    if not fit.check()["ok"].all():
-        found.append("A check failed, so treat these findings with care: see Checks below.")
-    return found or [f"The mean of {y} is {number(float(fit.predict({})[0]))}."]
-
-
-def _subjects(fit: Fitted) -> list[tuple[str, str | None]]:
-    """Each x to speak of, with its term where the model has several."""
-    if fit.core.smoother.interval != "credible":
-        return [(fit.core.needs().xs[0], None)]
-    smooths = fit.core.smoother.reference().model.smooths
-    names = [(fit.core.needs(smooth.name).xs[0], smooth.name) for smooth in smooths[:MOST]]
-    return [(names[0][0], None)] if len(smooths) == 1 else [*names]
-
-
-def _relationship(fit: Fitted, y: str, x: str, term: str | None, size: float) -> str:
-    p = fit.test(term=term).p_value
-    about = x if term in (None, f"s({x})") else f"{x} through {term}"
-    if p >= size:
-        return f"The data show no clear relationship between {y} and {about} ({_p(p)})."
-    try:
-        bent = fit.test("linear", term=term).p_value
-    except InputError:  # it needs a refit, and a Dask fit has no rows
-        return f"{y} is related to {about} ({_p(p)})."
-    shape = "is not a straight line" if bent < size else "could be a straight line"
-    return f"{y} is related to {about} ({_p(p)}), and the relationship {shape} ({_p(bent)})."
-
-
-def _overall(fit: Fitted, x: str, term: str | None, level: float) -> list[str]:
-    """A slow change can be clear from end to end, though the slope is nowhere clear."""
-    needs = fit.core.needs(term)
-    if needs.by or needs.period:
-        return []
-    first, last = ({x: end} for end in along(fit.core.data, x, 2))
-    others = {name: value for name, value in one_curve(fit, x, None, term).items() if name != x}
-    family = fit.core.smoother.family
-    scale = f" on the {family.link} scale" if term and family and family.link != "identity" else ""
-    change = fit.contrast(last, first, others, level, term=term).iloc[0]
-    return [
-        f"From {x} = {brief(first[x])} to {brief(last[x])} the curve changes{scale} by "
-        f"{number(change['estimate'])} ({100 * level:g}% interval {number(change['lower'])} to "
-        f"{number(change['upper'])})."
-    ]
-
-
-def _shape(features: pd.DataFrame, x: str) -> list[str]:
-    by, sentences = list(features.columns[:-4]), []
-    for key, own in features.groupby(by, sort=False, observed=True) if by else [((), features)]:
-        parts = [
-            f"clearly {'rises' if kind == 'rising' else 'falls'} {stretch(x, low, high)}"
-            if kind in ("rising", "falling")
-            else f"has a {kind} near {brief(at)} (between {brief(low)} and {brief(high)})"
-            for kind, at, low, high in own.iloc[:MOST, -4:].itertuples(index=False)
-        ]
-        more = f"; and has {len(own) - MOST} more features" if len(own) > MOST else ""
-        whose = f"For {', '.join(map(str, key))}, the curve" if by else "The curve"
-        sentences += [f"{whose} {'; '.join(parts)}{more}."] if parts else []
-    return sentences[:MOST]
-
-
-def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
 
 
 def meaning(fit: Fitted, kind: str, level: float) -> str:
@@ -112,6 +24,8 @@ def meaning(fit: Fitted, kind: str, level: float) -> str:
         "The curve may well leave it somewhere, and single readings scatter far more widely.",
         "simultaneous": f"With {share} probability the whole true curve lies inside the band, "
         "everywhere at once. Single readings scatter more widely.",
+        "centiles": "Each line has the percentage of readings below it that is written beside it. "
+        f"At any one point, its band holds the true centile with {share} probability.",
         "prediction": f"A new reading falls inside the band with {share} probability.",
     }[kind]
     if fit.core.smoother.interval != "credible":
@@ -119,6 +33,8 @@ def meaning(fit: Fitted, kind: str, level: float) -> str:
             " That is its nominal level: this confidence band leaves out the bias of smoothing "
             "and the choice of how much to smooth, so it holds less often."
         )
+    if kind == "centiles":
+        return words
     if fit.core.needs().paths and fit.core.smoother.family:
         words += " It is for a typical group, which is not the average over the groups."
     elif fit.core.needs().paths:

@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 
 from bayesmooth.bases.balance import TEXTBOOK
 from bayesmooth.diagnostics.differences import differences
+from bayesmooth.diagnostics.repeats import repeats
 from bayesmooth.diagnostics.slices import curve_name
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.wording import number
@@ -39,8 +41,19 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
         "Rows": rows,
         "edf": number(fit.edf),
         "sigma": number(fit.sigma),
-        **fit.core.smoother.describe(),
     }
+    rows_here = fit.n == fit.core.data.frame.n
+    penalised = fit.core.smoother.interval == "credible"
+    model = fit.core.smoother.reference() if penalised else None
+    # A saved Dask fit has no rows, so its summary keeps to what its sums can say.
+    if rows_here or (
+        model and model.errors.is_plain and not (model.is_shaped or model.errors.observations.known)
+    ):
+        facts["R²" if fit.core.smoother.family is None else "Deviance explained"] = f"{fit.r2:.3f}"
+        facts |= {"AIC": f"{fit.aic:.1f}"} if np.isfinite(fit.aic) else {}
+    facts |= fit.core.smoother.describe()
+    if model and (cycle := repeats(model)):
+        facts["Repeats"] = cycle
     if (family := fit.core.smoother.family) is not None:
         del facts["sigma"]
         facts = {"Curve": curve_name(fit)} | facts

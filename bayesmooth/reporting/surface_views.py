@@ -22,17 +22,19 @@ SLICES = (0.1, 0.37, 0.63, 0.9)
 MOST_PANELS = 36
 
 
-def heights(fit: Fitted, ax: Any, term: str | None, derivative: int, wrt: str | None) -> Any:
+def heights(
+    fit: Fitted, ax: Any, term: str | None, derivative: int, wrt: str | None, scale: str
+) -> Any:
     """A map of the surface, or of one of its derivatives."""
     wrt = wrt or _coordinates(fit, term)[0]
-    which: Any = {"term": term, "derivative": derivative, "wrt": wrt}
+    which: Any = {"term": term, "derivative": derivative, "wrt": wrt, "scale": scale}
 
     def table(at: Any) -> pd.DataFrame:
         query = fit.core.locate(at, term=term).query
         far = fit.core.smoother.extrapolated(query)
         return pd.DataFrame({"value": fit.predict(at, **which), "extrapolated": far})
 
-    name = curve_label(fit, term, _coordinates(fit, term), derivative, wrt)
+    name = curve_label(fit, term, _coordinates(fit, term), derivative, wrt, scale)
     return _maps(fit, ax, term, table, name, "RdBu_r" if term or derivative else "YlGnBu_r")
 
 

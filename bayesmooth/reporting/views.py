@@ -26,8 +26,10 @@ from bayesmooth.posterior import naming
 from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.grids import GRID, along, strays
+from bayesmooth.posterior.query import Query
 from bayesmooth.reporting import canvas, chart_views, group_views, plots, surface_views
 from bayesmooth.reporting.fonts import make_legible
+from bayesmooth.reporting.names import Names
 
 MAX_CURVES = 150
 
@@ -37,11 +39,13 @@ def plot(fit: Fitted, kind: str, ax: Any, options: dict[str, Any]) -> Any:
     view = VIEWS[checks.choice("kind of plot", kind, VIEWS)]
     if kind in ("kernels", "residuals", "noise"):
         fit.core.require_rows(f"The {kind} plot")
+    names = Names.of(fit.core.data, options.pop("labels", None))
     for name in options:
         checks.choice(
             f"option of the {kind} plot", name, list(inspect.signature(view).parameters)[2:]
         )
     axes = view(fit, ax, **options)
+    names.relabel(np.ravel(axes)[0].figure)
     make_legible(np.ravel(axes)[0].figure)
     return axes
 
@@ -56,14 +60,20 @@ def curve(
     term: str | None = None,
     derivative: int = 0,
     wrt: str | None = None,
+    scale: str = "response",
 ) -> Any:
     """The curve and its band, over the data; or the map of a surface."""
     needs = fit.core.needs(term)
     if needs.surface and at is None and wrt in (None, *needs.surface):
-        return surface_views.heights(fit, ax, term, derivative, wrt)
+        return surface_views.heights(fit, ax, term, derivative, wrt, scale)
     x, by = main_column(fit, term, wrt), [c for c in needs.by if c not in dict(needs.held)]
     by = [name for name in by if name != x]
     points = None if derivative else partial_residuals(fit, [x, *by], term)
+    if points is not None and scale == "original":
+        own = fit.core.scaled(Query(fit.core.data.frame, scale=scale))
+        points["estimate"] = own.on_original(points["estimate"].to_numpy())
+    elif scale == "link" and fit.core.smoother.family and term is None:
+        points = None
     if at is None:
         at = fine_grid(fit, term, x)
         if (
@@ -75,14 +85,20 @@ def curve(
             if points is not None:
                 points[x] = _folded(fit, x, pd.Index(points[x]), needs.period)
     table = fit.band(
-        at, level, band, term=term, derivative=derivative, wrt=x if derivative else None
+        at,
+        level,
+        band,
+        term=term,
+        derivative=derivative,
+        wrt=x if derivative else None,
+        scale=scale,
     )
-    label = curve_label(fit, term, [x], derivative, x)
+    label = curve_label(fit, term, [x], derivative, x, scale)
     (axes,) = along_x(fit, canvas.panels(ax, 1), x)
     members = None
     if needs.paths and x in needs.xs and term is None:
         places = group_views.group_curves(fit, x, by, MAX_CURVES)[0]
-        values = fit.predict(places, derivative=derivative, wrt=x)
+        values = fit.predict(places, derivative=derivative, wrt=x, scale=scale)
         members = fit.core.locate(places).table({"estimate": values})
         members["curve"] = np.arange(len(places)) // group_views.POINTS
     hidden, zero = (

@@ -10,7 +10,7 @@ from typing import Any, Literal, Unpack
 import numpy as np
 import pandas as pd
 
-from bayesmooth.diagnostics import charts, questions
+from bayesmooth.diagnostics import charts, goodness, questions
 from bayesmooth.diagnostics.assumptions import check
 from bayesmooth.diagnostics.features import features
 from bayesmooth.diagnostics.questions import Test
@@ -25,6 +25,7 @@ from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior import bands, tables
 from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.components import components_table
+from bayesmooth.posterior.curve_tests import test_levels
 from bayesmooth.posterior.fitted import Core
 from bayesmooth.posterior.places import Places, new_weights
 from bayesmooth.posterior.query import Query
@@ -32,6 +33,7 @@ from bayesmooth.reporting.summary import Summary
 from bayesmooth.results.arguments import Which
 from bayesmooth.results.linear import Linear
 lazy from bayesmooth.reporting import sections
+lazy from bayesmooth.reporting.names import Names
 lazy from bayesmooth.reporting.summarise import summarise
 lazy from bayesmooth.reporting.views import plot
 lazy from bayesmooth.results.idata import inference_data
@@ -40,6 +42,13 @@ lazy from bayesmooth.sampling.explicit import explicit_model
 lazy from bayesmooth.sampling.prior_draws import prior_parameters, prior_solution
 lazy from bayesmooth.sampling.run import sample
 lazy from bayesmooth.storage.saving import save
+
+NULLS = {
+    "none": "no relationship",
+    "linear": "a straight line",
+    "same": "the same curve in every level",
+    "parallel": "the same curve in every level, up to a shift",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,6 +103,18 @@ class Fit:
     def sigma(self) -> float:
         """The standard deviation of the noise in a row of weight 1."""
         return self.core.smoother.sigma
+
+    @cached_property
+    @one_thread()
+    def r2(self) -> float:
+        """The share of the deviance that the fit explains; for normal noise, the usual R²."""
+        return goodness.r2(self)
+
+    @cached_property
+    @one_thread()
+    def aic(self) -> float:
+        """Akaike's criterion, with the edf corrected for the choice of λ. Lower is better."""
+        return goodness.aic(self)
 
     @property
     def smoothing(self) -> dict[str, Any]:
@@ -349,15 +370,97 @@ class Fit:
         return self._checks.copy()
 
     @one_thread()
-    def test(self, null: Literal["none", "linear"] = "none", *, term: str | None = None) -> Test:
-        """Test "no relationship", or a straight line. The result has ``p_value``.
+    def test(
+        self,
+        null: Literal["none", "linear", "same", "parallel"] = "none",
+        *,
+        term: str | None = None,
+    ) -> Test:
+        """Test a hypothesis about the curves.
 
-        With several curves, the null is that it holds for all of them, or for all of ``term``'s.
+        Parameters
+        ----------
+        null
+            ``"none"`` is no relationship, and ``"linear"`` a straight line. For the curves of a
+            ``by`` factor, ``"same"`` is that they are equal, and ``"parallel"`` that they are equal
+            up to a shift.
+        term
+            One term. By default the null is that it holds for all of them.
+
+        Returns
+        -------
+        Test
+            With ``null``, ``statistic``, ``p_value`` and ``method``.
+
+        Examples
+        --------
+        >>> fit.test("linear").p_value < 0.05
+        True
         """
         null = "none" if null in (None, "constant") else null
-        linear = checks.choice("null", null, ("none", "linear")) == "linear"
-        words = "a straight line" if linear else "no relationship"
-        return Test(words, *self.core.smoother.test(term, linear=linear))
+        checks.choice("null", null, NULLS)
+        if null in ("none", "linear"):
+            return Test(NULLS[null], *self.core.smoother.test(term, linear=null == "linear"))
+        solution = self.core.smoother.penalised(f"test({null!r})").reference().solution
+        found = test_levels(solution, term, shifted=null == "parallel")
+        return Test(NULLS[null], *found, "likelihood ratio, simulated null")
+
+    @one_thread()
+    def concurvity(self) -> pd.DataFrame:
+        """Say how much of each smooth the other terms could reproduce.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a smooth. ``estimate`` is that share of its fitted curve, and ``worst`` is the
+            largest share of any curve that it could take. Above about 0.8, the data say little of
+            how the effect divides between the terms.
+
+        Examples
+        --------
+        >>> both = bsm.fit("temp ~ s(year) + s(month)", bsm.datasets.load("nottem"))
+        >>> both.concurvity().shape
+        (2, 3)
+        """
+        return goodness.concurvity(self.core.smoother.penalised("concurvity"))
+
+    def peak(
+        self, at: Any = None, level: float = 0.95, *, seed: Any = 0, **which: Unpack[Which]
+    ) -> pd.DataFrame:
+        """Find where the curve is highest, and how high it is there.
+
+        Parameters
+        ----------
+        at
+            A dict that sets other columns, such as a level of ``by``. Two values of x itself keep
+            the search between them; by default it covers the data.
+        level
+            The probability that each interval holds.
+        seed
+            For the draws behind the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows ``x`` and ``height``, with ``estimate``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> fit.peak().index.tolist()
+        ['x', 'height']
+        """
+        return questions.extreme(self, 1, at, level, seed, which)
+
+    def trough(
+        self, at: Any = None, level: float = 0.95, *, seed: Any = 0, **which: Unpack[Which]
+    ) -> pd.DataFrame:
+        """Find where the curve is lowest. The parameters and the result are as for ``peak``.
+
+        Examples
+        --------
+        >>> lowest = fit.trough([1.6, 3.0]).loc["x", "estimate"]
+        """
+        return questions.extreme(self, -1, at, level, seed, which)
 
     def features(
         self, level: float = 0.95, *, term: str | None = None, wrt: str | None = None
@@ -546,8 +649,8 @@ class Fit:
         ax
             The axes to draw on, one for each panel, or a figure to fill.
         **options
-            ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative`` and ``wrt``, where
-            they apply.
+            ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative``, ``wrt``, ``scale``
+            and ``centiles``, where they apply; and ``labels``, as for ``report``.
         """
         return plot(self, kind, ax, options)
 
@@ -557,13 +660,33 @@ class Fit:
         level: float = 0.95,
         kind: Kind = "pointwise",
         *,
+        title: str | None = None,
+        labels: Mapping[str, Any] | None = None,
         centiles: Any = None,
     ) -> None:
-        """Write one self-contained HTML page: findings, figure, checks, model and methods."""
+        """Write one self-contained HTML page: findings, figures, checks, model and methods.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+        level, kind
+            Of the band, as for ``band``.
+        title
+            The heading. By default it names the columns.
+        labels
+            A name for any column, with its unit in brackets, for the axes and the prose.
+        centiles
+            Percentages to chart in place of the curve. A ``"shash"`` fit has seven by default.
+
+        Examples
+        --------
+        >>> fit.report("geyser.html", title="Old Faithful", labels={"waiting": "Wait (min)"})
+        """
         destination(path)
-        sections.write(
-            path, sections.title(self), [sections.section(self, "", kind, level, centiles)]
-        )
+        names = Names.of(self.core.data, labels)
+        part = sections.section(self, "", names, kind, level, centiles)
+        sections.write(path, str(title or sections.heading(self, names)), [part])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""

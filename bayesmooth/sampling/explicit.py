@@ -8,7 +8,6 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesmooth.inference.basis_fit import BasisSolution
-from bayesmooth.inference.estimate import Estimate
 from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
@@ -55,7 +54,7 @@ def explicit_model(
         for j, term in enumerate(model.random):
             local = term.local_rows(observations.frame).value.T
             factor = parameters.groups[j].root(groups[j], pt)
-            effects = _effects(j, estimate, local, factor, sigma)
+            effects = _effects(j, solution, local, factor, sigma, shared)
             mean += (local * effects[observations.frame.codes[term.grouping.name]]).sum(axis=1)
             parts.append(effects.ravel())
         pm.Deterministic("theta", pt.concatenate(parts), dims="coefficient")
@@ -149,16 +148,27 @@ def _coefficients(
     return offset + np.asarray(coordinates.transform) @ values
 
 
-def _effects(j: int, estimate: Estimate, local: Floats, factor: Any, sigma: Any) -> Any:
-    """Standardise a term's effects in the same way, by a typical group's information."""
+def _effects(
+    j: int, solution: BasisSolution, local: Floats, factor: Any, sigma: Any, shared: Any
+) -> Any:
+    """Standardise a term's effects in the same way, by a typical group's information.
+
+    Their centre follows the ``shared`` coefficients as it does in the REML fit, since a group's
+    effect makes up for whatever those get wrong.
+    """
+    estimate, effects = solution.estimate, solution.gaussian.effects
+    assert effects is not None
     term = estimate.model.random[j]
     start = estimate.model.starts[j - 1 - len(estimate.model.random)]
-    fitted = estimate.coefficients[start : start + term.size].reshape(term.groups, -1)
+    own, size = slice(start, start + term.size), estimate.model.size
+    follows = effects.given(np.eye(size + 1, size))[own]
+    moved = estimate.coefficients[own] + follows @ (shared - estimate.coefficients[:size])
+    fitted = moved.reshape(shape := (term.groups, term.cell_size))
     gram = (local.T * estimate.observations.precision) @ local / term.groups / sigma**2
     precision = pt.eye(term.cell_size) + factor.T @ gram @ factor
     centre = pt.linalg.solve(precision, factor.T @ gram @ fitted.T).T
     sd = pt.diag(precision) ** -0.5
-    return (centre + sd * _errors(f"groups{j + 1}", -centre / sd, 1 / sd, fitted.shape)) @ factor.T
+    return (centre + sd * _errors(f"groups{j + 1}", -centre / sd, 1 / sd, shape)) @ factor.T
 
 
 def _errors(name: str, mean: Any, sd: Any, shape: Any) -> Any:

@@ -92,7 +92,7 @@ def _collapsed(
     """Sample the parameters alone."""
     posed, (_, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
     density, count = LogPosterior(Likelihood(posed, parameters)), int(np.sum(~parameters.own))
-    own: dict[str, Any] = {"tune": 150, "target_accept": 0.85, "init": "adapt_diag"}
+    own: dict[str, Any] = {"tune": 150, "target_accept": 0.9, "init": "adapt_diag"}
     if priors:  # which may lead far from where the axes were found
         own |= {"tune": 500, "init": "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"}
     if count:  # the chains start apart, or R-hat would say little

@@ -209,7 +209,7 @@ def test_the_rules_keep_their_moments():
 )
 def test_the_default_limits_are_the_sampled_ones(formula, name, rows, method):
     fit = bsm.fit(formula, bsm.datasets.load(name)[rows], method=method)
-    posterior, at = fit.sample(1500, 2, seed=0, tune=300, cores=1), fit.band().iloc[::40, :1]
+    posterior, at = fit.sample(1500, 2, seed=0, cores=1), fit.band().iloc[::40, :1]
     for derivative in (0, 1):
         band = fit.band(at, derivative=derivative)
         draws = posterior.draws(3000, at, seed=0, derivative=derivative)

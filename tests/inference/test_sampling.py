@@ -18,7 +18,7 @@ from bayesmooth.sampling.priors import parameters_of
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
 BREAKS = np.linspace(0, 1, 8)
 X, Y = wave(60, 2, 0.5)
-QUICK = {"tune": 200, "cores": 1}
+QUICK = {"cores": 1}
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +152,7 @@ def test_the_ops_gradient_is_exact(terms):
 
 
 def test_groups_stay_near_reml():
-    fit = bsm.fit("reaction ~ s(days, by=C(pair)) + re(subject)", SLEEP)
+    fit = bsm.fit("reaction ~ s(days, by=C(pair)) + re(subject)", SLEEP, method="spline")
     posterior = fit.sample(300, 1, seed=0, **QUICK)
     table = posterior.variance_components
     assert fit.variance_components.estimate.between(table.lower, table.upper).all()
@@ -179,3 +179,54 @@ def test_groups_stay_near_reml():
 def test_every_basis_samples(options):
     fit = bsm.smooth(X, Y, **options)
     assert_allclose(fit.sample(150, 1, 0, tune=100).fitted, fit.fitted, atol=0.12)
+
+
+def test_the_posterior_of_rho_is_that_of_quadrature():
+    data = bsm.datasets.load("lakehuron")
+    drawn = bsm.fit("level ~ year", data, correlation="ar1").sample(1000, 2, 0, cores=1)
+    rhos, log_sigma = np.linspace(0.4, 0.9995, 400), np.arange(-1, 3, 0.02)
+    line, logs = np.c_[np.ones(98), data.year - 1920], []
+    for rho in rhos:
+        lower = np.linalg.cholesky(
+            rho ** np.abs(np.subtract.outer(data.year.array, data.year.array))
+        )
+        x, y = np.linalg.solve(lower, line), np.linalg.solve(lower, data.level)
+        own = -96 * log_sigma - np.linalg.lstsq(x, y)[1] * np.exp(-2 * log_sigma) / 2
+        own += stats.logistic.logpdf(log_sigma, np.log(data.level.std()))
+        logs.append(own - np.log(lower.diagonal()).sum() - np.linalg.slogdet(x.T @ x)[1] / 2)
+    weights, shares = np.exp(logs - np.max(logs)).sum(axis=1), [0.1, 0.5, 0.9]
+    found = np.quantile(drawn.idata.posterior["rho"], shares)
+    assert_allclose(np.interp(found, rhos, weights.cumsum() / weights.sum()), shares, atol=0.04)
+
+
+def test_a_length_scale_is_sampled():
+    fit = bsm.smooth(X, Y, "gp", k=15)
+    drawn = fit.sample(300, 1, 0)
+    low, high = np.quantile(drawn.idata.posterior["lengthscale"], [0.05, 0.95])
+    assert 1.5 * low < high
+    assert low < fit.smoothing["lengthscale"] < high
+    assert_allclose(drawn.band(X).se, fit.band(X).se, rtol=0.2)
+
+
+def test_draws_keep_their_shape():
+    drawn = bsm.smooth(X, X + Y / 4, k=10, shape="increasing").sample(100, 1, 0)
+    assert np.diff(drawn.draws(100, np.linspace(-1, 2, 50))).min() > -1e-9
+
+
+def test_idata_serves_the_whole_workflow(posterior, tmp_path):
+    idata = posterior.idata
+    new, theta = idata.posterior_predictive["y"], idata.posterior["theta"].to_numpy()
+    errors = new.to_numpy() - theta[..., :1] - theta[..., 1:] @ posterior.basis(X).T
+    assert np.std(errors / idata.posterior["sigma"].to_numpy()[..., None]) == pytest.approx(
+        1, abs=0.01
+    )
+    assert_array_equal(idata.posterior_predictive["y"][1, 7, :3], new.to_numpy()[1, 7, :3])
+    assert np.median(idata.prior["sigma"]) == pytest.approx(Y.std(), rel=0.2)
+    assert idata.prior_predictive["y"].shape == (1, 1000, 60)
+    assert_array_equal(idata.constant_data["x"], X)
+    assert stats.kstest(az.loo_pit(idata)["y"], "uniform").pvalue > 0.05
+    line = bsm.smooth(X, Y, lam=np.inf).sample(300, 2, 0, cores=1).idata
+    assert az.compare({"line": line, "curve": idata}).index[0] == "curve"
+    assert az.plot_ppc_dist(idata, num_samples=5) is not None
+    posterior.save(tmp_path / "fit")
+    assert_array_equal(bsm.load(tmp_path / "fit").idata.prior["lam"], idata.prior["lam"])

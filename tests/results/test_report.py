@@ -2,6 +2,7 @@ import base64
 import io
 import re
 import shutil
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 from oracle import wave
 
 import bayesmooth as bsm
+from bayesmooth.reporting.names import with_interval
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -31,9 +33,9 @@ def test_says_what_was_found_in_order_and_keeps_text_as_text(page):
     fit, path = page
     html = path.read_text(encoding="utf-8")
     parts = [
-        "is related to",
-        "has a peak near",
-        "lower from",
+        "differs by g",
+        "It is higher for",
+        "rises by",
         "<img",
         "What the band means",
         "Checks</",
@@ -85,3 +87,48 @@ def test_any_model_has_findings(formula, tmp_path):
     fit = bsm.fit(formula, bsm.datasets.load("sleepstudy").assign(z=wave(180)[0]))
     bsm.report({"a": fit, "b": bsm.smooth(*wave(), "loess")}, tmp_path / "r.html")
     assert (tmp_path / "r.html").read_text(encoding="utf-8").count("We fitted") == 2
+
+
+def findings(fit, tmp_path, **options):
+    fit.report(tmp_path / "r.html", **options)
+    page = unescape((tmp_path / "r.html").read_text(encoding="utf-8"))
+    return re.findall("<li>(.*?)</li>", page), page
+
+
+def test_the_strongest_of_many_terms_leads_and_every_term_is_drawn(tmp_path):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.random((200, 9)), columns=list("abcdefghi"))
+    data["y"] = data.a + 5 * data.i + rng.normal(0, 0.3, 200)
+    formula = "y ~ " + " + ".join(f"s({x}, k=5)" for x in "abcdefghi")
+    found, page = findings(bsm.fit(formula, data, method="spline"), tmp_path)
+    assert re.match(r"y rises by [45]\.\d+ \(95% interval [\d.]+ to [\d.]+\) as i goes", found[0])
+    assert " as a goes" in found[1]
+    assert page.count("<img") == 10 == len(set(re.findall('alt="([^"]{30,})"', page)))
+
+
+def test_labels_units_and_the_original_scale(tmp_path):
+    fit = bsm.fit("np.log(waiting) ~ s(eruptions)", bsm.datasets.load("faithful"))
+    labels = {"waiting": "Wait (min)", "eruptions": ("Length of eruption", "min")}
+    found, page = findings(fit, tmp_path, title="Geysers & <more>", labels=labels)
+    assert re.match(
+        r"The median wait rises by [23]\d min \(95% interval \d\d to \d\d\) as length", found[0]
+    )
+    assert "<h1>Geysers & <more></h1>" in page
+    assert page.count("<img") == 2
+    ax = fit.plot(scale="original", labels=labels)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Length of eruption (min)", "Wait (min)")
+    with pytest.raises(bsm.InputError, match="Did you mean 'waiting'"):
+        fit.plot(labels={"wating": "Wait"})
+
+
+@pytest.mark.parametrize(
+    ("numbers", "words"),
+    [
+        ((1926.19, 1921.3, 1931.2), "1926 (95% interval 1921 to 1931)"),
+        ((-0.001234, -0.00201, 0.00049), "−0.0012 (95% interval −0.0020 to 0.0005)"),
+        ((123456.0, 98765.0, 150000.0), "120,000 (95% interval 100,000 to 150,000)"),
+        ((3.14e-9, 2e-9, 4.2e-9), "3.1e−09 (95% interval 2.0e−09 to 4.2e−09)"),
+    ],
+)
+def test_numbers_are_rounded_to_their_uncertainty(numbers, words):
+    assert with_interval(*numbers, 0.95) == words
