@@ -6,6 +6,10 @@ validation:
   omitted_files: warn
   unrecognized_links: warn
   anchors: warn
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__
 markdown_extensions: [tables, pymdownx.superfences]
 plugins:
   - search
@@ -20,6 +24,15 @@ plugins:
             filters: ["!^_"]
 nav:
   - Tutorial: index.md
+  - Articles:
+      - articles/climate.md
+      - articles/plasma.md
+      - articles/diets.md
+      - articles/dose.md
+      - articles/epidemic.md
+      - articles/growth.md
+      - articles/map.md
+      - articles/workflow.md
   - default.md
   - choosing.md
   - bands.md

@@ -122,11 +122,14 @@ def smooth(
     **options
         The method's options. With none, the basis size is automatic and λ comes from REML.
 
+    Returns
+    -------
+    Fit
+        The fitted model.
+
     Examples
     --------
-    >>> data = datasets.load("faithful")
-    >>> fit = smooth(data["eruptions"], data["waiting"])
-    >>> band = fit.band(kind="simultaneous")
+    >>> loess = bsm.smooth(data["eruptions"], data["waiting"], "loess")
     """
     return fit_curve(x, y, method, {"weights": weights, **options}, {})
 
@@ -205,6 +208,16 @@ def fit(
         Relative precisions, or the name of their column.
     **options
         Options for every smooth; those written inside ``s()`` take precedence.
+
+    Returns
+    -------
+    Fit
+        The fitted model.
+
+    Examples
+    --------
+    >>> sleep = bsm.datasets.load("sleepstudy")
+    >>> nested = bsm.fit("reaction ~ s(days) + re(subject, slope=days)", sleep)
     """
     lazy = library(data) == "dask"
     columns = {name: name for name in data.columns} if lazy else as_mapping(data)
@@ -232,6 +245,22 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """Read a fit that ``Fit.save`` wrote, in this release or an earlier one.
 
     No code in the file is ever run, and nothing is estimated again.
+
+    Parameters
+    ----------
+    path
+        The file to read.
+
+    Returns
+    -------
+    Fit
+        The fit as it was saved.
+
+    Examples
+    --------
+    >>> fit.save("geyser.bsm")
+    >>> bsm.load("geyser.bsm").n
+    272
     """
     with opened(path) as (data, parts):
         if isinstance(parts, tuple):

@@ -48,6 +48,11 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
         One row a fit, indexed by name: ``edf``, ``sigma``, ``loo_rmse``, ``loo_log_score`` (the
         mean log density of a row; higher is better), each score's difference from the best with
         its standard error, the ``validation`` used, and ``r2`` and ``aic``.
+
+    Examples
+    --------
+    >>> loess = bsm.smooth(data["eruptions"], data["waiting"], "loess")
+    >>> scores = bsm.compare({"default": fit, "loess": loess})
     """
     first = same_rows(fits)
     data = first.core.data
@@ -92,9 +97,24 @@ def compare(fits: Mapping[str, Fit], holdout: Any = None) -> pd.DataFrame:
 
 
 def plot(fits: Mapping[str, Fit], ax: Any = None, **options: Any) -> Any:
-    """Draw several fits side by side on the same scales, and return the axes.
+    """Draw several fits side by side on the same scales.
 
-    ``ax`` and ``options`` are as for ``Fit.plot``.
+    Parameters
+    ----------
+    fits
+        Fits by name.
+    ax, **options
+        As for ``Fit.plot``.
+
+    Returns
+    -------
+    numpy.ndarray
+        The axes, one for each fit.
+
+    Examples
+    --------
+    >>> loess = bsm.smooth(data["eruptions"], data["waiting"], "loess")
+    >>> axes = bsm.plot({"default": fit, "loess": loess})
     """
     return side_by_side(named_fits(fits), ax, **options)
 

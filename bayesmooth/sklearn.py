@@ -63,6 +63,11 @@ class SmoothRegressor(RegressorMixin, _Smooth):  # type: ignore[misc]
     It takes ``method``, ``k``, ``lam`` and ``df`` as ``bayesmooth.smooth`` does, and any other
     ``options`` as a dict. A baseline takes a single feature, and a feature with two values enters
     linearly. The attribute ``fit_`` is the ``Fit``, whose columns are ``x0``, ``x1`` and so on.
+
+    Examples
+    --------
+    >>> model = SmoothRegressor().fit(data[["eruptions"]], data["waiting"])
+    >>> estimate, se = model.predict(data[["eruptions"]], return_std=True)
     """
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
@@ -78,7 +83,14 @@ class SmoothRegressor(RegressorMixin, _Smooth):  # type: ignore[misc]
 
 
 class SmoothClassifier(ClassifierMixin, _Smooth):  # type: ignore[misc]
-    """Tells two classes apart by an additive logistic model. It takes what the regressor takes."""
+    """Tells two classes apart by an additive logistic model. It takes what the regressor takes.
+
+    Examples
+    --------
+    >>> model = SmoothClassifier().fit(data[["eruptions"]], data["waiting"] > 70)
+    >>> model.predict_proba(data[["eruptions"]]).shape
+    (272, 2)
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -25,12 +25,29 @@ DESCRIPTIONS = {
     "dbbmi": "Body mass index of 7,294 Dutch boys, by age in years.",
     "topo": "Height (ft) at 52 places in a square of 310 ft; x and y are in units of 50 ft.",
 }
+DATES = {"aids": ["quarter"]}
 
 
 def load(name: str) -> pd.DataFrame:
-    """Return a bundled data set. ``DESCRIPTIONS`` lists them."""
+    """Return a bundled data set.
+
+    Parameters
+    ----------
+    name
+        A key of ``DESCRIPTIONS``, which says what each set holds.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A new copy of the data.
+
+    Examples
+    --------
+    >>> bsm.datasets.load("faithful").shape
+    (272, 2)
+    """
     checks.choice("data set", name, DESCRIPTIONS)
     with files(__name__).joinpath(f"{name}.csv").open("rb") as file:
-        data = pd.read_csv(file)
+        data = pd.read_csv(file, parse_dates=DATES.get(name))
     data.attrs["description"] = DESCRIPTIONS[name]
     return data

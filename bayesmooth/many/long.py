@@ -45,6 +45,16 @@ def smooth_by(
         The name of the column that labels the series, or a list of names.
     weights, **options
         As for ``smooth``; those that have a value for each row may name columns.
+
+    Returns
+    -------
+    Curves
+        Every series' fit.
+
+    Examples
+    --------
+    >>> months = bsm.datasets.load("nottem").query("year < 1923")
+    >>> curves = bsm.smooth_by(months, "month", "temp", "year", "spline")
     """
     recipe = Recipe.of(method, {"weights": weights, **options})
     keys = list(by) if isinstance(by, list | tuple) else [by]

@@ -40,6 +40,17 @@ def smooth_many(
         The dimension of a ``DataArray`` that x runs along.
     weights, **options
         As for ``smooth``, for every series.
+
+    Returns
+    -------
+    Curves
+        Every series' fit.
+
+    Examples
+    --------
+    >>> years = bsm.datasets.load("nottem").pivot(index="month", columns="year", values="temp")
+    >>> len(bsm.smooth_many(years.index, years, "spline"))
+    20
     """
     recipe = Recipe.of(method, {"weights": weights, **options})
     wide = read_wide(x, Y, dim)

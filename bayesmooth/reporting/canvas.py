@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 lazy import matplotlib.pyplot as plt
-lazy from matplotlib import dates, rcParams
+lazy from matplotlib import dates, rcParams, ticker
 
 from bayesmooth.inputs.errors import InputError
 
@@ -59,9 +59,11 @@ def panels(target: Any, count: int, *, shared: bool = False) -> Any:
 
 
 def label(ax: Any, x: object, y: object) -> None:
-    """Name the axes, and keep dates short."""
+    """Name the axes, keep dates short, and write a year or any other x in full."""
     ax.set_xlabel(plain(x))
     ax.set_ylabel(plain(y))
+    if isinstance(formatter := ax.xaxis.get_major_formatter(), ticker.ScalarFormatter):
+        formatter.set_useOffset(False)
     locator = ax.xaxis.get_major_locator()
     if isinstance(locator, dates.DateLocator):
         # Matplotlib's dates end with the year 9999, which a margin must not pass.

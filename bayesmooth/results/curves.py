@@ -26,6 +26,11 @@ class Curves:
     """The result of ``smooth_many`` and ``smooth_by``. ``curves[label]`` is one series' ``Fit``.
 
     ``labels``, ``edf``, ``sigma`` and the tables cover the series that were fitted, in order.
+
+    Examples
+    --------
+    >>> curves[1920].n
+    12
     """
 
     _labels: pd.Index  # of every series given
@@ -80,9 +85,17 @@ class Curves:
         return frozen(self._untested["sigma"].to_numpy(copy=True))
 
     def table(self) -> pd.DataFrame:
-        """Return one row a series, with the ``p_value`` of no relationship and its ``fdr``.
+        """Summarise every series.
 
-        ``fdr`` is Benjamini and Hochberg's adjusted p-value.
+        Returns
+        -------
+        pandas.DataFrame
+            One row a series, with the ``p_value`` of no relationship. ``fdr`` is Benjamini and
+            Hochberg's adjusted p-value.
+
+        Examples
+        --------
+        >>> clear = curves.table().query("fdr < 0.05")
         """
         return self._tested.copy()
 
@@ -95,7 +108,23 @@ class Curves:
         *,
         conditional: bool = False,
     ) -> pd.DataFrame:
-        """Return every series' band in long format: ``label``, then the columns of ``Fit.band``."""
+        """Return every series' band.
+
+        Parameters
+        ----------
+        at, level, kind, conditional
+            As for ``Fit.band``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            In long format: ``label``, then the columns of ``Fit.band``.
+
+        Examples
+        --------
+        >>> len(curves.band([1, 7]))
+        6
+        """
         level = checks.probability("level", level)
         checks.choice("kind", kind, bands.KINDS)
         tables, owners = [], []
@@ -111,7 +140,24 @@ class Curves:
         return table
 
     def plot(self, labels: Any = None, ax: Any = None, **options: Any) -> Any:
-        """Draw small multiples of some series, by default the first 24, and return the axes."""
+        """Draw small multiples of some series.
+
+        Parameters
+        ----------
+        labels
+            The series to draw; by default the first 24.
+        ax, **options
+            As for ``Fit.plot``.
+
+        Returns
+        -------
+        numpy.ndarray
+            The axes, one for each series.
+
+        Examples
+        --------
+        >>> axes = curves.plot([1920, 1921])
+        """
         labels = self.labels[:24] if labels is None else list(labels)
         checks.whole("The number of series to plot", len(labels), 1, 120)
         return side_by_side(

@@ -58,6 +58,15 @@ class Fit:
     ``at`` is x values, or a frame or dict of columns, in which scalars repeat. Whatever takes
     ``at`` also takes ``derivative``, ``wrt``, ``term``, ``new_groups``, ``scale`` and
     ``marginal``.
+
+    Examples
+    --------
+    >>> fit.method, fit.n, fit.n_dropped
+    ('spline', 272, 0)
+    >>> round(fit.r2, 1), fit.fitted.shape, fit.residuals.shape
+    (0.8, (272,), (272,))
+    >>> fit.terms["term"].tolist()
+    ['s(eruptions)']
     """
 
     core: Core  # for this package's own modules, and no part of its public interface
@@ -165,7 +174,23 @@ class Fit:
         )
 
     def predict(self, at: Any = None, **which: Unpack[Which]) -> Floats:
-        """Return the curve at ``at``; None is the data. An incomplete row gives NaN."""
+        """Return the curve.
+
+        Parameters
+        ----------
+        at
+            None is the rows of the data.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value a row. An incomplete row gives NaN.
+
+        Examples
+        --------
+        >>> fit.predict([2, 4]).round()
+        array([54., 79.])
+        """
         return self.core.predict(at, **which)
 
     def band(
@@ -206,6 +231,10 @@ class Fit:
         pandas.DataFrame
             The columns of ``at``, then ``estimate``, ``se``, ``lower``, ``upper`` and
             ``extrapolated``. Its ``attrs`` give ``kind``, ``level`` and ``interval``.
+
+        Examples
+        --------
+        >>> slope = fit.band([2, 3, 4], kind="simultaneous", derivative=1)
         """
         places = self.core.locate(at, **which)
         if kind != "prediction" and not (weights is None and sigma is None):
@@ -232,9 +261,26 @@ class Fit:
     ) -> pd.DataFrame:
         """Return the band of curve ``a`` minus curve ``b``, any difference in level included.
 
-        ``a`` and ``b`` give values to columns, as in ``{"diet": "d2"}``. The column ``differs``
-        marks where the band excludes zero. With ``ratio`` the band is of ``a`` over ``b``, and
-        ``differs`` marks where it excludes 1.
+        Parameters
+        ----------
+        a, b
+            Values of the same columns, as in ``{"diet": "d2"}``.
+        at, level, kind, conditional, seed
+            As for ``band``, which alone has a prediction band.
+        ratio
+            Give ``a`` over ``b``, in place of their difference.
+
+        Returns
+        -------
+        pandas.DataFrame
+            As for ``band``, with ``differs``, which marks where the band excludes zero, or 1 for a
+            ratio.
+
+        Examples
+        --------
+        >>> chicks = bsm.datasets.load("chickweight")
+        >>> diets = bsm.fit("weight ~ s(time, by=diet) + re(chick, slope=time)", chicks, k=5)
+        >>> gap = diets.contrast({"diet": "d3"}, {"diet": "d1"})
         """
         checks.choice("kind of contrast", kind, bands.KINDS[:2])
         for side in (a, b):
@@ -265,7 +311,29 @@ class Fit:
         conditional: bool = False,
         **which: Unpack[Which],
     ) -> Floats:
-        """Return ``n`` joint draws of the curve, of shape (n, len(at)). None is the band's grid."""
+        """Return joint draws of the curve.
+
+        Parameters
+        ----------
+        n
+            The number of draws.
+        at
+            None is the band's grid.
+        seed
+            The same seed gives the same draws.
+        conditional
+            Hold λ and σ at their estimates.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(n, len(at))``.
+
+        Examples
+        --------
+        >>> fit.draws(100, [2, 3, 4], seed=0).shape
+        (100, 3)
+        """
         n, rng, places = (
             checks.whole("n", n, 0),
             checks.generator(seed),
@@ -359,14 +427,39 @@ class Fit:
         )
 
     def noise(self, at: Any = None, level: float = 0.95) -> pd.DataFrame:
-        """Return σ along x with a pointwise band, as ``band`` does for the curve."""
+        """Return σ along x with a pointwise band.
+
+        Parameters
+        ----------
+        at, level
+            As for ``band``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of ``at``, then the estimate of σ and its limits.
+
+        Examples
+        --------
+        >>> size = fit.noise([2, 4])
+        """
         penalised, places = self.core.smoother.penalised("noise"), self.core.locate(at)
         return tables.noise_table(
             penalised, places, checks.probability("level", level), self._variances
         )
 
     def check(self) -> pd.DataFrame:
-        """Check the assumptions: ``check``, ``ok``, and a ``message`` that names the remedy."""
+        """Check the assumptions.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a ``check``, with ``ok`` and a ``message`` that names the remedy.
+
+        Examples
+        --------
+        >>> failed = fit.check().query("not ok")
+        """
         return self._checks.copy()
 
     @one_thread()
@@ -467,8 +560,27 @@ class Fit:
     ) -> pd.DataFrame:
         """List where the curve is ``rising`` or ``falling``, and each ``peak`` and ``trough``.
 
-        They come from the changes over spans of every length, and all hold together. A stretch runs
-        from ``lower`` to ``upper`` and is steepest at ``x``; a turn is at ``x``, between the two.
+        They come from the changes over spans of every length.
+
+        Parameters
+        ----------
+        level
+            The probability that all the features hold together.
+        term
+            One smooth. By default, the whole curve.
+        wrt
+            The column to run along, if there are several.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a ``feature``. A stretch runs from ``lower`` to ``upper`` and is steepest at
+            ``x``; a turn is at ``x``, between the two.
+
+        Examples
+        --------
+        >>> fit.features()["feature"].tolist()
+        ['rising']
         """
         return features(self, level, term, wrt)
 
@@ -481,7 +593,28 @@ class Fit:
         seed: Any = 0,
         **which: Unpack[Which],
     ) -> pd.Series | pd.DataFrame:
-        """Return ``estimate``, ``lower`` and ``upper`` of a function of the curve's values."""
+        """Estimate any function of the curve's values.
+
+        Parameters
+        ----------
+        func
+            Takes one curve's values at ``at``, and returns a number or several.
+        at
+            None is the band's grid.
+        level
+            The probability that the interval holds.
+        seed
+            For the draws behind the interval.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            ``estimate``, ``lower`` and ``upper``; one row for each number, if there are several.
+
+        Examples
+        --------
+        >>> ratio = fit.derive(lambda curve: curve[1] / curve[0], at=[2, 4])
+        """
         return questions.derive(self, func, at, level, seed, which)
 
     def area(
@@ -494,7 +627,28 @@ class Fit:
         seed: Any = 0,
         **which: Unpack[Which],
     ) -> pd.Series:
-        """Return the integral from ``a`` to ``b``, with an interval. ``at`` sets other columns."""
+        """Integrate the curve.
+
+        Parameters
+        ----------
+        a, b
+            The ends, as values of x.
+        level
+            The probability that the interval holds.
+        at
+            A dict that sets the other columns.
+        seed
+            For the draws behind the interval.
+
+        Returns
+        -------
+        pandas.Series
+            ``estimate``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> mean_wait = fit.area(2, 5) / 3
+        """
         return questions.area(self, a, b, at, level, seed, which)
 
     def invert(
@@ -508,34 +662,106 @@ class Fit:
         seed: Any = 0,
         **which: Unpack[Which],
     ) -> pd.Series:
-        """Return the x that gave a new reading ``y``, with an interval that includes its noise.
+        """Find the x that gave a new reading, with an interval that includes its noise.
 
-        ``p_none`` and ``p_several`` are the probabilities that no x within the data, or more than
-        one, would give it. ``at`` sets other columns. For a family with a link, ``y`` is a value of
-        the curve itself, such as a probability of 0.5.
+        Parameters
+        ----------
+        y
+            The reading. For a family with a link it is a value of the curve itself, such as a
+            probability of 0.5.
+        level
+            The probability that the interval holds.
+        at
+            A dict that sets the other columns.
+        weights, sigma
+            The reading's weight or error bar.
+        seed
+            For the draws behind the interval.
+
+        Returns
+        -------
+        pandas.Series
+            ``estimate``, ``lower`` and ``upper``. ``p_none`` and ``p_several`` are the
+            probabilities that no x within the data, or more than one, would give the reading.
+
+        Examples
+        --------
+        >>> length = fit.invert(70)
         """
         weight = partial(new_weights, self.core.data, weights=weights, sigma=sigma)
         return questions.invert(self, y, at, level, weight, seed, which)
 
     @one_thread()
     def profile(self, term: str | None = None) -> pd.DataFrame:
-        """Return the criteria and ``edf`` against one smoothing parameter, with any others held."""
+        """Return the criteria and ``edf`` against one smoothing parameter, with any others held.
+
+        Parameters
+        ----------
+        term
+            The smooth whose parameter varies, if there are several.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row for each value of the parameter.
+
+        Examples
+        --------
+        >>> criteria = fit.profile()
+        """
         return pd.DataFrame(self.core.smoother.profile(term))
 
     def basis(self, at: Any = None, **which: Unpack[Which]) -> Floats:
-        """Return the basis functions, of shape (len(at), k). None is the band's grid."""
+        """Return the basis functions.
+
+        Parameters
+        ----------
+        at
+            None is the band's grid.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(len(at), k)``.
+
+        Examples
+        --------
+        >>> bsm.smooth(data["eruptions"], data["waiting"], "spline", k=8).basis([2, 3]).shape
+        (2, 8)
+        """
         penalised, places = self.core.smoother.penalised("basis"), self.core.locate(at, **which)
         return places.filled(tables.basis_matrix(penalised, places.query).T).T
 
     def transform(self) -> pd.DataFrame:
-        """Return the ``raw`` and ``shrunk`` coefficients, by level and place or by frequency."""
+        """Return the coefficients of a wavelet or REACT fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ``raw`` and ``shrunk`` coefficients, by level and place or by frequency.
+
+        Examples
+        --------
+        >>> table = bsm.smooth(data["eruptions"], data["waiting"], "wavelet").transform()
+        """
         table = pd.DataFrame(self.core.smoother.transform())
         if "x" in table and (axis := next(iter(self.core.data.schema.axes.values()))) is not None:
             table["x"] = axis.decode(table["x"].to_numpy())
         return table
 
     def mixed_model(self) -> MixedModel:
-        """Return the fit as y = Xβ + Zu + ε."""
+        """Return the fit as y = Xβ + Zu + ε.
+
+        Returns
+        -------
+        MixedModel
+            The matrices, the variances and the estimates.
+
+        Examples
+        --------
+        >>> fit.mixed_model().X.shape
+        (272, 2)
+        """
         self.core.require_rows("mixed_model")
         penalised = self.core.smoother.penalised("mixed_model")
         if penalised.sampled:
@@ -562,6 +788,15 @@ class Fit:
             PyMC distributions by parameter name, as in ``{"sigma": pm.HalfNormal.dist(2)}``.
         **options
             Passed to ``pymc.sample``: ``tune``, ``target_accept``, ``cores``, ``progressbar``.
+
+        Returns
+        -------
+        Fit
+            Its bands, draws and tables come from the sampler, and it has ``idata``.
+
+        Examples
+        --------
+        >>> posterior = fit.sample(seed=1)  # doctest: +SKIP
         """
         self.core.require_rows("sample")
         penalised = self.core.smoother.penalised("sample")
@@ -598,8 +833,23 @@ class Fit:
     def pymc_model(self, priors: Mapping[str, Any] | None = None, *, observed: bool = True) -> Any:
         """Return the model with θ explicit, to extend by hand.
 
-        It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and, unless
-        ``observed`` is false, the likelihood ``y``.
+        Parameters
+        ----------
+        priors
+            As for ``sample``.
+        observed
+            If false, the likelihood is left for you to add.
+
+        Returns
+        -------
+        pymc.Model
+            It holds ``theta``, the curve ``mu`` at the rows used, ``sigma``, ``lam`` and the
+            likelihood ``y``.
+
+        Examples
+        --------
+        >>> "mu" in fit.pymc_model().named_vars
+        True
         """
         self.core.require_rows("pymc_model")
         penalised = self.core.smoother.penalised("pymc_model")
@@ -615,7 +865,25 @@ class Fit:
         priors: Mapping[str, Any] | None = None,
         **which: Unpack[Which],
     ) -> Floats:
-        """Return ``n`` curves from the prior of ``sample``, about the fitted straight line."""
+        """Return ``n`` curves from the prior of ``sample``, about the fitted straight line.
+
+        Parameters
+        ----------
+        n, at, seed
+            As for ``draws``.
+        priors
+            As for ``sample``.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(n, len(at))``.
+
+        Examples
+        --------
+        >>> fit.prior_draws(5, [2, 3, 4], seed=0).shape
+        (5, 3)
+        """
         penalised = self.core.smoother.penalised("prior_draws")
         solution = penalised.solution.dense(SAMPLED)
         n, rng, places = (
@@ -633,11 +901,21 @@ class Fit:
         )
 
     def summary(self) -> Summary:
-        """Return a description that prints as text, and shows as tables in a notebook."""
+        """Return a description that prints as text, and shows as tables in a notebook.
+
+        Returns
+        -------
+        Summary
+            The model, its terms and variances, and any check that failed.
+
+        Examples
+        --------
+        >>> text = str(fit.summary())
+        """
         return summarise(self)
 
     def plot(self, kind: str = "fit", ax: Any = None, **options: Any) -> Any:
-        """Draw the fit with Matplotlib, and return the axes (an array, for several panels).
+        """Draw the fit with Matplotlib.
 
         Parameters
         ----------
@@ -651,6 +929,15 @@ class Fit:
         **options
             ``band`` (its kind), ``level``, ``at``, ``term``, ``derivative``, ``wrt``, ``scale``
             and ``centiles``, where they apply; and ``labels``, as for ``report``.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            An array of them, for several panels.
+
+        Examples
+        --------
+        >>> fit.plot(band="prediction").figure.savefig("geyser.png")
         """
         return plot(self, kind, ax, options)
 
@@ -689,7 +976,17 @@ class Fit:
         sections.write(path, str(title or sections.heading(self, names)), [part])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used."""
+        """Write a file that ``bayesmooth.load`` reads. It holds the columns that the fit used.
+
+        Parameters
+        ----------
+        path
+            The file to write.
+
+        Examples
+        --------
+        >>> fit.save("geyser.bsm")
+        """
         about = {"formula": self.formula, "method": self.method, "n": self.n}
         save(path, self.core.data, self.core.smoother.parts, about)
 

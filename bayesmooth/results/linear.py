@@ -36,12 +36,39 @@ class Linear:
         return f"<Linear: {self._n:,} × {self._n:,} smoother, trace {self.df_trace:.4g}>"
 
     def matrix(self) -> Floats:
-        """Return S, of shape (n, n). Refuses past 5,000 rows."""
+        """Return S. Refuses past 5,000 rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(n, n)``.
+
+        Examples
+        --------
+        >>> fit.linear.matrix().shape
+        (272, 272)
+        """
         checks.square(self._n, "Use linear.weights(at) for some of its rows, or linear.leverage.")
         return self._operator.weights(self._data)
 
     def weights(self, at: Any, **which: Unpack[Which]) -> Floats:
-        """Return the equivalent kernels, (len(at), n): ``predict(at)`` is these times y."""
+        """Return the equivalent kernels.
+
+        Parameters
+        ----------
+        at
+            As for ``Fit.predict``.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(len(at), n)``. ``predict(at)`` is these times y.
+
+        Examples
+        --------
+        >>> fit.linear.weights([3.0]).sum(axis=1).round(6)
+        array([1.])
+        """
         places = self._locate(at, **which)
         checks.cells("The weights", len(places.complete), self._n, "Ask for fewer points at once.")
         return places.filled(self._operator.weights(places.query).T).T
@@ -52,7 +79,22 @@ class Linear:
         return frozen(self._operator.leverage())
 
     def variance_reduction(self, at: Any = None, **which: Unpack[Which]) -> Floats:
-        """Return Σᵢ lᵢ(x)², the estimate's variance over one reading's. None is the data."""
+        """Return Σᵢ lᵢ(x)², the estimate's variance over one reading's.
+
+        Parameters
+        ----------
+        at
+            None is the rows of the data.
+
+        Returns
+        -------
+        numpy.ndarray
+            One value a point.
+
+        Examples
+        --------
+        >>> shares = fit.linear.variance_reduction([2, 4])
+        """
         if at is None and not which:
             return self._operator.squared_weights(self._data)
         places = self._locate(at, **which)
@@ -79,10 +121,23 @@ class Linear:
         return self._n - self.df_fit
 
     def spectrum(self, vectors: int | None = None) -> Spectrum:
-        """Return eigenvalues, largest first, and eigenvectors; singular ones if S is not symmetric.
+        """Return the eigenvalues and eigenvectors of S; singular ones if it is not symmetric.
 
-        A basis with fewer functions than rows gives only the values that are not zero. ``vectors``
-        keeps only the first few vectors.
+        Parameters
+        ----------
+        vectors
+            How many vectors to keep; by default all.
+
+        Returns
+        -------
+        Spectrum
+            ``values``, largest first, and ``vectors``. A basis with fewer functions than rows gives
+            only the values that are not zero.
+
+        Examples
+        --------
+        >>> fit.linear.spectrum(2).values[:2].round(6)
+        array([1., 1.])
         """
         most = self._n if vectors is None else checks.whole("vectors", vectors, 0)
         values, shapes = self._operator.singular(most) or _decomposed(self.matrix())
@@ -91,7 +146,17 @@ class Linear:
         return Spectrum(values, shapes)
 
     def implied_penalty(self) -> Floats:
-        """Return S⁻ − I, where S⁻ is the pseudo-inverse. Refuses past 5,000 rows."""
+        """Return S⁻ − I, where S⁻ is the pseudo-inverse. Refuses past 5,000 rows.
+
+        Returns
+        -------
+        numpy.ndarray
+            Of shape ``(n, n)``.
+
+        Examples
+        --------
+        >>> penalty = fit.linear.implied_penalty()
+        """
         return np.asarray(np.linalg.pinv(self.matrix(), rcond=1e-11) - np.eye(self._n))
 
     @property

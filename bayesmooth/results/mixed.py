@@ -50,6 +50,15 @@ class MixedModel:
         the right one. So the rows are whitened and each term is given as Z·G^½: every component's
         estimate is then σ², and ``vcomp / scale`` is the ratio of our λ to theirs. Terms whose
         variance is zero are left out.
+
+        Returns
+        -------
+        statsmodels.regression.mixed_linear_model.MixedLM
+            The model, not yet fitted.
+
+        Examples
+        --------
+        >>> model = fit.mixed_model().to_statsmodels()
         """
         n, remedy = len(self.y), "MixedLM takes dense matrices: use X, Z, G and R themselves."
         checks.cells("The random effects' design", n, len(self.u), remedy)
