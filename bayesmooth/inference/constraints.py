@@ -17,10 +17,8 @@ from bayesmooth.solvers.cone import multipliers
 from bayesmooth.solvers.covariance import Covariance
 
 BETWEEN = 1e-3  # the weight of a step in the coefficients, which counts where there are no readings
-STEEPNESS, LEVEL = (
-    1.5,
-    0.1,
-)  # a power of the slope; and a share of the steepest that is as good as 0
+STEEPNESS = 1.5  # the power of its slope that a monotone curve's roughness follows
+LEVEL = 0.1  # a share of the steepest slope that is as good as none
 SWEEPS = 50  # at most, over curves that pull on one another
 NULL_DRAWS = 1_000
 

@@ -34,9 +34,7 @@ class SampledSolution:
     statistics: dict[str, Floats]  # the sampler's own
     diagnostics: dict[str, float]
     extra: dict[str, Floats]  # ρ, ν, length scales, "dispersions", and the "noise" curve's θ
-    prior: Floats | None = (
-        None  # draws of the parameters from their prior, on their unbounded scales
-    )
+    prior: Floats | None = None  # draws of the parameters from their prior, on unbounded scales
     given: tuple[str, ...] = ()  # the names of those whose priors were the user's
 
     @cached_property

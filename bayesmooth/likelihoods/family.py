@@ -86,6 +86,10 @@ class Family:
         """The probability of a reading of at most y."""
         raise NotImplementedError
 
+    def quantile(self, given: Given, mu: Floats, share: float) -> Floats | None:
+        """The inverse of ``cdf``, if it has a closed form."""
+        return None
+
     def variance(self, mu: Floats) -> tuple[Floats, Any]:
         """The variance of one reading of weight 1, and the slope of its logarithm in μ."""
         raise NotImplementedError

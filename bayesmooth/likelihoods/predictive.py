@@ -48,8 +48,10 @@ class Predictive:
         return np.asarray(self._rule[1] @ sum(self.family.places(self.given, self._means)) / 2)
 
     def quantile(self, share: float) -> Floats:
-        """The least reading that has this probability at or below it, by bisection."""
+        """The least reading that has this probability at or below it, by bisection if need be."""
         family, centre = self.family, self.given.trials * self.family.mean(self.eta)
+        if not self.sd.any() and (exact := family.quantile(self.given, centre, share)) is not None:
+            return exact
 
         def reached(y: Floats) -> Floats:
             y = np.floor(y) if family.discrete else y

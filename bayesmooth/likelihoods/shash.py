@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from bayesmooth.likelihoods.family import Dispersion, Given, Shifted
 from bayesmooth.numerics.arrays import Floats
@@ -36,6 +36,9 @@ class Shash(Shifted):
 
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.asarray(ndtr(np.sinh(self._standardised(given, mu, self.values[0])[2])))
+
+    def quantile(self, given: Given, mu: Floats, share: float) -> Floats:
+        return np.asarray(mu + given.size * self._error(ndtri(share), _skew(given)))
 
     def reading_variance(self, given: Given, mu: Floats) -> Floats:
         errors = self._errors(SKEWS)

@@ -27,10 +27,8 @@ from bayesmooth.reporting.plots import named
 STRETCHES, LEVELS, COEFFICIENTS = 4, 6, 8  # that are spelt out
 MOST_FEATURES = 80  # of which the largest are sought
 TURNS = ("peak", "trough")
-SHORT, MOST = (
-    0.75,
-    0.8,
-)  # the shares of a leg's length, and of its change, for a stretch to be named
+# A stretch is named if it has at most this share of a leg's length, and this share of its change.
+SHORT, MOST = 0.75, 0.8
 UNRELATED = "There is no clear relationship between"
 RATIOS = ("log", "logit")  # links under which a coefficient is a log ratio
 

@@ -90,9 +90,8 @@ class Names:
             return [f"{pd.Timestamp(value):{pattern}}".lstrip("0") for value in values]
         if own.dtype.kind not in "fiu":
             return [brief(v.round("s") if isinstance(v, pd.Timedelta) else v) for v in values]
-        gaps = (
-            abs(a - b) or np.inf for a, b in pairwise(values)
-        )  # which must not round to nothing
+        # The gap between two values must not round to nothing.
+        gaps = (abs(a - b) or np.inf for a, b in pairwise(values))
         step = min([(span or float(own.max() - own.min())) / 30, *gaps])
         # A small value on a wide axis, as a low dose is, keeps two figures of its own.
         steps = [min(step, abs(v) / 10) if own.min() > 0 else step for v in values]

@@ -255,7 +255,6 @@ def test_right_error_bars_reveal_a_wave_that_few_rows_would_hide():
 
 
 @pytest.mark.sampling
-@pytest.mark.filterwarnings("ignore:The posterior may be")
 @pytest.mark.parametrize("options", [OPTIONS[i] for i in (4, 5, 6, 7)], ids=str)
 def test_each_option_samples(options):
     x = np.linspace(0, 1, 80)

@@ -15,7 +15,7 @@ from bayesmooth.sampling.collapsed import Likelihood, LogPosterior
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
 
-pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore:The posterior may be")]
+pytestmark = pytest.mark.sampling
 BREAKS = np.linspace(0, 1, 8)
 X, Y = wave(60, 2, 0.5)
 QUICK = {"cores": 1}
