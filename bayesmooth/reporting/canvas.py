@@ -65,6 +65,8 @@ def label(ax: Any, x: object, y: object) -> None:
     if isinstance(formatter := ax.xaxis.get_major_formatter(), ticker.ScalarFormatter):
         formatter.set_useOffset(False)
     locator = ax.xaxis.get_major_locator()
+    if isinstance(locator, ticker.AutoLocator):  # steps of 2.5 would crowd a run of years
+        locator.set_params(steps=[1, 2, 5, 10])
     if isinstance(locator, dates.DateLocator):
         # Matplotlib's dates end with the year 9999, which a margin must not pass.
         first, last = dates.date2num(np.array(["0001-01-02", "9999-12-31"], dtype="M8[D]"))  # type: ignore[no-untyped-call]

@@ -144,3 +144,11 @@ def test_letters_that_no_font_here_has_are_left_to_the_browser(tmp_path, monkeyp
 def test_the_grid_passes_over_strays_that_lie_far_from_each_other_too(far):
     band = bsm.smooth([*X, *far], [*Y, *np.zeros(len(far))]).band()
     assert band.x.iloc[[0, -1]].tolist() == [X.min(), X.max()]
+
+
+def test_years_are_labelled_whole_and_in_full():
+    fit = bsm.fit("temp ~ s(year) + s(month)", bsm.datasets.load("nottem"), method="spline")
+    ax = fit.plot("terms")[0]
+    ax.figure.canvas.draw()
+    assert all(len(tick.get_text()) == 4 for tick in ax.get_xticklabels())
+    assert not ax.xaxis.get_offset_text().get_text()
