@@ -21,7 +21,7 @@ from bayesmooth.fitting import METHODS, fit_columns
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.columns import library
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.inputs.noise import NoiseOptions
+from bayesmooth.inputs.noise import FamilyName, NoiseOptions
 from bayesmooth.inputs.options import option_names, read_options
 from bayesmooth.inputs.tables import as_mapping, read_columns, read_error_bars, read_weights
 from bayesmooth.model.dataset import SummedData, named_precision
@@ -62,18 +62,7 @@ class Options(TypedDict, total=False):
     floor: float
     decay: float
     mixing: float
-    family: Literal[
-        "gaussian",
-        "t",
-        "laplace",
-        "binomial",
-        "poisson",
-        "negbin",
-        "gamma",
-        "beta",
-        "tweedie",
-        "shash",
-    ]
+    family: FamilyName
     quantile: float
     shape: Shape | tuple[Shape, Shape]
     link: Literal["identity", "log", "logit", "probit", "cloglog"]

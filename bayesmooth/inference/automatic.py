@@ -76,9 +76,8 @@ def fit_automatic(
         if hidden and (gain := correlation.gain(best, hidden)):
             best = hidden
             notes.append(f"correlated noise ({_odds(gain)})")
-    smooths = (best := pipeline.validated(_following_slopes(best, xs, parts)))[
-        0
-    ].estimate.model.smooths
+    best = pipeline.validated(_following_slopes(best, xs, parts))
+    smooths = best[0].estimate.model.smooths
     notes = (
         [words for term in parts.smooths if (words := _described(smooths[term], xs[term]))]
         + [words for s in smooths if isinstance(s, Surface) and (words := _of_surface(s))]

@@ -163,8 +163,8 @@ def _chart(
     watched, pace, last = rows.frame[:: rows.frame.n // 2000 + 1], 1.0, np.inf
     for turn in range(ROUNDS):
         advance()
-        before, moved = _state(median, noise, watched), 0.0
-        for which in (1, 3, 2, 1) if turn else (1, 2):
+        before = _state(median, noise, watched)
+        for step, which in enumerate((1, 3, 2, 1) if turn else (1, 2)):
             if which == 3:
                 noise = _with_tails(median.estimate, noise, pace)
                 continue
@@ -173,8 +173,8 @@ def _chart(
                 partial(_scored, median.estimate, noise.family, which, rows.n)
             )
             model = side if start is None else start.estimate.model
-            if which == 1 and turn == FORMED and not moved:
-                curves[0], moved = _formed(model, working, xs), 1.0
+            if turn == FORMED and step == 0:
+                curves[0] = _formed(model, working, xs)
             else:
                 curves[which - 1] = solve(model, working, xs, start).dense()
             noise = _carrying(noise, rows, *filter(None, curves))

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Literal, get_args
 
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError, show
 
-NAMES = (
+type FamilyName = Literal[
     "gaussian",
     "t",
     "laplace",
@@ -18,7 +18,8 @@ NAMES = (
     "beta",
     "tweedie",
     "shash",
-)
+]
+NAMES = get_args(FamilyName.__value__)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -55,7 +55,8 @@ def build_model(
     for smooth, (factors, multiplier) in zip(spec.smooths, splits, strict=True):
         options = smooth.read_options()
         if isinstance(options, SurfaceOptions):
-            coordinates = Covariates.of([covariate(_frozen(x, data), data) for x in smooth.margins])
+            margins = (x.frozen(data.frame.values) for x in smooth.margins)
+            coordinates = Covariates.of([covariate(x, data) for x in margins])
             covariates.append(coordinates)
             smooths.append(_surface(spec, smooth, options, coordinates, factors, multiplier, data))
             lone = False
@@ -122,10 +123,6 @@ def build_model(
     return model, covariates
 
 
-def _frozen(x: Expression, data: Dataset) -> Expression:
-    return x.frozen(data.frame.values)
-
-
 def _surface(
     spec: Spec,
     stated: SmoothSpec,
@@ -148,7 +145,7 @@ def _surface(
     if options.stated is not None and 0 < options.stated[0] < np.inf:
         u[:-3] = np.log(np.divide(options.stated[1:], options.stated[0]))
         options = replace(options, lam=basis.balance.overall(options.stated[0], u))
-    first, *others = (_frozen(margin, data) for margin in stated.margins)
+    first, *others = (margin.frozen(data.frame.values) for margin in stated.margins)
     return Surface(
         name=stated.name,
         factors=factors,

@@ -196,7 +196,7 @@ class Findings:
         features = fit.features(self.level, term=tested if several else None, wrt=x)
         if not (moves := self._moves(features, x, term, {})):
             return [f"{subject} varies with {name} ({p_value(p)}), but no one change is clear."]
-        found, turns = [f"{subject} {moves}."], features.query("feature in ('peak', 'trough')")
+        found, turns = [f"{subject} {moves}."], features[features["feature"].isin(TURNS)]
         for turn in turns.iloc[:, -4:].itertuples(index=False) if len(turns) <= 2 else ():
             low, place, high = self.names.places(x, turn.lower, turn.x, turn.upper)
             near = f"{name} = {place}{self.names.unit(x)}"
