@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 
 from bayesmooth.baselines import BASELINES
-from bayesmooth.inference.automatic import NOTHING
 from bayesmooth.inference.noise.irls import misfit
 from bayesmooth.inference.noise.sites import given_of
 from bayesmooth.inference.observations import Observations
@@ -97,10 +96,7 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
 
     def under(name: str, words: str = "") -> Fitted:
         solution, found = fit(replace(spec, noise=replace(noise, family=name)))
-        if words and found.choice:
-            rest = found.choice.removeprefix(NOTHING)
-            found = replace(found, choice=f"{words}, and {rest}" if rest else words)
-        return solution, found
+        return solution, found.asking(words) if words else found
 
     if "family" in noise.pinned or "censored" in roles or noise.quantile:
         return fit(spec)

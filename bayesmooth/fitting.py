@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,13 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
+from bayesmooth.bases.forms import Form
 from bayesmooth.bases.spline import Spline
 from bayesmooth.family_choice import family_of, require_range, with_chosen_family
 from bayesmooth.inference import sizing
-from bayesmooth.inference.automatic import Open, fit_automatic
+from bayesmooth.inference.automatic import Open, fit_automatic, place
 from bayesmooth.inference.distributional import fit_distribution
+from bayesmooth.inference.group_forms import chosen_options, is_better
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.groups_doubt import with_doubt
 from bayesmooth.inference.noise.sites import less_offset
@@ -33,7 +35,6 @@ from bayesmooth.likelihoods import ERRORS
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
-from bayesmooth.model.model import Model
 from bayesmooth.model.spec import RandomSpec, Spec
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.progress import working
@@ -81,45 +82,61 @@ def _with_groups_grown(data: Dataset, rows: Observations, spec: Spec) -> tuple[S
             replace(term, options=term.options | {"k": k}) if term.name == stated.name else term
             for term in fitted[0].random
         )
-        return (grown := replace(spec, random=random)), *_as_stated(grown, data, rows)
+        return (grown := replace(spec, random=random)), *_as_stated(
+            grown, data, rows, fitted[2] if notes else None
+        )
 
     splines = [term for term in spec.random if term.is_curve and term.method in GROWING]
     automatic = [term for term in splines if not {"k", "knots"} & set(term.options)]
     first = spec, *_as_stated(spec, data, rows)
-    if (shaped := _like_the_population(spec, first[1].estimate.model)) != spec:
-        rival = shaped, *_as_stated(shaped, data, rows)
-        first = min(first, rival, key=lambda fitted: evidence(*fitted[1:]))
-    return resize(first, automatic, wanted, refit, lambda fitted: evidence(*fitted[1:]))[0][1:]
+    formed, notes = _with_group_forms(spec, data, *first[1:]) if spec.is_automatic else (spec, [])
+    if notes and is_better(rival := _as_stated(formed, data, rows, first[2]), first[1:]):
+        first = formed, *rival
+    else:
+        notes = []
+    _, solution, noise = resize(first, automatic, wanted, refit, lambda f: evidence(*f[1:]))[0]
+    return solution, reduce(Noise.asking, notes, noise)
 
 
-def _like_the_population(spec: Spec, model: Model) -> Spec:
-    """Let automatic group curves be roughest where the population's curve along their x is."""
+def _with_group_forms(
+    spec: Spec, data: Dataset, solution: Solution, noise: Noise
+) -> tuple[Spec, list[str]]:
+    """Give automatic group curves the forms that their departures ask for, and describe those."""
+    estimate, random, notes = solution.estimate, list(spec.random), []
+    # A curve of the noise may have taken over the very differences that are sought.
+    rows = noise.observations if noise.family is None else estimate.observations
     profiles = {
-        stated.x: {"roughness": smooth.options.roughness, "knots": smooth.options.knots}
-        for stated, smooth in zip(spec.smooths, model.smooths, strict=True)
+        stated.x: Form(0.0, *smooth.options.form[1:4])
+        for stated, smooth in zip(spec.smooths, estimate.model.smooths, strict=True)
         if smooth.candidates is not None and isinstance(smooth.options, Spline)
-        if smooth.options.roughness
     }
-    random = tuple(
-        replace(term, options=term.options | profiles[term.x])
-        if term.is_automatic and term.x in profiles
-        else term
-        for term in spec.random
-    )
-    return replace(spec, random=random)
+    for j, stated in enumerate(spec.random):
+        if not stated.is_automatic or "order" in stated.options or stated.x is None:
+            continue
+        innermost = [term for term in estimate.model.random if term.stated == stated.name][-1]
+        assert innermost.x is not None
+        x, like = covariate(innermost.x, data), profiles.get(stated.x, Form())
+        if options := chosen_options(innermost, x, estimate, rows, like, stated.options.get("k")):
+            random[j] = replace(stated, options=stated.options | options)
+            near = place(x, options["roughness"][0])
+            notes.append(f"curves of {stated.path[-1]} that differ most in shape near {near}")
+    return replace(spec, random=tuple(random)), notes
 
 
 def _rows(data: Dataset) -> Observations:
     return Observations(data.frame, data.y, data.weights, data.spec.noise.known)
 
 
-def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
+def _as_stated(
+    spec: Spec, data: Dataset, rows: Observations, before: Noise | None = None
+) -> tuple[Solution, Noise]:
+    """Fit one model. ``before`` is the noise that was found with other curves for its groups."""
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options = spec.noise
     if (family := family_of(spec)) is not None:
         require_range(family, data, rows)
         noise = Noise(rows, family=family)
-        parts = Open(open_parts(data, rows).smooths) if spec.is_automatic else None
+        parts = Open(open_parts(data, rows).smooths) if data.spec.is_automatic else None
         if family.curves:
             return fit_distribution(model, noise, xs, parts)
         return fit_automatic(model, noise, xs, parts) if parts else fit_model(model, noise, xs)
@@ -139,9 +156,12 @@ def _as_stated(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution,
                 "noise='varying' is a smooth of x, and the model has no numeric column."
             )
         noise = replace(noise, curve=flat())
-    if not spec.is_automatic:
+    if not data.spec.is_automatic:
         return fit_model(model, noise, xs)
-    return fit_automatic(model, noise, xs, replace(open_parts(data, rows), flat=flat))
+    uneven = before is not None and before.varies
+    return fit_automatic(
+        model, noise, xs, replace(open_parts(data, rows), flat=flat, uneven=uneven)
+    )
 
 
 def open_parts(data: Dataset, rows: Observations) -> Open:
@@ -153,7 +173,7 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
             any_length = "order" not in smooth.options and not smooth.options.get("shape")
             parts = any_length, "adaptive" not in smooth.options
             smooths |= {term: parts} if any(parts) else {}
-    ordered = rows.is_whole and (options.time is not None or len(data.along) == 1)
+    ordered = rows.is_whole and data.time is not None
     plain = options.family == "gaussian" and not options.known
     serial = ordered and plain and "correlation" not in options.pinned
     even = options.known or "noise" in options.pinned

@@ -9,6 +9,7 @@ from bayesmooth.bases.natural import States
 from bayesmooth.bases.piecewise import Intervals, Piecewise
 from bayesmooth.bases.polynomial import Legendre, Polynomial
 from bayesmooth.bases.pspline import PSpline
+from bayesmooth.bases.ranked import Ranked
 from bayesmooth.bases.spline import Spline
 from bayesmooth.bases.surface import Product
 from bayesmooth.bases.tensor import Tensor
@@ -39,6 +40,7 @@ FUNCTIONS: dict[str, type] = {
     "continued": Continued,
     "process": Process,
     "wiener": WienerDrift,
+    "ranked": Ranked,
     "product": Product,
     "turned": Turned,
     "balance": Balance,

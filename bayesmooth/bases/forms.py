@@ -35,6 +35,15 @@ class Form(NamedTuple):
     power: float = 0.0
     cycles: float = -1.0
 
+    def profile(self, places: Floats) -> tuple[Floats, Floats]:
+        """Give the standard deviation at some places, and where they are on the warped scale."""
+        if not self.power:
+            return np.ones(len(places)), places
+        distance = (places - self.centre) / self.width
+        warped = np.arcsinh(distance)
+        warped -= warped[0]
+        return (1 + distance**2) ** (-self.power / 2), warped / warped[-1]
+
 
 @dataclass(frozen=True)
 class Forms:
@@ -45,7 +54,7 @@ class Forms:
 
     def root(self, form: Form) -> Floats:
         """The mixtures of the plain wiggles that are independent under a form."""
-        sd, places = self._profile(form, self.places if form.cycles < 0 else self._with_ends)
+        sd, places = form.profile(self.places if form.cycles < 0 else self._with_ends)
         if not form.smoothness:
             return np.diag(sd)
         # At this size, a very short length gives the white noise of the same λ.
@@ -71,7 +80,7 @@ class Forms:
             return self.plain
         drift = self.plain.drift
         assert isinstance(drift, WienerDrift)
-        first, last = self._profile(form, self.places)[0][[0, -1]].tolist()
+        first, last = form.profile(self.places)[0][[0, -1]].tolist()
         wiggle = self.plain.wiggle @ self.root(form)
         return replace(
             self.plain, wiggle=wiggle, drift=replace(drift, scale=first, ratio=last / first)
@@ -90,16 +99,6 @@ class Forms:
     def _with_ends(self) -> Floats:
         """The knots, and a place just beyond each end, which gives the slope there."""
         return np.concatenate([[-1e-6], self.places, [1 + 1e-6]])
-
-    @staticmethod
-    def _profile(form: Form, places: Floats) -> tuple[Floats, Floats]:
-        """Give the standard deviation at some places, and where they are on the warped scale."""
-        if not form.power:
-            return np.ones(len(places)), places
-        distance = (places - form.centre) / form.width
-        warped = np.arcsinh(distance)
-        warped -= warped[0]
-        return (1 + distance**2) ** (-form.power / 2), warped / warped[-1]
 
     @cached_property
     def places(self) -> Floats:

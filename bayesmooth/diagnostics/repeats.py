@@ -13,6 +13,8 @@ BINS, FINER = 16_384, 8  # along x; and frequencies for each whole number of cyc
 FEWEST_CYCLES = 4
 NEIGHBOURS = 25  # whole frequencies on each side, whose power a peak must stand above
 SURPRISE = 8.0  # −log of the chance of a false alarm, were the neighbours' mean power known
+SIDEBAND = 2.0  # cycles: what is left this near to a stated cycle is a change in its swing
+ECHO = 0.1  # the share of a slow change's power that must come back at a frequency to spoil it
 CALENDAR = (365.25, 7.0, 1.0)  # periods, in days, that are taken wherever the data allow them
 
 
@@ -29,12 +31,29 @@ def repeats(model: Penalised) -> str:
             or frame.n < 6 * FEWEST_CYCLES
         ):
             continue
-        start = model.model.starts[len(model.model.parametric) + term]
-        own = smooth.rows(frame) @ estimate.coefficients[start : start + smooth.size]
         x = frame.numbers(smooth.x)
-        if cycles := _cycles(x, own + errors):
-            return _advice(model, smooth, float(np.ptp(x)) / cycles, cycles)
+        if not (cycles := _cycles(x, _values(model, term) + errors)):
+            continue
+        for j, season in enumerate(model.model.smooths):
+            if season.basis.period and abs(_cycles(x, _values(model, j)) - cycles) < SIDEBAND:
+                return _changing(smooth, season)
+        return _advice(model, smooth, float(np.ptp(x)) / cycles, cycles)
     return ""
+
+
+def _values(model: Penalised, term: int) -> Floats:
+    smooth, estimate = model.model.smooths[term], model.estimate
+    start = model.model.starts[len(model.model.parametric) + term]
+    own = estimate.coefficients[start : start + smooth.size]
+    return smooth.rows(estimate.observations.frame) @ own
+
+
+def _changing(trend: Smooth, season: Smooth) -> str:
+    options = f"basis=('spline', 'cyclic'), period=(None, {season.basis.period:g})"
+    return (
+        f"as {season.name} does, but with a swing that changes along {trend.x}; to follow that, "
+        f"add ti({trend.x}, {season.x}, {options})"
+    )
 
 
 def _cycles(x: Floats, y: Floats) -> float:
@@ -51,6 +70,8 @@ def _cycles(x: Floats, y: Floats) -> float:
     places = np.arange(BINS + 1)
     taper = np.sin(np.pi / 2 * np.minimum(np.minimum(places, BINS - places) / (0.1 * BINS), 1)) ** 2
     power = np.abs(rfft((sums - counts * trend(places)) * taper, FINER * BINS)) ** 2
+    # Readings that come at a steady pace echo any slow change at that pace, as an alias.
+    pace = np.abs(rfft(counts * taper, BINS)) ** 2
     whole = power[: FINER * (highest + NEIGHBOURS) : FINER]
     best, found = 0.0, 0.0
     own = power[: FINER * highest + 2]
@@ -64,7 +85,9 @@ def _cycles(x: Floats, y: Floats) -> float:
         ratio = power[peak] / (np.median(near) / np.log(2) + 1e-12 * power[peak])
         # Few neighbours give that mean roughly, which is allowed for as in an F test.
         surprise = len(near) / 2 * np.log1p(2 * ratio / len(near))
-        if surprise > SURPRISE + np.log(min(highest, 3 * at)) and power[peak] > best:
+        clear = surprise > SURPRISE + np.log(min(highest, 3 * at))
+        alias = at > 2 * FEWEST_CYCLES and pace[at - 2 : at + 3].max() > ECHO * pace[0]
+        if clear and not alias and power[peak] > best:
             below, middle, above = np.log(power[peak - 1 : peak + 2])
             best, found = (
                 power[peak],

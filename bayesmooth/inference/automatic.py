@@ -25,6 +25,7 @@ from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.wording import brief, p_value
+from bayesmooth.likelihoods.student import Student
 from bayesmooth.model.model import Model
 from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import Smooth
@@ -34,7 +35,6 @@ CLEAR = 4.0  # what a free profile must gain in −2 log evidence: two standard 
 UNEVEN = 0.02  # the p-value at which the noise is let vary; its own penalty then guards it
 ROUNDS = 6  # at most, in which the forms are chosen again as the noise's curve takes shape
 CONTRAST = 6.0  # a range of log variance, twentyfold in σ, past which roughness may follow it
-NOTHING = "nothing clearly beyond the textbook spline"
 CURVES = 30  # of a smooth's levels, at most, decide its form
 FEWEST = 10  # residual degrees of freedom, below which nothing can be learnt of the noise
 
@@ -47,6 +47,7 @@ class Open:
     time: Floats | None = None  # each row's, if AR(1) noise may be tried
     along: Sequence[str] = ()  # the columns along which the noise may vary
     flat: Callable[[], NoiseCurve] | None = None  # makes a flat curve of the noise along those
+    uneven: bool = False  # whether it is known to vary, though the groups' curves may now hide that
 
 
 def fit_automatic(
@@ -66,9 +67,11 @@ def fit_automatic(
     exact = residual_tests.is_exact(plain[0].estimate)
     if stated is not None:
         best = _with_varying_noise(plain, best, stated, xs, parts)
-    elif parts.along and parts.flat and not exact and (p := _evenness(best[0], parts)) < UNEVEN:
-        best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
-        notes.append(f"noise that changes in size ({p_value(p)})")
+    elif parts.along and parts.flat and not exact:
+        clear = (p := _evenness(best[0], parts)) < UNEVEN
+        if clear or parts.uneven:
+            best = _with_varying_noise(plain, best, parts.flat(), xs, parts)
+            notes.append("noise that changes in size" + f" ({p_value(p)})" * clear)
     # Noise of uneven size, or a wave that has only now been found, can spoil the first look.
     waves = any(getattr(s.options, "cycles", None) for s in best[0].estimate.model.smooths)
     if (best[1].varies or waves) and best[1].observations.series is None and parts.time is not None:
@@ -76,18 +79,36 @@ def fit_automatic(
         if hidden and (gain := correlation.gain(best, hidden)):
             best = hidden
             notes.append(f"correlated noise ({_odds(gain)})")
-    best = pipeline.validated(_following_slopes(best, xs, parts))
+    best = pipeline.validated(_following_slopes(_without_spikes(plain, best, xs, parts), xs, parts))
     smooths = best[0].estimate.model.smooths
     notes = (
         [words for term in parts.smooths if (words := _described(smooths[term], xs[term]))]
         + [words for s in smooths if isinstance(s, Surface) and (words := _of_surface(s))]
         + notes
     )
-    listed = " and ".join(filter(None, [", ".join(notes[:-1]), *notes[-1:]]))
-    words = listed or NOTHING
-    if not best[1].observations.is_whole and noise.family is None:
-        words += "; correlated noise cannot be tried on Dask"
-    return best[0], replace(best[1], choice=words)
+    return best[0], replace(best[1], asked=tuple(notes))
+
+
+def _without_spikes(plain: Fitted, best: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted:
+    """Where the noise has heavy tails, weigh the forms again under t errors.
+
+    To normal noise a wild reading is overwhelming evidence of a spike. Only the form is taken from
+    the robust fit, so the curve is still the mean.
+    """
+    (solution, noise), rows = best, best[0].estimate.observations
+    smooths = [solution.estimate.model.smooths[term] for term in parts.smooths]
+    uneven = any(s.profiles or getattr(s.options, "roughness", None) for s in smooths)
+    normal = noise.family is None and not noise.likelihood.is_heavy and rows.series is None
+    if not (uneven and normal) or residual_tests.is_exact(solution.estimate):
+        return best
+    if not residual_tests.is_heavy(residual_tests.standard_sample(solution)[1]):
+        return best
+    heavy = Noise(rows, Student(solution.estimate.sigma), held=noise.varies)
+    kept = fit_noise(solution.estimate.model, heavy, xs, solution, "held")
+    robust = _formed(fit_noise(plain[0].estimate.model, kept[1], xs, plain[0], "held"), xs, parts)
+    if evidence(*kept) < evidence(*robust):
+        return best
+    return fit_noise(robust[0].estimate.model, noise, xs, solution, "near")
 
 
 def _following_slopes(best: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted:
@@ -229,7 +250,10 @@ def _with_best_form(
         return model, False
     curves = curves[:: len(curves) // CURVES + 1]
     spectra, designs = zip(*(fit.problem_of(j) for j in curves), strict=True)
-    lattice, spread = lattice_of(smooth, x, any_length, any_profile), marginal.observations.spread
+    # Where the model states a cycle, a wave in another curve would take that term's share.
+    any_wave = not any(each.basis.period for each in model.smooths)
+    lattice = replace(lattice_of(smooth, x, any_length, any_profile), any_wave=any_wave)
+    spread = marginal.observations.spread
     z, rss = np.array([[s.z] for s in spectra]), np.array([[s.rss] for s in spectra])
     search = FormSearch(lattice, np.array(designs), z, rss, marginal.scale, np.array([spread]))
     edf = np.array([solution.estimate.smooth_df(term)])
@@ -259,13 +283,17 @@ def _described(smooth: Smooth, x: Covariate) -> str:
     if form.cycles > 0:
         words, marks = f"a wave of about {form.cycles:g} cycles along {x.name}", candidates[:, 5]
     elif form.power:
-        low, high = x.distinct[[0, -1]]
-        place = brief(x.axis.decode(np.array([low + form.centre * (high - low)]))[0])
-        words, marks = f"a curve that is roughest near {x.name} = {place}", candidates[:, 4]
+        words, marks = f"a curve that is roughest near {place(x, form.centre)}", candidates[:, 4]
     else:
         words, marks = f"a smoother curve in {x.name} than a cubic spline", candidates[:, 1]
     share = float(candidates[:, 0] @ (marks > 0))
     return f"{words} ({_chance(share)})" if marks[0] > 0 and share > 0.5 else ""
+
+
+def place(x: Covariate, share: float) -> str:
+    """Name the x that lies a share of the way along its range."""
+    low, high = x.distinct[[0, -1]]
+    return f"{x.name} = {brief(x.axis.decode(np.array([low + share * (high - low)]))[0])}"
 
 
 def _of_surface(surface: Surface) -> str:

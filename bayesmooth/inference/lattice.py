@@ -54,6 +54,7 @@ class Lattice:
     any_profile: bool
     median: float  # of the distinct x, from 0 to 1 over their range
     distinct: int  # their number
+    any_wave: bool = True
 
     @property
     def profiles(self) -> Floats:
@@ -101,7 +102,7 @@ class Lattice:
         # Readings crowd towards one end mostly because the curve changes fastest there.
         crowded = shown & (centre == (self.median > 0.5)) & (power > 1) & (width < WIDE)
         kinds.append((max(abs(4 * self.median - 2), 1) ** PLANNED - 1, crowded))
-        kinds += [(RETURNING, (cycles == 0) & (power == 0)), (WAVE, cycles > 0)]
+        kinds += [(RETURNING, (cycles == 0) & (power == 0)), (WAVE * self.any_wave, cycles > 0)]
         profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
         lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
         prior = np.outer(lengths, profiles) * ((self.columns <= WIDEST)[:, None] | (power == 0))

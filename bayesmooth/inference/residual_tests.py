@@ -165,6 +165,12 @@ def is_skewed(standard: Floats) -> Bools:
     return np.asarray((np.abs(z) > SKEWED) & (n >= 40))  # fewer rows show nothing of a tail
 
 
+def is_heavy(standard: Floats) -> bool:
+    """Whether residuals have clearly heavier tails than the normal's, by Geary's (1935) ratio."""
+    ratio = np.abs(standard).mean() / (np.sqrt(np.mean(standard**2)) + 1e-300)
+    return bool(np.sqrt(2 / np.pi) - ratio > max(SKEWED * 0.2123 / np.sqrt(len(standard)), 0.02))
+
+
 def outliers(standard: Floats, dof: float) -> tuple[int, float]:
     """Bonferroni's test of the largest residual, studentised by the others. Returns its row too."""
     squares = standard**2

@@ -81,8 +81,9 @@ class Series:
 
 
 def time_of(data: Dataset) -> Floats:
-    """Give the stated time, or the curves' one x."""
-    name = data.spec.noise.time or data.along[0]
+    """Give each row's time."""
+    name = data.time
+    assert name is not None
     if name in data.frame.values:
         return np.asarray(data.frame.values[name])
     column = data.others[name]
@@ -91,12 +92,13 @@ def time_of(data: Dataset) -> Floats:
 
 def series_of(data: Dataset, model: Model, *, apart: bool = False) -> Series:
     """Order the rows in time, or say why they cannot be."""
-    name, along = data.spec.noise.time, data.along
-    if name is None and len(along) != 1:
-        raise InputError(f"Say which column orders the noise: time=. The curves run along {along}.")
+    if (name := data.time) is None:
+        raise InputError(
+            f"Say which column orders the noise: time=. The curves run along {data.along}."
+        )
     if (series := Series.of(time_of(data), model, data.frame, apart=apart)) is None:
         raise InputError(
-            f"correlation='ar1' needs distinct times within each series, but {name or along[0]} "
+            f"correlation='ar1' needs distinct times within each series, but {name} "
             "has ties. Give time= another column, or put the series in the model as groups: "
             "re(series)."
         )

@@ -131,21 +131,27 @@ def missed_by_groups(term: Random, estimate: Estimate) -> int:
     rows, group_of = estimate.observations, partial(_codes, term.grouping.name)
     if not term.is_curve or term.x is None or estimate.sigma**2 * rows.n < NOISELESS * rows.floor:
         return 0
-    (counts,) = rows.total(partial(_counts, term.grouping.name, term.groups))
-    largest = np.argsort(-counts, kind="stable")[:20]
-    largest = largest[counts[largest] >= 3 * term.cell_size].tolist()
-    if not largest:
+    largest, counts = largest_groups(term, rows, 20, fewest=3 * term.cell_size)
+    if not len(largest):
         return 0
     x, codes, breaks = rows.frame.numbers(term.x), group_of(rows.frame), {}
-    for group in largest:
+    for group, count in zip(largest.tolist(), counts.tolist(), strict=True):
         own = x[codes == group]
-        if len(own) < counts[group]:  # its rows are elsewhere, so the x of all the groups stand in
-            breaks[group] = breaks_for(np.unique(x), min(counts[group] // 2, BINS))
+        if len(own) < count:  # its rows are elsewhere, so the x of all the groups stand in
+            breaks[group] = breaks_for(np.unique(x), min(count // 2, BINS))
         else:
             breaks[group] = breaks_for(np.unique(own))
     slowest, sigma = [term.cell_size // 3] * len(largest), np.array([estimate.sigma])
     turns = Bins(term.x, breaks, group_of).half_cycles(rows, errors_of(estimate), sigma, slowest)
     return int(PER_TURN * np.median(turns[turns > 0])) if turns.any() else 0
+
+
+def largest_groups(term: Random, rows: Observations, most: int, fewest: int) -> tuple[Ints, Ints]:
+    """List at ``most`` so many of the groups that have ``fewest`` rows or more, and their sizes."""
+    (counts,) = rows.total(partial(_counts, term.grouping.name, term.groups))
+    largest = np.argsort(-counts, kind="stable")[:most]
+    largest = largest[counts[largest] >= fewest]
+    return largest, counts[largest]
 
 
 def _resolution(smooth: Smooth, x: Covariate, own: Covariate) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 
 from bayesmooth.numerics.arrays import Floats
 
+FAR = 6.25  # the square of a residual of 2.5 standard deviations
+
 
 class Sizes(NamedTuple):
     """Absolute residuals in rising order, each of which stands for a count of rows."""
@@ -68,8 +70,13 @@ class Likelihood:
         return np.ones_like(residuals), np.ones_like(residuals)
 
     def pull(self, residuals: Floats) -> Floats:
-        """One Fisher-scoring step in the log of the squared scale, for each row."""
-        return (residuals / self.scale) ** 2 - 1
+        """One Fisher-scoring step in the log of the squared scale, for each row.
+
+        A square is a linear stand-in for its logarithm. Far out it overshoots, so that one wild
+        reading would throw the whole curve, and there the step grows as the logarithm does.
+        """
+        squares = (residuals / self.scale) ** 2
+        return np.asarray(np.minimum(squares, FAR) + FAR * np.log(np.maximum(squares / FAR, 1)) - 1)
 
     def intervals(self, sizes: Sizes, *, known: bool) -> dict[str, Floats]:
         """95% intervals for the parameters that the family estimates itself."""

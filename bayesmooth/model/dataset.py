@@ -92,6 +92,15 @@ class Dataset:
         names = [name for x in self.spec.xs for name in x.columns] or self.spec.predictors
         return [name for name in dict.fromkeys(names) if self.schema.axes[name] is not None]
 
+    @property
+    def time(self) -> str | None:
+        """The column that orders the noise: as stated, or the curves' one x that is no cycle."""
+        trends = [x for term in self.spec.smooths for x in term.trends]
+        trends += [term.x for term in self.spec.random if term.x and "period" not in term.options]
+        names = [name for name in self.along if any(name in x.columns for x in trends)]
+        names = names or self.along
+        return self.spec.noise.time or (names[0] if len(names) == 1 else None)
+
     def usual_rows(self, name: str) -> Column:
         """The values from which a column's median or mode is taken."""
         return self.used_columns[name]

@@ -231,7 +231,9 @@ class _Reader:
         if method == "gp" and options.get("lengthscale") is None:
             raise InputError("With group=, a Gaussian process needs its lengthscale given.")
         if isinstance(options.get("knots"), str):
-            checks.choice("knots for groups", options["knots"], ("quantile", "uniform", "all"))
+            checks.choice(
+                "knots for groups", options["knots"], ("quantile", "graded", "uniform", "all")
+            )
         label = f"s({x}, group={'/'.join(path)})" if name is None else str(name)
         return RandomSpec(label, path, x, True, method, options, correlated, named)
 

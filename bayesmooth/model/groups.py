@@ -9,6 +9,8 @@ import numpy as np
 
 from bayesmooth.bases import BASES
 from bayesmooth.bases.basis import Covariate, Functions
+from bayesmooth.bases.knots import quantiles
+from bayesmooth.bases.spline import Spline
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
@@ -168,7 +170,13 @@ def _components(
     null, design = basis.null.copy(), reduced.root @ basis.null
     if null.shape[1] > 1:  # the second function becomes the centred x itself
         null[:, 1] = null[:, :2] @ np.linalg.lstsq(design[:, :2], reduced.z, rcond=None)[0]
-    overlap = np.linalg.lstsq(design, reduced.root @ basis.wiggle, rcond=None)[0]
+    seen = reduced.root
+    if isinstance(options, Spline) and options.form.power:
+        # Wiggles that belong to one stretch must leave the line alone everywhere else.
+        places = quantiles(x.distinct, min(len(x.distinct), 100))
+        sd = options.form.profile((places - places[0]) / np.ptp(places))[0]
+        seen = basis.functions.rows(places).dense() / np.maximum(sd, 1e-4 * sd.max())[:, None]
+    overlap = np.linalg.lstsq(seen @ basis.null, seen @ basis.wiggle, rcond=None)[0]
     wiggle = basis.wiggle - basis.null @ overlap
     _, values, right = np.linalg.svd(reduced.root @ wiggle)
     sizes = np.zeros(wiggle.shape[1])

@@ -54,6 +54,13 @@ class SmoothSpec:
         """What it runs along."""
         return (self.x, *self.others)
 
+    @property
+    def trends(self) -> list[Expression]:
+        """Those of its margins that are not cycles."""
+        period = self.options.get("period")
+        periods = period if isinstance(period, tuple | list) else [period] * len(self.margins)
+        return [x for x, own in zip(self.margins, periods, strict=False) if own is None]
+
     def read_options(self) -> BasisOptions:
         """Give its options as their own class."""
         if self.others:

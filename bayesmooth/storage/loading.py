@@ -235,7 +235,8 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
         curve = curve if "level" in saved else curve.levelled(given)
     parameters = saved.get("likelihood", {"family": "gaussian"})
     likelihood = ERRORS[parameters.pop("family")](**parameters)
-    noise = Noise(given, likelihood, curve, saved["weights"], saved["converged"], saved["choice"])
+    asked = None if saved.get("asked") is None else tuple(map(str, saved["asked"]))
+    noise = Noise(given, likelihood, curve, saved["weights"], saved["converged"], asked)
     if "family" not in saved:
         return replace(noise, observations=less_offset(given)) if data.spec.per_row else noise
     family = FAMILIES[saved["family"].pop("name")](**saved["family"])

@@ -73,7 +73,7 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
         document["draws"] = {name: getattr(solution, name) for name in DRAWS}
         solution = solution.base
     document["fit"] = _fit(solution, data.y)
-    document["noise"] = {name: getattr(noise, name) for name in ("weights", "converged", "choice")}
+    document["noise"] = {name: getattr(noise, name) for name in ("weights", "converged", "asked")}
     document["noise"]["likelihood"] = {"family": noise.likelihood.family} | asdict(noise.likelihood)
     if noise.family is not None:
         document["noise"]["family"] = {"name": noise.family.name} | asdict(noise.family)

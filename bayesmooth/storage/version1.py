@@ -96,7 +96,8 @@ def read(manifest: dict[str, Any], array: Callable[[int], Any]) -> dict[str, Any
         names = "chains coefficients sigma lam factors edf statistics diagnostics extra"
         document["draws"], solution = _some(solution, names), solution.base
     document["fit"] = _fit(solution)
-    document["noise"] = _some(noise, "weights converged choice")
+    document["noise"] = _some(noise, "weights converged")
+    document["noise"]["asked"] = [noise.choice] if noise.choice else None
     if noise.tails is not None:
         document["noise"]["likelihood"] = _some(noise.tails, "family scale nu unit rounding")
     if noise.curve is not None:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.ranked import on_ranks
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference.basis_fit import BasisSolution, fit_marginal
 from bayesmooth.inference.marginal import Marginal
@@ -31,7 +32,9 @@ def clipped(smooths: Sequence[Smooth], frame: Frame) -> Frame:
 class NoiseCurve:
     """A gamma regression of the squared residuals, by Fisher scoring on the Gaussian solver.
 
-    It gives the variance relative to its mean over the rows, and stays level beyond the data.
+    It gives the variance relative to its mean over the rows, and stays level beyond the data. Its
+    smooths run along the rank of each x. The mean curve passes through a lone, far reading, so only
+    the neighbours can tell the noise there, and a trend in x itself would carry it to any extreme.
     """
 
     model: Model
@@ -44,7 +47,8 @@ class NoiseCurve:
         """Begin with constant noise."""
         smooths, k = [], int(np.clip(1.5 * np.sqrt(frame.n / len(xs)), 8, 40))
         for x in (replace(x, values=x.values.clip(*extent(x.distinct))) for x in xs):
-            basis, reach = Spline().build(x, min(len(x.distinct) + 2, k)), x.distinct[None, [0, -1]]
+            basis = on_ranks(Spline(), x, min(len(x.distinct) + 2, k))
+            reach = x.distinct[None, [0, -1]]
             shared = {"method": "spline", "options": Spline(), "basis": basis, "reach": reach}
             smooths.append(Smooth(name=f"noise({x.name})", x=Expression.of(x.name), **shared))  # type: ignore[arg-type]
         return cls(Model(schema, (INTERCEPT,), tuple(smooths)), frame)

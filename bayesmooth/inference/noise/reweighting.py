@@ -119,12 +119,14 @@ def _next_curve(
     curve, estimate, likelihood = noise.curve, solution.estimate, noise.likelihood
     assert curve is not None
     model, covariance = estimate.model, solution.covariance
+    # A row that the curve passes through says nothing of its noise. Robust leverages are rougher.
+    least = 0.02 if likelihood.is_heavy else 1e-6
     if not likelihood.is_heavy:
         likelihood = replace(likelihood, scale=estimate.sigma)
 
     def standardised(rows: Observations) -> Floats:
         weighted = noise.weighted(rows)
-        kept = np.clip(1 - information * leverages(model, covariance, weighted), 0.02, 1.0)
+        kept = np.clip(1 - information * leverages(model, covariance, weighted), least, 1.0)
         return np.array([weighted.standardised(errors(rows)) / np.sqrt(kept), kept])
 
     given, each = noise.observations, noise.observations.once(standardised)

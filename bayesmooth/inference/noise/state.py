@@ -24,7 +24,7 @@ class Noise:
     curve: NoiseCurve | None = None
     weights: Floats | None = None  # those that give a robust fit as a weighted least-squares one
     converged: bool = True
-    choice: str = ""  # what the data asked for, in an automatic fit
+    asked: tuple[str, ...] | None = None  # what the data asked for, if the fit is automatic
     held: bool = False  # whether the rows' weights are those of a curve of the noise, held fixed
     family: Family | None = None  # of the readings, if the fit is to their working rows
     further: Further = field(default_factory=Further)  # that family's other curves
@@ -34,6 +34,20 @@ class Noise:
     # coefficients, and the factor by which the variance of their logarithms is too small.
     doubt: Floats | None = None
     inflation: float = 1.0
+
+    @property
+    def choice(self) -> str:
+        """Say in one sentence what the data asked for, if the fit is automatic."""
+        if self.asked is None:
+            return ""
+        words = " and ".join(filter(None, [", ".join(self.asked[:-1]), *self.asked[-1:]]))
+        untried = not self.observations.is_whole and self.family is None
+        words = words or "nothing clearly beyond the textbook spline"
+        return words + "; correlated noise cannot be tried on Dask" * untried
+
+    def asking(self, words: str) -> Noise:
+        """Put one more thing first among those that the data asked for."""
+        return self if self.asked is None else replace(self, asked=(words, *self.asked))
 
     @property
     def varies(self) -> bool:

@@ -1,0 +1,94 @@
+"""The default keeps subjects' shapes, wild readings and stated seasons out of the wrong part."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from oracle import from_r
+from scipy.signal import lfilter
+
+import bayesmooth as bsm
+
+
+def switching(seed):
+    """Fifteen subjects who each switch on at their own time."""
+    rng = np.random.default_rng(seed)
+    subject, x = np.repeat(np.arange(15), 20), np.tile(np.linspace(0, 1, 20), 15)
+    truth = 3 / (1 + np.exp(-20 * (x - rng.normal(0.5, 0.07, 15)[subject])))
+    return pd.DataFrame({"x": x, "id": subject, "y": rng.normal(truth, 0.2)}), truth
+
+
+def test_each_subject_has_its_own_time_of_peak():
+    data = from_r("Theoph")
+    fit = bsm.fit("conc ~ s(Time) + s(Time, group=Subject)", data)
+    grid = np.linspace(0, 12, 241)
+    peaks = [grid[fit.predict({"Time": grid, "Subject": [s] * 241}).argmax()] for s in (9, 10)]
+    assert peaks[0] == pytest.approx(0.63, abs=0.3)
+    assert peaks[1] == pytest.approx(3.55, abs=0.8)
+    assert "curves of Subject that differ most in shape" in str(fit.summary())
+
+
+def test_subjects_who_differ_along_one_stretch_keep_that_difference():
+    data, truth = switching(0)
+    band = bsm.fit("y ~ s(x) + s(x, group=id)", data).band(data[["x", "id"]])
+    assert np.mean((band.estimate - truth) ** 2) < 0.2**2 / 3
+    assert np.mean((band.lower < truth) & (truth < band.upper)) > 0.92
+
+
+def test_dask_gives_the_groups_the_same_form():
+    data = switching(1)[0]
+    formula, options = "y ~ s(x) + s(x, group=id)", {"correlation": "none", "noise": "constant"}
+    whole, parted = (bsm.fit(formula, d, **options) for d in (data, dd.from_pandas(data, 3)))
+    assert_allclose(parted.predict(data), whole.predict(data), atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_reading_among_heavy_tails_is_no_spike(seed):
+    rng = np.random.default_rng(seed)
+    x = np.sort(rng.random(500))
+    y = np.sin(3 * x) + 0.3 * rng.standard_t(3, 500)
+    y[-1] += 12
+    fit = bsm.smooth(x, y)
+    assert fit.fitted[-1] < 3
+    assert fit.check().set_index("check").ok["convergence"]
+
+
+def test_varying_noise_settles_beside_a_wild_reading():
+    rng = np.random.default_rng(0)
+    x = rng.random(1000)
+    y = rng.normal(x, 0.2 + x)
+    y[0] += 40
+    fit = bsm.smooth(x, y, "spline", noise="varying")
+    assert fit.check().set_index("check").ok["convergence"]
+    low, high = fit.noise([0.05, 0.95]).estimate
+    assert 2.5 < high / low < 7
+
+
+def test_a_lone_far_reading_takes_the_noise_of_its_neighbours():
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.lognormal(0, 2.5, 80))
+    sd = 0.3 * x**0.7
+    fit = bsm.smooth(x, rng.normal(x**0.7, sd))
+    assert 0.05 < fit.noise(x[-1:]).estimate[0] / sd[-1] < 5
+
+
+def test_a_stated_season_keeps_its_cycle_and_the_noise_may_be_correlated():
+    t = np.arange(240) / 12
+    noise = lfilter([0.3], [1, -0.7], np.random.default_rng(0).normal(size=240))
+    data = {"t": t, "month": np.arange(240) % 12, "y": t / 5 + np.sin(2 * np.pi * t) + noise}
+    fit = bsm.fit("y ~ s(t) + s(month, basis='cyclic', period=12)", data)
+    assert fit.smoothing["correlation"] == "ar1"
+    assert np.abs(fit.predict({"t": t, "month": 0 * t}) - t / 5).max() < 0.5
+
+
+def test_a_swing_that_grows_is_met_with_an_interaction():
+    t = np.arange(144) / 12
+    y = t + (1 + t / 3) * np.sin(2 * np.pi * t) + np.random.default_rng(0).normal(0, 0.3, 144)
+    data, formula = (
+        {"t": t, "m": np.arange(144) % 12, "y": y},
+        "y ~ s(t) + s(m, basis='cyclic', period=12)",
+    )
+    term = "ti(t, m, basis=('spline', 'cyclic'), period=(None, 12))"
+    assert term in str(bsm.fit(formula, data).summary())
+    assert bsm.fit(f"{formula} + {term}", data).terms.edf.iloc[0] < 4
