@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import factorial
 
 import numpy as np
-from scipy.interpolate import BSpline
 
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.rows import Rows
-
-FACTORIALS = np.array([factorial(p) for p in range(6)])
 
 
 @dataclass(frozen=True)
@@ -36,8 +32,8 @@ class Intervals:
         cells = 64 * len(self.breaks) if len(self.breaks) < 4_200 else len(self.breaks)
         scale = cells / (self.breaks[-1] - self.breaks[0])
         cell = ((self.breaks[:-1] - self.breaks[0]) * scale).astype(np.intp)
-        runs = np.diff(np.concatenate([[-1], cell, [cells + 1]]))
-        return np.arange(len(runs), dtype=np.int32).repeat(runs)  # the breaks before each cell
+        counts = np.bincount(cell + 1, minlength=cells + 2)
+        return counts.cumsum(dtype=np.int32)  # the breaks before each cell
 
     def locate(self, x: Floats) -> Ints:
         """Number the intervals from 1; 0 is left of the first, and the last includes its end."""
@@ -66,20 +62,10 @@ class Piecewise:
     def bsplines(cls, knots: Floats, degree: int, beyond: int) -> Piecewise:
         """B-splines on a full knot vector, continued by ``beyond`` terms of their Taylor series."""
         breaks = knots[degree : len(knots) - degree]
-        origin = np.append(breaks[0], breaks)
-        whole = breaks[-1] - breaks[0]
-        span = np.concatenate([[whole], np.diff(breaks), [whole]])
-        width = degree + 1
-        # Functions that are `width` apart never overlap, so `width` sums of them hold them all.
-        colours = np.eye(width)[np.arange(len(knots) - width) % width]
-        sums, powers = BSpline.construct_fast(knots, colours, degree), np.arange(width)
-        taylor = np.array([sums(origin, p) for p in range(width)]).transpose(1, 2, 0)
-        taylor *= (span[:, None] ** powers / FACTORIALS[:width])[:, None, :]
-        piece = np.arange(len(origin))[:, None]
-        first = np.minimum(np.maximum(piece - 1, 0), len(breaks) - 2)
-        taylor = taylor[piece, (first + powers) % width]
-        taylor[[0, -1], :, beyond:] = 0.0
-        return cls(Intervals(breaks), origin, span, np.ascontiguousarray(taylor))
+        origin, span = np.empty((2, len(breaks) + 1))
+        taylor = np.zeros((len(origin), degree + 1, degree + 1))
+        _taylor(np.require(knots, float, ["C", "W"]), beyond, origin, span, taylor)
+        return cls(Intervals(breaks), origin, span, taylor)
 
     @property
     def size(self) -> int:
@@ -103,18 +89,52 @@ class Piecewise:
 
     def gram(self) -> Floats:
         """Integrate each product of two functions between the ends."""
-        powers = np.arange(self.taylor.shape[2])
-        inner = self.taylor[1:-1]
-        local = inner @ (1.0 / (powers[:, None] + powers + 1)) @ inner.transpose(0, 2, 1)
-        index = np.arange(len(inner))[:, None] + powers
         out = np.zeros((self.size, self.size))
-        np.add.at(out, (index[:, :, None], index[:, None, :]), local * self.span[1:-1, None, None])
+        _gram(self.taylor, self.span, out)
         return out
 
 
 def clamped(breaks: Floats, degree: int) -> Floats:
     """Repeat each end to make a full knot vector."""
     return np.concatenate([[breaks[0]] * degree, breaks, [breaks[-1]] * degree])
+
+
+@compiled
+def _taylor(knots: Floats, beyond: int, origin: Floats, span: Floats, taylor: Floats) -> None:
+    """Run Cox and de Boor's recurrence on polynomials in each piece's local coordinate."""
+    pieces, width, _ = taylor.shape
+    for piece in range(pieces):
+        left = width - 1 + min(max(piece - 1, 0), pieces - 3)  # the knot that starts its interval
+        outside = piece in (0, pieces - 1)
+        origin[piece] = knots[left + (piece == pieces - 1)]
+        span[piece] = knots[-width] - knots[width - 1] if outside else knots[left + 1] - knots[left]
+        own = taylor[piece]
+        own[0, 0] = 1.0
+        for degree in range(1, width):
+            for a in range(degree - 1, -1, -1):  # each function passes a share to the next
+                low, high = knots[left + a + 1 - degree], knots[left + a + 1]
+                rises, falls = origin[piece] - low, high - origin[piece]
+                for power in range(degree - 1, -1, -1):
+                    share = own[a, power] / (high - low)
+                    own[a + 1, power] += share * rises
+                    own[a + 1, power + 1] += share * span[piece]
+                    own[a, power] = share * falls
+                    own[a, power + 1] -= share * span[piece]
+        for a in range(width * outside):
+            for power in range(beyond, width):
+                own[a, power] = 0.0
+
+
+@compiled
+def _gram(taylor: Floats, span: Floats, out: Floats) -> None:
+    pieces, width, _ = taylor.shape
+    for piece in range(1, pieces - 1):
+        for a in range(width):
+            for b in range(width):
+                for p in range(width):
+                    for q in range(width):
+                        product = taylor[piece, a, p] * taylor[piece, b, q] * span[piece]
+                        out[piece - 1 + a, piece - 1 + b] += product / (p + q + 1)
 
 
 @compiled

@@ -94,11 +94,12 @@ def integral_spline(breaks: Floats, order: int, degree: int = 3, *, natural: boo
     wiggle: Floats = np.zeros((len(gram), len(inner)))
     if len(inner):
         wiggle[free] = lapack.dtrtri(lapack.dpotrf(inner)[0])[0]
-    null = np.zeros((len(gram), 0))
-    for step in range(degree - order, degree):
-        wiggle = integrate(wiggle, breaks, step)
-        raised = integrate(null, breaks, step) / (breaks[-1] - breaks[0])
-        null = np.column_stack([np.ones(len(raised)), raised])
+    both = np.concatenate([np.zeros((len(gram), order)), wiggle], axis=1)
+    for j, step in enumerate(range(degree - order, degree), 1):
+        both = integrate(both, breaks, step)
+        both[:, :order] /= breaks[-1] - breaks[0]
+        both[:, order - j] = 1.0
+    null, wiggle = both[:, :order].copy(), both[:, order:].copy()
     functions = Piecewise.bsplines(clamped(breaks, degree), degree, order)
     return Basis(functions, null, wiggle, drift=WienerDrift(breaks[0], breaks[-1], order))
 

@@ -14,7 +14,7 @@ from bayesmooth.inference import adaptive, automatic, correlation, residual_test
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.batch import Batch, grown
 from bayesmooth.inference.form_search import FormSearch
-from bayesmooth.inference.lattice import Lattice
+from bayesmooth.inference.lattice import UNEVEN, Lattice
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import NODES
 from bayesmooth.inference.series import Series
@@ -142,4 +142,5 @@ def _blended(
         further |= (
             residual_tests.spread(standard, [rows.frame.values[parts.along[0]]]) < automatic.UNEVEN
         )
+    further |= (lattice.kinds[forms[:, 0]] == UNEVEN) & residual_tests.is_heavy(standard)
     return blend, ~(further | residual_tests.is_skewed(standard))

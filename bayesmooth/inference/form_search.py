@@ -4,16 +4,19 @@ The forms lie on a lattice of lengths and profiles. A few scouts are tried first
 neighbours of the best so far. Each form costs one small decomposition, which all the series share.
 """
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesmooth.inference.lattice import EVEN, STATIONARY, UNEVEN, WIDEST, Lattice
 from bayesmooth.inference.path import Scale
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.quadrature import normalised
+from bayesmooth.solvers.spectral import shrunk
 
 KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are even, or uneven
 # No form is the true one, so their evidence parts them more sharply than it should. A band weighs
@@ -21,6 +24,7 @@ KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are 
 TRUST = 0.6
 SCOUTED = (0.1, 0.003, 1e-4, 0.08)  # the widths of the profiles that are tried first
 SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave
+PAIRS = 500  # of a form and a series, weighed at once so that they stay in the cache
 HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
 
 
@@ -33,6 +37,23 @@ class Weighed(NamedTuple):
     surplus: Floats  # and over the first form
 
 
+class Decomposed(NamedTuple):
+    """One form's problem in its own axes, for each curve and at each log λ of a grid."""
+
+    left: Floats  # (curves, r, columns)
+    lost: Floats  # (curves, grid, columns): the share 1 − h
+    logdet: Floats  # (curves, 1, grid)
+
+    @classmethod
+    def of(cls, designs: Floats, n: int, grid: Floats) -> Decomposed:
+        """Measure λ from where the wiggles' sum of squares is that of n rows of noise."""
+        left, values, _ = np.linalg.svd(designs, full_matrices=False)
+        sizes = np.square(values / (values[:, :1] + 1e-300))
+        each = (shrunk(own * (n / (own.sum() + 1e-300)), grid) for own in sizes)
+        lost, logdet = map(np.array, zip(*each, strict=True))
+        return cls(left, lost, logdet[:, None])
+
+
 @dataclass(frozen=True)
 class FormSearch:
     """A smooth's curves, each as the problem rss + ‖z − design·u‖² in its plain wiggles u."""
@@ -43,7 +64,7 @@ class FormSearch:
     rss: Floats  # (curves, series)
     scale: Scale
     spread: Floats  # (series,)
-    decomposed: dict[int, tuple[Floats, Floats]] = field(default_factory=dict)
+    decomposed: dict[int, Decomposed] = field(default_factory=dict)
 
     def best(self, edf: Floats) -> Weighed:
         """Weigh each series' forms. ``edf`` is the cubic spline's.
@@ -107,10 +128,11 @@ class FormSearch:
             wanted[series, numbers] = True
             wanted &= unseen
             unseen[wanted] = False
-            for number in np.flatnonzero(wanted.any(axis=0)).tolist():
-                own = np.flatnonzero(wanted[:, number])
-                logs[own, number] = lattice.log_prior[number] + self._evidence(number, own)
-            return bool(wanted.any())
+            number, own = np.nonzero(wanted.T)
+            for part in chunks(len(own), PAIRS) if len(own) else ():
+                found = self._evidence(number[part], own[part])
+                logs[own[part], number[part]] = lattice.log_prior[number[part]] + found
+            return bool(len(own))
 
         # Lengths far shorter than the cubic fit can use are much the same as white noise.
         useful: Bools = lattice.columns < 2 * edf[:, None] + 12
@@ -148,41 +170,43 @@ class FormSearch:
         explained = (np.square(self.z[..., SLOW:] @ waves) / sizes).sum(axis=0)
         return np.asarray(explained[:, : len(cycles)] + explained[:, len(cycles) :])
 
-    def _evidence(self, number: int, series: Ints) -> Floats:
-        logs = self._along(number, series)[0]
+    def _evidence(self, numbers: Ints, series: Ints) -> Floats:
+        """Give the log evidence for pairs of a form and a series, which are sorted by form."""
+        counts = Counter(numbers.tolist())
+        runs = zip(counts, pairwise(accumulate(counts.values(), initial=0)), strict=True)
+        deviances = [self._along(number, series[start:stop])[0] for number, (start, stop) in runs]
+        logdets = np.concatenate([self.decomposed[number].logdet for number in counts], axis=1)
+        logdets, spread = logdets.repeat(list(counts.values()), axis=1), self.spread[series]
+        logs = self.scale.log_density(
+            self._grid, np.concatenate(deviances, axis=1), logdets, spread
+        )
         top = logs.max(axis=2)
         return np.asarray((top + np.log(np.exp(logs - top[..., None]).sum(axis=2))).sum(axis=0))
 
     def _curves(self, number: int, series: Ints) -> list[Floats]:
         """Give the posterior mean of design·u, and its value at the REML estimate."""
-        logs, deviance, logdet, lost, rotated = self._along(number, series)
+        (deviance, rotated), (left, lost, logdet) = (
+            self._along(number, series),
+            self.decomposed[number],
+        )
+        logs = self.scale.log_density(self._grid, deviance, logdet, self.spread[series])
         chosen = self.scale.score(deviance, logdet).argmin(axis=2)[..., None]
         kept = 1 - normalised(logs) @ lost, 1 - np.take_along_axis(lost, chosen, axis=1)
-        back = self.decomposed[number][0].transpose(0, 2, 1)
-        return [((shares * rotated) @ back).transpose(1, 0, 2) for shares in kept]
+        return [((shares * rotated) @ left.mT).transpose(1, 0, 2) for shares in kept]
 
-    def _along(self, number: int, series: Ints) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-        """On a grid of λ, give the log posterior, D, the log-determinant and 1 − h; then z."""
+    def _along(self, number: int, series: Ints) -> tuple[Floats, Floats]:
+        """Give D on the grid of λ, and z in the form's own axes."""
         if number not in self.decomposed:
             design = self.designs @ self.lattice.forms.root(self.lattice.form(number))
-            left, values, _ = np.linalg.svd(design, full_matrices=False)
-            sizes = np.square(values / (values[:, :1] + 1e-300))
-            self.decomposed[number] = (
-                left,
-                sizes * (self.scale.n / (sizes.sum(axis=1) + 1e-300))[:, None],
-            )
-        (left, sizes), z = self.decomposed[number], self.z[:, series]
-        rest = z - (rotated := z @ left) @ left.transpose(0, 2, 1)
-        lost = 1 / (1 + sizes[:, None] * self._grid[1])
-        deviance = np.square(rotated) @ lost.transpose(0, 2, 1)
+            self.decomposed[number] = Decomposed.of(design, self.scale.n, self._grid)
+        (left, lost, _), z = self.decomposed[number], self.z[:, series]
+        rest = z - (rotated := z @ left) @ left.mT
+        deviance = np.square(rotated) @ lost.mT
         deviance += (self.rss[:, series] + np.vecdot(rest, rest))[..., None]
-        logdet = -np.log(lost).sum(axis=2)[:, None]
-        logs = self.scale.log_density(self._grid[0], deviance, logdet, self.spread[series])
-        return logs, deviance, logdet, lost, rotated
+        return deviance, rotated
 
     @cached_property
-    def _grid(self) -> tuple[Floats, Floats]:
-        """Log λ about its prior's centre, down to far below what the noise suggests; and 1/λ."""
+    def _grid(self) -> Floats:
+        """Log λ about its prior's centre, down to far below what the noise suggests."""
         explained = np.log1p(np.max(np.vecdot(self.z, self.z) / self.rss))
-        points = np.arange(10, -min(24 + explained, 80), -0.7)
-        return points, np.exp(-points)[:, None]
+        return np.arange(10, -min(24 + explained, 80), -0.7)

@@ -26,6 +26,7 @@ from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.solvers.nested import accumulate
+from bayesmooth.solvers.spectral import shrunk
 
 GROUPS = 24  # of the largest, which decide for all
 K = 20  # functions, which leave a rough stretch several of its own
@@ -139,9 +140,8 @@ class Departures:
         left, values, _ = np.linalg.svd(self.designs @ self.forms.root(form), full_matrices=False)
         rotated = np.vecmat(self.z, left)
         rest = np.sum((self.z - np.matvec(left, rotated)) ** 2) + 1e-300
-        ratios = np.outer(np.exp(-LOG_LAMS), np.square(values / (values.max() + 1e-300)))
-        deviance = rest + (1 / (1 + ratios)) @ np.square(rotated).ravel()
-        return float(self.scale.score(deviance, np.log1p(ratios).sum(axis=1)).min())
+        lost, logdet = shrunk(np.square(values / (values.max() + 1e-300)).ravel(), LOG_LAMS)
+        return float(self.scale.score(rest + lost @ np.square(rotated).ravel(), logdet).min())
 
 
 def _products(

@@ -165,10 +165,11 @@ def is_skewed(standard: Floats) -> Bools:
     return np.asarray((np.abs(z) > SKEWED) & (n >= 40))  # fewer rows show nothing of a tail
 
 
-def is_heavy(standard: Floats) -> bool:
-    """Whether residuals have clearly heavier tails than the normal's, by Geary's (1935) ratio."""
-    ratio = np.abs(standard).mean() / (np.sqrt(np.mean(standard**2)) + 1e-300)
-    return bool(np.sqrt(2 / np.pi) - ratio > max(SKEWED * 0.2123 / np.sqrt(len(standard)), 0.02))
+def is_heavy(standard: Floats) -> Bools:
+    """Whether each row of residuals clearly has heavy tails, by Geary's (1935) ratio."""
+    ratio = np.abs(standard).mean(axis=-1) / (np.sqrt(np.mean(standard**2, axis=-1)) + 1e-300)
+    error = np.sqrt((1 - 3 / np.pi) / standard.shape[-1])
+    return np.asarray(np.sqrt(2 / np.pi) - ratio > max(SKEWED * error, 0.02))
 
 
 def outliers(standard: Floats, dof: float) -> tuple[int, float]:

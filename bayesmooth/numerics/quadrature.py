@@ -17,17 +17,28 @@ def gauss_rule(places: Floats, weights: Floats, count: int) -> tuple[Floats, Flo
     Each row of ``weights`` is one distribution on the ``places``. The method is Golub and Welsch's
     (1969), with the recurrence found by Stieltjes's procedure.
     """
-    centre = (weights @ places)[..., None]
-    x, jacobi = places - centre, np.zeros((*weights.shape[:-1], count + 1, count))
-    present, carried = np.sqrt(weights), 0.0
-    for j in range(count):
-        following = x * present - carried
-        jacobi[..., j, j] = mean = np.vecdot(following, present)
-        following -= mean[..., None] * present
-        jacobi[..., j + 1, j] = length = np.sqrt(np.vecdot(following, following))
-        present, carried = following / (length[..., None] + 1e-300), length[..., None] * present
-    nodes, vectors = np.linalg.eigh(jacobi[..., :count, :])
+    centre, roots = (weights @ places)[..., None], np.sqrt(weights).reshape(-1, len(places))
+    jacobi = np.zeros((len(roots), count + 1, count))
+    _stieltjes((places - centre).reshape(roots.shape), roots, np.zeros(roots.shape), jacobi)
+    nodes, vectors = np.linalg.eigh(jacobi[:, :count].reshape(*weights.shape[:-1], count, count))
     return nodes + centre, vectors[..., 0, :] ** 2
+
+
+@compiled
+def _stieltjes(x: Floats, present: Floats, carried: Floats, jacobi: Floats) -> None:
+    for s in range(len(x)):
+        for j in range(jacobi.shape[2]):
+            mean = squares = 0.0
+            for i in range(x.shape[1]):
+                carried[s, i] = x[s, i] * present[s, i] - carried[s, i]
+                mean += carried[s, i] * present[s, i]
+            for i in range(x.shape[1]):
+                carried[s, i] -= mean * present[s, i]
+                squares += carried[s, i] ** 2
+            jacobi[s, j, j], jacobi[s, j + 1, j] = mean, (length := np.sqrt(squares))
+            for i in range(x.shape[1]):
+                following = carried[s, i] / (length + 1e-300)
+                present[s, i], carried[s, i] = following, length * present[s, i]
 
 
 @lru_cache(32)

@@ -9,6 +9,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled
 
 # λ is infinite, for every purpose, at this multiple of the largest eigenvalue.
 INFINITE = 1e20
@@ -84,8 +85,8 @@ class Spectrum:
 
     def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The penalised sum of squares D, and log|I + Z'Z/λ|."""
-        ratio = self.eigenvalues * np.exp(-log_lam)[..., None]
-        return self._total(1 / (1 + ratio)), np.log1p(ratio).sum(axis=-1)
+        lost, logdet = shrunk(self.eigenvalues, log_lam)
+        return self._total(lost), logdet
 
     def residual(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The residual sum of squares, and Σh."""
@@ -102,9 +103,30 @@ class Spectrum:
         sums = (
             (shares @ squares[:, :, None])[..., 0]
             if shares.ndim + squares.ndim == 5
-            else squares @ np.swapaxes(shares, -1, -2)
+            else squares @ shares.mT
         )
         return np.asarray(sums + (self.rss if squares.ndim == 1 else self.rss[:, None]))
+
+
+def shrunk(eigenvalues: Floats, log_lam: Floats) -> tuple[Floats, Floats]:
+    """At each λ, give the share 1 − h that each direction loses, and log|I + Z'Z/λ|."""
+    lost, logdet = np.empty((log_lam.size, len(eigenvalues))), np.empty(log_lam.size)
+    _shrink(eigenvalues, np.exp(-log_lam.ravel()), lost, logdet)
+    return lost.reshape(*log_lam.shape, len(eigenvalues)), logdet.reshape(log_lam.shape)
+
+
+@compiled
+def _shrink(eigenvalues: Floats, inverses: Floats, lost: Floats, logdet: Floats) -> None:
+    """Logarithms are slow, so the factors are multiplied for as long as that is safe."""
+    for i in range(len(inverses)):
+        for j in range(len(eigenvalues)):
+            lost[i, j] = 1 / (1 + eigenvalues[j] * inverses[i])
+        total, product = 0.0, 1.0
+        for j in range(len(eigenvalues)):
+            if product < 1e-100:
+                total, product = total - np.log(product), 1.0
+            product *= lost[i, j]
+        logdet[i] = total - np.log(product)
 
 
 def _svd(design: Floats) -> tuple[Floats, Floats, Floats]:
