@@ -1,7 +1,7 @@
 """From a stated model and its columns to a ``Fit``, for every method."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
@@ -36,6 +36,7 @@ from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.spec import RandomSpec, Spec
+from bayesmooth.model.term import Parametric
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
@@ -146,9 +147,9 @@ def _as_stated(
     likelihood = ERRORS[options.family](1.0 if options.family == "gaussian" else rows.spread)
     noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
 
-    def flat() -> NoiseCurve:
+    def flat(factors: Sequence[Parametric] = ()) -> NoiseCurve:
         along = [covariate(Expression.of(name), data) for name in data.along]
-        return NoiseCurve.flat(along, data.schema, rows.frame)
+        return NoiseCurve.flat(along, data.schema, rows.frame, factors)
 
     if options.noise == "varying":
         if not data.along:
@@ -177,7 +178,8 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
     plain = options.family == "gaussian" and not options.known
     serial = ordered and plain and "correlation" not in options.pinned
     even = options.known or "noise" in options.pinned
-    return Open(smooths, time_of(data) if serial else None, () if even else data.along)
+    by_level = plain and (options.noise == "varying" or not even)
+    return Open(smooths, time_of(data) if serial else None, () if even else data.along, by_level)
 
 
 def refit(fit: Fit, kept: Bools) -> Fit:

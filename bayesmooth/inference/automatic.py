@@ -12,7 +12,14 @@ import numpy as np
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.forms import Form
 from bayesmooth.bases.spline import Spline
-from bayesmooth.inference import adaptive, correlation, pipeline, residual_tests, sizing
+from bayesmooth.inference import (
+    adaptive,
+    correlation,
+    level_noise,
+    pipeline,
+    residual_tests,
+    sizing,
+)
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.constraints import constrained_mode, slope_profile
 from bayesmooth.inference.form_search import FormSearch
@@ -46,7 +53,8 @@ class Open:
     smooths: Mapping[int, tuple[bool, bool]]  # whether each one's smoothness and profile are
     time: Floats | None = None  # each row's, if AR(1) noise may be tried
     along: Sequence[str] = ()  # the columns along which the noise may vary
-    flat: Callable[[], NoiseCurve] | None = None  # makes a flat curve of the noise along those
+    by_level: bool = False  # whether it may differ between the levels of by
+    flat: Callable[..., NoiseCurve] | None = None  # makes a flat curve of it, with any factors
     uneven: bool = False  # whether it is known to vary, though the groups' curves may now hide that
 
 
@@ -56,6 +64,12 @@ def fit_automatic(
     """Fit a model whose bases are at their starting sizes."""
     stated, noise = noise.curve, replace(noise, curve=None)
     first, notes = pipeline.with_knots(model, noise, xs, start), []
+    factors = level_noise.factors_of(model) if parts.by_level else []
+    factors = [term for term in factors if level_noise.seems_unequal(first[0], term)]
+    if factors and parts.flat and (found := level_noise.trial(first, parts.flat(factors), xs)):
+        stated, first = found[1].curve, (found[0], Noise(found[0].estimate.observations, held=True))
+        names = " and ".join(term.columns[0] for term in factors)
+        notes.append(f"noise whose size differs between the levels of {names}")
     # Correlation is looked for before the bases grow, or they would grow to follow it.
     serial = parts.time is not None and correlation.trial(first, xs, parts.time)
     serial = serial and pipeline.settled(serial, xs, shapes="near")
@@ -66,6 +80,9 @@ def fit_automatic(
         notes.append(f"correlated noise ({_odds(gain)})")
     exact = residual_tests.is_exact(plain[0].estimate)
     if stated is not None:
+        held = best[1].observations  # whose weights may be held, and are now set free
+        given = replace(noise.observations, series=held.series, rho=held.rho)
+        best = best[0], replace(best[1], observations=given, held=False)
         best = _with_varying_noise(plain, best, stated, xs, parts)
     elif parts.along and parts.flat and not exact:
         clear = (p := _evenness(best[0], parts)) < UNEVEN

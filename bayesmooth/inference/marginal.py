@@ -54,7 +54,7 @@ class Marginal:
         else:
             sums = reduced = sums or rows.reduce(model)
         layout = Layout.of(model, reduced)
-        scale = Scale(rows.n, len(layout.labels), rows.known)
+        scale = Scale(rows.n - rows.idle(model), len(layout.labels), rows.known)
         coordinates = Coordinates.of(reduced, layout.fixed, layout.wiggles)
         patterns = hierarchy.patterns(model, sums) if hierarchy else ()
         diagonal = len(model.penalties) == 1 and not model.random

@@ -7,14 +7,16 @@ them with ``mapped``.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from bayesmooth.inference.series import Series
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.model.frame import Frame
+from bayesmooth.model.frame import Factor, Frame
 from bayesmooth.model.model import Model
+from bayesmooth.model.term import cells
 from bayesmooth.numerics.arrays import CHUNK, Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
@@ -93,6 +95,21 @@ class Observations:
     @cached_property
     def _mean(self) -> float:
         return float(self.y.mean()) if self.level is None else self.level
+
+    def idle(self, model: Model) -> int:
+        """Count the error contrasts in levels of ``by`` whose y is constant, if others vary.
+
+        They say nothing of σ. Taken as residuals of zero, they would draw it down without limit.
+        """
+        factors = next((smooth.factors for smooth in model.smooths if smooth.factors), ())
+        if self.known or not factors:
+            return 0
+        level, heights = cells(factors, self.frame), np.zeros(prod(len(f.levels) for f in factors))
+        heights[level] = self.y
+        if np.bincount(level, self.y != heights[level], len(heights)).all():
+            return 0
+        counts, others = self.total(partial(_differing, factors, heights))
+        return int(np.maximum(counts[others == 0] - 2, 0).sum()) if others.any() else 0
 
     def total(self, work: Work) -> list[Floats]:
         """Sum arrays that are worked out from the rows."""
@@ -281,6 +298,11 @@ class Summed(Observations):
 def sums_of_squares(errors: Rowwise, rows: Observations) -> list[Floats]:
     """Sum the squares of the whitened residuals, of one series or of each."""
     return [np.array([np.sum(rows.standardised(row) ** 2) for row in np.atleast_2d(errors(rows))])]
+
+
+def _differing(factors: tuple[Factor, ...], heights: Floats, rows: Observations) -> list[Floats]:
+    level = cells(factors, rows.frame)
+    return [np.bincount(level, own, len(heights)) for own in (None, rows.y != heights[level])]
 
 
 def _totals(rows: Observations) -> list[Floats]:

@@ -212,6 +212,10 @@ class Penalised:
         if conditional not in self._mixtures:
             own = self.family is not None and not conditional and not self.sampled
             found = self._of_family() if own else self.solution.posterior(conditional=conditional)
+            if (curve := self.errors.curve) and curve.solution and not (conditional or found.draws):
+                # The noise at any x is known only from its share of the residuals (Satterthwaite).
+                dof = (self.errors.observations.n - self.edf) / curve.solution.estimate.edf
+                found = replace(found, dof=min(found.dof, max(dof, 4.0)))
             if self.is_shaped and not found.draws:
                 found = shaped(found, self.solution.dense(), self.solution.estimate.coefficients)
             self._mixtures[conditional] = found

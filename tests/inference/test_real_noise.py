@@ -92,3 +92,35 @@ def test_a_swing_that_grows_is_met_with_an_interaction():
     term = "ti(t, m, basis=('spline', 'cyclic'), period=(None, 12))"
     assert term in str(bsm.fit(formula, data).summary())
     assert bsm.fit(f"{formula} + {term}", data).terms.edf.iloc[0] < 4
+
+
+def levels(sds, rows, seed=0):
+    """Three levels, of which the first is flat."""
+    rng = np.random.default_rng(seed)
+    x, level = rng.random(3 * rows), np.repeat(range(3), rows)
+    truth = np.sin(5 * x + level) * (level > 0)
+    y = rng.normal(truth, np.array(sds)[level])
+    return pd.DataFrame({"x": x, "g": np.array(list("abc"))[level], "y": y}), truth
+
+
+@pytest.mark.parametrize("method", ["auto", "spline"])
+@pytest.mark.parametrize("rows", [12, 50])
+def test_a_constant_level_says_nothing_of_the_noise(rows, method):
+    data, truth = levels([0, 0.3, 0.3], rows)
+    fit = bsm.fit("y ~ s(x, by=g)", data, method=method)
+    assert fit.noise({"x": [0.5], "g": ["b"]}).estimate[0] == pytest.approx(0.3, rel=0.5)
+    assert np.mean((fit.fitted - truth) ** 2) < 0.3**2 / 2.5
+    assert fit.check().set_index("check").ok["convergence"]
+
+
+@pytest.mark.parametrize("quiet", [0.001, 0.1])
+def test_each_level_may_have_noise_of_its_own_size(quiet, tmp_path):
+    data = levels([quiet, 0.3, 0.9], 60)[0]
+    fit, at = bsm.fit("y ~ s(x, by=g)", data), {"x": [0.5] * 3, "g": list("abc")}
+    assert_allclose(fit.noise(at).estimate, [quiet, 0.3, 0.9], rtol=0.35)
+    assert "differs between the levels of g" in str(fit.summary())
+    fit.save(tmp_path / "fit")
+    assert_allclose(bsm.load(tmp_path / "fit").band(at).upper, fit.band(at).upper)
+    assert_allclose(
+        bsm.fit("y ~ s(x, by=g)", dd.from_pandas(data, 2)).predict(at), fit.predict(at), atol=0.02
+    )

@@ -16,16 +16,16 @@ from bayesmooth.model.expressions import Expression
 from bayesmooth.model.frame import Frame, Schema
 from bayesmooth.model.model import Model
 from bayesmooth.model.parametric import INTERCEPT
-from bayesmooth.model.term import Smooth
+from bayesmooth.model.term import Parametric, Smooth
 from bayesmooth.numerics.arrays import Floats, extent
 
-SPAN = 12.0  # the variance stays within this many e-folds of its mean
+SPAN = 12.0  # the variance stays within this many e-folds of its greatest; and as many for a factor
 
 
 def clipped(smooths: Sequence[Smooth], frame: Frame) -> Frame:
     """Bring rows within the reach of the noise's smooths."""
     values = {s.columns[0]: np.clip(frame.values[s.columns[0]], *s.reach[0]) for s in smooths}
-    return Frame(frame.n, values, {})
+    return Frame(frame.n, values, frame.codes)
 
 
 @dataclass(frozen=True)
@@ -43,15 +43,17 @@ class NoiseCurve:
     level: float = 0.0  # the log of the mean over the rows
 
     @classmethod
-    def flat(cls, xs: Sequence[Covariate], schema: Schema, frame: Frame) -> NoiseCurve:
-        """Begin with constant noise."""
+    def flat(
+        cls, xs: Sequence[Covariate], schema: Schema, frame: Frame, factors: Sequence[Parametric]
+    ) -> NoiseCurve:
+        """Begin with constant noise. Each level of the ``factors`` has a size of its own."""
         smooths, k = [], int(np.clip(1.5 * np.sqrt(frame.n / len(xs)), 8, 40))
         for x in (replace(x, values=x.values.clip(*extent(x.distinct))) for x in xs):
             basis = on_ranks(Spline(), x, min(len(x.distinct) + 2, k))
             reach = x.distinct[None, [0, -1]]
             shared = {"method": "spline", "options": Spline(), "basis": basis, "reach": reach}
             smooths.append(Smooth(name=f"noise({x.name})", x=Expression.of(x.name), **shared))  # type: ignore[arg-type]
-        return cls(Model(schema, (INTERCEPT,), tuple(smooths)), frame)
+        return cls(Model(schema, (INTERCEPT, *factors), tuple(smooths)), frame)
 
     def logs(self, frame: Frame) -> Floats:
         """The log relative variance at some of the rows."""
@@ -97,4 +99,4 @@ class NoiseCurve:
 
     @cached_property
     def _least(self) -> float:
-        return float(self._own.max() - SPAN)
+        return float(self._own.max() - SPAN * len(self.model.parametric))

@@ -66,7 +66,7 @@ def fit_noise(
             likelihood = likelihood.estimated(sizes, freedom, doubt, known=given.known, least=least)
         noise = replace(noise, likelihood=likelihood)
         if noise.curve is not None:
-            noise = replace(noise, curve=_next_curve(noise, solution, errors, information))
+            noise = replace(noise, curve=next_curve(noise, solution, errors, information))
         if heavy:
             sizes = sizes if noise.curve is None else noise.sizes(errors)
             information = likelihood.information(sizes, min(freedom, 0.95))
@@ -108,9 +108,7 @@ def _robust(
     return replace(rows, y=pseudo, weights=precision * information, known=False)
 
 
-def _next_curve(
-    noise: Noise, solution: Solution, errors: Rowwise, information: float
-) -> NoiseCurve:
+def next_curve(noise: Noise, solution: Solution, errors: Rowwise, information: float) -> NoiseCurve:
     """Improve the noise's curve by Fisher scoring. The first step smooths the log squares.
 
     A long step overshoots, and rows that lost too much weight would lose their hold on the curve.
