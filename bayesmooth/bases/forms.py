@@ -74,6 +74,10 @@ class Forms:
         """The plain wiggles of cosines with these numbers of cycles, and then of sines."""
         return self._through(self._waves(cycles))
 
+    def peaks(self, centres: Floats, widths: Floats) -> Floats:
+        """The plain wiggles of lone peaks, each the shape of a profile of power 3."""
+        return self._through((1 + ((self._with_ends[:, None] - centres) / widths) ** 2) ** -1.5)
+
     def basis(self, form: Form) -> Basis:
         """The same functions, under a form."""
         if not (form.smoothness or form.power):

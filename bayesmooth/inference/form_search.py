@@ -23,7 +23,7 @@ KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are 
 # them by this power of it (Miller and Dunson 2019).
 TRUST = 0.6
 SCOUTED = (0.1, 0.003, 1e-4, 0.08)  # the widths of the profiles that are tried first
-SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave
+SLOW = 4  # of the smoothest wiggles, which belong to a trend and so say nothing of a wave or a peak
 PAIRS = 500  # of a form and a series, weighed at once so that they stay in the cache
 HOPEFUL = 4.0  # the most by which a kind of form may trail in log evidence, and be searched further
 
@@ -118,7 +118,7 @@ class FormSearch:
     def _explored(self, edf: Floats) -> tuple[Floats, Ints]:
         """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
         lattice, table = self.lattice, self.lattice.profiles
-        width, power, cycles = table.T[1:]
+        centre, width, power, cycles = table.T
         count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))[:, None]
         logs = np.full((len(edf), len(lattice.log_prior)), -np.inf)
         unseen = np.tile(np.isfinite(lattice.log_prior), (len(edf), 1))
@@ -146,7 +146,11 @@ class FormSearch:
         visit(scouts)
         visit(even[:, None] * count + np.flatnonzero((cycles == 0) & (power == 0)))
         if last and (waves := np.flatnonzero(cycles > 0)).size:
-            visit(count + waves[self._periodogram(cycles[waves]).argmax(axis=1)][:, None])
+            both = np.split(self._explained(lattice.forms.waves(cycles[waves])), 2, axis=1)
+            visit(count + waves[np.add(*both).argmax(axis=1)][:, None])
+        if last and (peaks := np.flatnonzero((cycles == 0) & (power == 3) & (lattice.log_prior[count:][:count] > -np.inf))).size:
+            explained = self._explained(lattice.forms.peaks(centre[peaks], width[peaks]))
+            visit(count + peaks[explained.argmax(axis=1)][:, None])
         kinds = [np.flatnonzero(lattice.kinds == kind) for kind in (EVEN, UNEVEN, STATIONARY)]
         while True:  # from the best form of each kind, while that is not hopeless
             leaders = np.array([own[logs[:, own].argmax(axis=1)] for own in kinds])
@@ -163,12 +167,11 @@ class FormSearch:
             ):
                 return logs, scouts
 
-    def _periodogram(self, cycles: Floats) -> Floats:
-        """Give the sum of squares that a steady wave of each frequency explains, in each series."""
-        waves = self.designs[:, SLOW:] @ self.lattice.forms.waves(cycles)
-        sizes = np.square(waves).sum(axis=1, keepdims=True) + 1e-300
-        explained = (np.square(self.z[..., SLOW:] @ waves) / sizes).sum(axis=0)
-        return np.asarray(explained[:, : len(cycles)] + explained[:, len(cycles) :])
+    def _explained(self, shapes: Floats) -> Floats:
+        """Give the sum of squares that each of some shapes explains alone, in each series."""
+        seen = self.designs[:, SLOW:] @ shapes
+        sizes = np.square(seen).sum(axis=1, keepdims=True) + 1e-300
+        return np.asarray((np.square(self.z[..., SLOW:] @ seen) / sizes).sum(axis=0))
 
     def _evidence(self, numbers: Ints, series: Ints) -> Floats:
         """Give the log evidence for pairs of a form and a series, which are sorted by form."""
