@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -179,14 +180,10 @@ def write_report(
             words += [f"{lead}: {', '.join(map(str, some['fit']))}."] if len(some) else []
         alike = len({fit.core.needs().xs[:1] for fit in fits.values()} - {()}) == 1
 
-        def drawn(figure: Any) -> None:
-            plot(fits, figure, band=kind, level=level)
-            next(iter(names.values())).relabel(figure)
-
-        caption, mapped = (
-            "The fits side by side.",
-            any(f.core.needs().surface for f in fits.values()),
-        )
+        draw = partial(plot, fits, band=kind, level=level)
+        drawn = partial(next(iter(names.values())).drawn, draw)
+        caption = "The fits side by side."
+        mapped = any(fit.core.needs().surface for fit in fits.values())
         pictures = (
             [Picture.of(drawn, caption, f"{caption} {words[0]}")] if alike and not mapped else []
         )

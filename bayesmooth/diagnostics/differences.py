@@ -65,7 +65,7 @@ def differences(fit: Fitted, level: float = 0.95) -> pd.DataFrame:
             for word, marks in (("higher", band["lower"] > 0), ("lower", band["upper"] < 0))
             for first, last in runs((marks & inside).to_numpy())
         )
-        words = "; ".join(text for _, text in found) or "no clear difference"
+        words = "; ".join(text for _, text in found) or "no clear difference at any one place"
         rows.append((_pair(a, b), words))
     return pd.DataFrame(
         rows, columns=["contrast", f"where it differs ({100 * level:g}% simultaneous)"]

@@ -26,7 +26,7 @@ def findings(fit: Fitted, model: Penalised, standard: Floats, alarm: float) -> d
     family = model.family
     assert family is not None
     found = {"autocorrelation": _autocorrelation(model, standard, alarm)}
-    if family.name == "quantile":  # which assumes nothing more
+    if not family.has_law:  # so it assumes nothing more
         return found
     binary = family.name == "binomial" and np.all(given_of(model.errors.observations).trials == 1)
     if not binary:  # the mean of a 0 or 1 settles all the rest

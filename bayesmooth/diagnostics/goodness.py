@@ -13,7 +13,7 @@ from bayesmooth.inference.observations import Observations, deviation, sums_of_s
 from bayesmooth.inference.solution import COARSE
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.links import LINKS
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, orthonormal
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.penalised import Penalised
 
@@ -31,6 +31,11 @@ def r2(fit: Fitted) -> float:
     if (family := model.family) is None:
         left = _squares(model, replace(given, series=None))
         return _share(left, max((fit.n - 1) * given.deviation_of_y**2, given.floor), given.floor)
+    if family.curves:  # a constant would not share the fit's scale, so their likelihoods differ
+        share = data.spec.noise.quantile or 0.5
+        constant = float(np.quantile(given.y - offset_of(given.frame), share))
+        ((left, whole),) = given.total(partial(_check_losses, model, share, constant))
+        return _share(left, whole)
     level = float(model.estimate.observations.offset(model.model))
     for _ in range(50):  # Fisher scoring for the constant
         ((score, information),) = given.total(partial(_constant_step, family, level))
@@ -51,6 +56,15 @@ def _squares(model: Penalised, rows: Observations) -> float:
     if not rows.is_whole and model.errors.is_plain and not model.is_shaped and not rows.known:
         return float(model.estimate.sigma**2 * (rows.n - model.edf))
     return float(rows.total(partial(sums_of_squares, errors_of(model.estimate, rows)))[0][0])
+
+
+def _check_losses(model: Penalised, share: float, level: float, rows: Observations) -> list[Floats]:
+    """Sum the check loss of the fit, and that of a constant (Koenker and Machado 1999)."""
+    y = rows.y - offset_of(rows.frame)
+    errors = np.array(
+        [y - model.model.evaluate(rows.frame, model.estimate.coefficients), y - level]
+    )
+    return [(errors * (share - (errors < 0))) @ rows.precision]
 
 
 def _constant_step(family: Family, level: float, rows: Observations) -> list[Floats]:
@@ -84,7 +98,7 @@ def aic(fit: Fitted) -> float:
         )
     model = fit.core.smoother.reference()
     noise, likelihood = model.errors, model.errors.likelihood
-    if not noise.has_law:
+    if noise.family and not noise.family.has_law:
         return np.nan
     curves = [*noise.further.solutions]
     curves += [noise.curve.solution] if noise.curve and noise.curve.solution else []
@@ -145,21 +159,14 @@ def concurvity(model: Penalised) -> pd.DataFrame:
     levels = [root[:, p.columns] @ p.smooth.basis.null[:, : p.smooth.is_centred] for p in penalties]
     for term, smooth in enumerate(marginal.model.smooths):
         own = [j for j, penalty in enumerate(penalties) if penalty.term == term]
-        constant = _orthonormal(
+        constant = orthonormal(
             np.hstack([root[:, : marginal.model.has_intercept], *(levels[j] for j in own)])
         )
         curve = sum(root[:, penalties[j].columns] @ fit.mean[penalties[j].columns] for j in own)
-        others = _orthonormal(np.hstack([fixed, *(s for j, s in enumerate(spans) if j not in own)]))
+        others = orthonormal(np.hstack([fixed, *(s for j, s in enumerate(spans) if j not in own)]))
         shares = []
         for each in (np.reshape(curve, (-1, 1)), np.hstack([spans[j] for j in own])):
-            centred = _orthonormal(each - constant @ (constant.T @ each))
+            centred = orthonormal(each - constant @ (constant.T @ each))
             shares.append(np.linalg.svd(others.T @ centred, compute_uv=False).max(initial=0.0) ** 2)
         rows.append((smooth.name, *np.clip(shares, 0, 1)))
     return pd.DataFrame(rows, columns=["term", "estimate", "worst"])
-
-
-def _orthonormal(columns: Floats) -> Floats:
-    left, values, _ = np.linalg.svd(
-        columns / (np.linalg.norm(columns, axis=0) + 1e-300), full_matrices=False
-    )
-    return np.asarray(left[:, values > 1e-7])

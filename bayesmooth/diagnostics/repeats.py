@@ -100,7 +100,7 @@ def _advice(model: Penalised, smooth: Smooth, period: float, cycles: float) -> s
     assert smooth.x is not None
     dated = smooth.x.column and not isinstance(model.model.schema.axes[smooth.x.column], Numbers)
     rounded = [*CALENDAR * bool(dated), *(float(f"{period:.{digits}g}") for digits in range(1, 8))]
-    chosen = next(own for own in rounded if abs(own / period - 1) < 0.1 / cycles)
+    chosen = next(own for own in rounded if abs(own / period - 1) < 0.15 / cycles)
     name = smooth.x.column if (smooth.x.column or "").isidentifier() else smooth.x.text
     unit = " day" + "s" * (chosen != 1) if dated else ""
     term = f"s({name}, basis='cyclic', period={chosen:g})"

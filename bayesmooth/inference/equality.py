@@ -15,7 +15,7 @@ from bayesmooth.inference.path import Path
 from bayesmooth.inference.significance import likelihood_ratio
 from bayesmooth.model.surface import Surface
 from bayesmooth.model.term import Smooth
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, orthonormal
 from bayesmooth.solvers.spectral import Spectrum
 
 
@@ -72,10 +72,7 @@ def _even_wiggle(smooth: Smooth) -> Floats:
 
 def _span(fixed: Floats, penalised: list[Floats]) -> Floats:
     """Give orthonormal columns for some unpenalised ones and some that have a ridge of 1."""
-    left, values, _ = np.linalg.svd(
-        fixed / (np.linalg.norm(fixed, axis=0) + 1e-300), full_matrices=False
-    )
-    left = left[:, values > 1e-7 * values[0]]
+    left = orthonormal(fixed)
     wiggles = np.hstack([left[:, :0], *penalised])
     stacked = block_diag(left, np.eye(wiggles.shape[1]))
     stacked[: len(left), left.shape[1] :] = wiggles

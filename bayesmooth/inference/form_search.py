@@ -148,7 +148,14 @@ class FormSearch:
         if last and (waves := np.flatnonzero(cycles > 0)).size:
             both = np.split(self._explained(lattice.forms.waves(cycles[waves])), 2, axis=1)
             visit(count + waves[np.add(*both).argmax(axis=1)][:, None])
-        if last and (peaks := np.flatnonzero((cycles == 0) & (power == 3) & (lattice.log_prior[count:][:count] > -np.inf))).size:
+        if (
+            last
+            and (
+                peaks := np.flatnonzero(
+                    (cycles == 0) & (power == 3) & (lattice.log_prior[count:][:count] > -np.inf)
+                )
+            ).size
+        ):
             explained = self._explained(lattice.forms.peaks(centre[peaks], width[peaks]))
             visit(count + peaks[explained.argmax(axis=1)][:, None])
         kinds = [np.flatnonzero(lattice.kinds == kind) for kind in (EVEN, UNEVEN, STATIONARY)]

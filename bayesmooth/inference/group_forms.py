@@ -71,6 +71,9 @@ def is_better(formed: Fitted, plain: Fitted) -> bool:
     Noise that runs smoothly within a group is much the same thing as the group's own curve. That
     curve is the term that the user stated, so such noise must be decisively better to replace it.
     """
+    pairs = zip(formed[0].estimate.model.random, formed[0].estimate.factors, strict=True)
+    if not any(term.is_curve and factor[-1, -1] for term, factor in pairs):
+        return False  # the groups have no wiggle to give a form to
     runs = [each[1].observations.series is not None for each in (formed, plain)]
     return evidence(*formed) < evidence(*plain) + DECISIVE * (runs == [False, True])
 

@@ -12,12 +12,15 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import residual_tests
+from bayesmooth.inference.basis_fit import fit_marginal
 from bayesmooth.inference.estimate import errors_of
+from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import fit_noise, next_curve
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.solution import Solution, leverages
 from bayesmooth.model.model import Model
+from bayesmooth.model.parametric import INTERCEPT
 from bayesmooth.model.term import Parametric, cells
 
 UNEQUAL = 0.01  # the p-value at which a size for each level is tried
@@ -48,7 +51,18 @@ def trial(first: Fitted, flat: NoiseCurve, xs: Sequence[Covariate]) -> Fitted | 
     )
     noise = replace(noise, curve=next_curve(noise, lines, errors_of(lines.estimate), 1.0))
     found = fit_noise(solution.estimate.model, noise, xs, None, "held")
-    return found if evidence(*found) < evidence(*first) else None
+    return found if evidence(*found) < evidence(*first) and _differs(found[1].curve) else None
+
+
+def _differs(curve: NoiseCurve | None) -> bool:
+    """Whether the levels' sizes still clearly differ, once the change along x is allowed for."""
+    assert curve is not None
+    assert curve.solution is not None
+    full, rows = curve.solution.estimate, curve.solution.estimate.observations
+    even = fit_marginal(Marginal.of(replace(curve.model, parametric=(INTERCEPT,)), rows))
+    gain = rows.n * np.log(even.gaussian.deviance / curve.solution.gaussian.deviance)
+    count = sum(len(term.labels) for term in full.model.parametric[1:])
+    return bool(chdtrc(count, max(gain, 0.0)) < UNEQUAL)
 
 
 def seems_unequal(solution: Solution, term: Parametric) -> bool:

@@ -66,6 +66,7 @@ class Family:
     discrete: ClassVar[bool] = False
     canonical: ClassVar[str] = ""  # the link, if any, whose observed information is the expected
     by_moments: ClassVar[bool] = False  # whether a curve's φ is reported from Pearson's residuals
+    has_law: ClassVar[bool] = True  # whether it claims to be the distribution of the readings
     curves: ClassVar[tuple[str, ...]] = ()  # any parameters beside the first that are curves too
 
     @classmethod

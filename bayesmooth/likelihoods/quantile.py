@@ -32,6 +32,7 @@ class Quantile(Shifted):
     excess: float = 0.0
 
     name: ClassVar[str] = "quantile"
+    has_law: ClassVar[bool] = False
     description: ClassVar[str] = "given no distribution, but a calibrated pinball loss"
     curves: ClassVar[tuple[str, ...]] = ("scale",)
 

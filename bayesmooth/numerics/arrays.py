@@ -36,6 +36,13 @@ def lower_root(root: Floats) -> Floats:
     return np.where(lower.diagonal() < 0, -lower, lower)
 
 
+def orthonormal(columns: Floats) -> Floats:
+    """Give orthonormal columns with the same span, whatever the units of those given."""
+    scaled = columns / (np.linalg.norm(columns, axis=0) + 1e-300)
+    left, values, _ = np.linalg.svd(scaled, full_matrices=False)
+    return np.asarray(left[:, values > 1e-7])
+
+
 def quartile_range(values: Floats) -> float:
     """The distance between the quartiles."""
     return float(np.ptp(np.quantile(values, [0.25, 0.75])))

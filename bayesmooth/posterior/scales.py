@@ -79,7 +79,7 @@ class Scaled:
         if family is None:
             noise = self.smoother.noise(query, conditional=conditional).weighted(weights)
             return self.band(lambda c: bands.prediction(c, level, noise), conditional=conditional)
-        if family.name == "quantile":
+        if not family.has_law:
             raise InputError(
                 "A quantile fit says nothing of other readings. For a range that holds them, fit "
                 "two quantiles, or family='shash'."

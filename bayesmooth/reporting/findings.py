@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,6 @@ from bayesmooth.reporting.names import Names, with_interval
 from bayesmooth.reporting.plots import named
 
 STRETCHES, LEVELS, COEFFICIENTS = 4, 6, 8  # that are spelt out
-MOST_FEATURES = 80  # of which the largest are sought
 TURNS = ("peak", "trough")
 # A stretch is named if it has at most this share of a leg's length, and this share of its change.
 SHORT, MOST = 0.75, 0.8
@@ -37,19 +36,6 @@ def _is_clear(change: Any) -> bool:
     return bool(change["lower"] > 0 or change["upper"] < 0)
 
 
-def by_importance(fit: Fitted) -> list[Smooth | Parametric]:
-    """List the terms by how far each one's effect ranges over the rows, the furthest first."""
-    if fit.core.smoother.interval != "credible":
-        return []
-    model, frame = fit.core.smoother.penalised("A report"), fit.core.data.frame
-    some, terms = frame[:: frame.n // 5000 + 1], (*model.model.smooths, *model.model.parametric)
-    strays = {label for t in model.model.parametric for label in t.labels if " = " in t.name}
-    found: dict[str, Any] = {
-        t.name: t for t in terms if t.columns and not strays & set(getattr(t, "labels", ()))
-    }
-    return sorted(found.values(), key=lambda t: -np.std(model.predict(Query(some, term=t.name))))
-
-
 @dataclass(frozen=True)
 class Findings:
     """Writes the sentences. A part is described only if the test of the whole allows it."""
@@ -59,18 +45,35 @@ class Findings:
     level: float
 
     @cached_property
+    def terms(self) -> list[Smooth | Parametric]:
+        """The terms, by how far each one's effect ranges over the rows, the furthest first.
+
+        Those that carry a stray are left out, as are the factors that the curves of ``by`` include.
+        """
+        core = self.fit.core
+        if core.smoother.interval != "credible":
+            return []
+        model, frame = core.smoother.penalised("A report"), core.data.frame
+        split = {factor.name for smooth in model.model.smooths for factor in smooth.factors}
+        found: dict[str, Any] = {smooth.name: smooth for smooth in model.model.smooths}
+        for term in model.model.parametric:
+            included = term.x is None and {factor.name for factor in term.factors} <= split
+            found |= {} if included or " = " in term.name else {term.name: term}
+        some = frame[:: frame.n // 5000 + 1]
+        return sorted(
+            found.values(), key=lambda t: -np.std(model.predict(Query(some, term=t.name)))
+        )
+
+    @cached_property
     def by_term(self) -> dict[str | None, list[str]]:
         """The sentences for each term, in order of importance."""
         fit, found = self.fit, dict[str | None, list[str]]()
         if fit.core.smoother.interval != "credible":
             found[None] = self._curve(fit.core.needs().xs[0], None, fit.test().p_value)
-        terms = by_importance(fit)
-        split = {f.name for t in terms if isinstance(t, Smooth) for f in t.factors}
-        for term in terms:
-            if isinstance(term, Smooth):
-                found[term.name] = self._smooth(term, terms)
-            elif term.x is not None or not {f.name for f in term.factors} <= split:
-                found[term.name] = self._coefficients(term)
+        for term in self.terms:
+            found[term.name] = (
+                self._smooth(term) if isinstance(term, Smooth) else self._coefficients(term)
+            )
         return {name: list(map(self.names.opening, own)) for name, own in found.items() if own}
 
     def listed(self) -> list[str]:
@@ -139,7 +142,7 @@ class Findings:
         first, last = self.names.places(x, low, high)
         return f"{first} to {last}{self.names.unit(x)}"
 
-    def _smooth(self, smooth: Smooth, terms: list[Smooth | Parametric]) -> list[str]:
+    def _smooth(self, smooth: Smooth) -> list[str]:
         fit, needs = self.fit, self.fit.core.needs(smooth.name)
         if not needs.xs:
             return []
@@ -153,7 +156,7 @@ class Findings:
             )
             return [f"{lead} ({p_value(p)}). The plot shows its effect along {self.names.name(x)}."]
         along_x = [
-            t for t in terms if isinstance(t, Smooth) and x in t.columns and not t.multiplier
+            t for t in self.terms if isinstance(t, Smooth) and x in t.columns and not t.multiplier
         ]
         if not smooth.factors and any(t.factors and not t.margins[1:] for t in along_x):
             return []  # the levels' curves include it
@@ -231,7 +234,7 @@ class Findings:
         self, features: pd.DataFrame, x: str, term: str | None, held: Mapping[str, Any]
     ) -> str:
         """Describe the largest rises and falls, in order of x."""
-        rows = list(features.iloc[:MOST_FEATURES, -4:].itertuples(index=False))
+        rows = list(features.iloc[:, -4:].itertuples(index=False))
         ends, found = along(self.fit.core.data, x, 2), []
         if held:
             own = self.fit.core.data.used_columns
@@ -242,7 +245,12 @@ class Findings:
         legs = [
             list(own) for turn, own in groupby(rows, lambda row: row.feature in TURNS) if not turn
         ]
-        for leg, whole in zip(legs, pairwise(edges), strict=False):
+        at = one_curve(self.fit, x, pd.Index(edges), term) | dict(held)
+        sizes = np.abs(
+            np.diff(self.fit.predict(at, term=term, scale="response" if term else self._scale))
+        )
+        for i in np.sort(np.argsort(-sizes[: len(legs)])[: 2 * STRETCHES]).tolist():
+            leg, whole = legs[i], (edges[i], edges[i + 1])
             sign = 1 if leg[0].feature == "rising" else -1
             spans = whole, (leg[0].lower, leg[-1].upper)
             changes = [(span, self._between(x, *span, term, held)) for span in spans]
@@ -260,7 +268,8 @@ class Findings:
             goes = "from" if parts else f"as {self.names.name(x)} goes from"
             verb = "rises" if sign > 0 else "falls"
             parts.append(f"{verb} by {self._amount(change, sign)} {goes} {self._span(x, *span)}")
-        return ", then ".join(parts) + ", among other rises and falls" * (len(legs) > STRETCHES)
+        many = f"rises and falls in {len(legs):,} stretches. In the largest, it "
+        return many * bool(parts and len(legs) > STRETCHES) + ", then ".join(parts)
 
     def _differences(self, smooth: Smooth) -> list[str]:
         fit, needs = self.fit, self.fit.core.needs(smooth.name)
@@ -272,24 +281,27 @@ class Findings:
                 f"{self.response} does not clearly differ by {self.names.name(by)} ({p_value(p)})."
             ]
         found = []
-        for a, b in pairs(fit) if fit.core.needs().by == (by,) and not needs.surface else ():
+        compared = pairs(fit) if fit.core.needs().by == (by,) and not needs.surface else []
+        for a, b in compared:
             band = fit.contrast(a, b, None, self.level, "simultaneous", wrt=x, scale=self._scale)
             band = band[~band["extrapolated"]].reset_index(drop=True)
             if not band["differs"].any():
                 continue
             at = int((band["estimate"].abs() * band["differs"]).argmax())
             sign, places = np.sign(band["estimate"][at]), band[named(band, x)]
-            first, last = next(
-                run for run in runs(band["differs"].to_numpy()) if run[0] <= at <= run[1]
-            )
+            stretches = runs((band["differs"] & (sign * band["estimate"] > 0)).to_numpy())
+            first, last = stretches[0][0], stretches[-1][1]
             high, low = (self.names.level(by, side[by]) for side in (a, b)[:: int(sign)])
             where = f"while {self.names.name(x)} is {self._span(x, places[first], places[last])}"
+            where = "in several stretches " * (len(stretches) > 1) + where
             if first == last:
                 where = f"near {self.names.name(x)} = {self.names.places(x, places[at])[0]}"
             amount = self._amount(band.iloc[at], sign)
             words = f"It is higher for {high} than for {low} {where}, by up to {amount}."
             found.append((-abs(band["estimate"][at]), words))
         lead = f"{self.response} differs by {self.names.name(by)} ({p_value(p)})."
+        if compared and not found:
+            return [lead, f"That is clear over all, but at no one value of {self.names.name(x)}."]
         return [lead, *(words for _, words in sorted(found)[:LEVELS])]
 
     def _surface(self, surface: Surface, p: float) -> list[str]:
@@ -303,15 +315,14 @@ class Findings:
         both = " and ".join([first, *rest])
         if p >= size:
             return [f"{UNRELATED} {self.response} and {both} ({p_value(p)})."]
-        places = self.fit.core.locate(None, term=surface.name)
-        heights = self.fit.core.scaled(places.query).predict()
-        heights[self.fit.core.smoother.extrapolated(places.query)] = np.nan
-        grid = pd.DataFrame(places.shown)
         if surface.factors:
             return [f"{self.response} varies with {both} ({p_value(p)})."]
+        # A surface may overshoot away from the readings, so its extremes are sought at them.
+        data = self.fit.core.data
+        heights = self.fit.core.smoother.predict(Query(data.frame, term=surface.name))
         top, bottom = (
-            grid.iloc[int(pick(heights))][list(columns)].to_dict()
-            for pick in (np.nanargmax, np.nanargmin)
+            {name: data.used_columns[name][row] for name in columns}
+            for row in (heights.argmax(), heights.argmin())
         )
         high, low = (
             " and ".join(

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -110,8 +110,13 @@ class Names:
         names = "|".join(map(re.escape, sorted(self.labels, key=len, reverse=True)))
         return re.sub(rf"(?<![\w.])(?:{names})(?!\w|\()", label, text) if names else text
 
+    def drawn(self, draw: Callable[[Any], Any], figure: Any) -> None:
+        """Draw a figure under these names."""
+        draw(figure)
+        self.relabel(figure)
+
     def relabel(self, figure: Any) -> None:
-        """Do so for the names of a figure's axes, panels and legends."""
+        """Put them in a figure's axes, panels and legends."""
         texts = [own for ax in figure.axes for own in (ax.xaxis.label, ax.yaxis.label, ax.title)]
         texts += [ax.get_legend().get_title() for ax in figure.axes if ax.get_legend()]
         for text in [*texts, *(own for own in figure.texts if isinstance(own, Text))]:
@@ -142,8 +147,11 @@ def with_interval(
     ratio: bool = False,
 ) -> str:
     """Write an estimate and its interval, to the figures that the interval's width supports."""
-    step = (upper - lower) / 4
-    if ratio:  # whose interval may be lopsided
+    # A lopsided interval is rounded to suit its shorter side; one that excludes zero still must.
+    width, clear = upper - lower, max(lower, -upper)
+    finest = min(estimate - lower, upper - estimate, 2 * clear if clear > 0 else width)
+    step = min(width / 4, max(finest, width / 100))
+    if ratio:
         step = min(step, lower / 2)
     middle, low, high = (rounded(value, step) for value in (estimate, lower, upper))
     return f"{middle}{unit} ({100 * level:g}% interval {low} to {high})"

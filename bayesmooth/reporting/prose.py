@@ -74,6 +74,10 @@ def methods(fit: Fitted, kind: str, level: float) -> str:
             f"The smoothing parameter was {how}"
             f"{', and varied along the curve' * ('adaptive' in chosen)}."
         )
+    for smooth in fit.core.data.spec.smooths:
+        if smooth.options.get("shape"):
+            shapes = " and ".join(smooth.read_options().shapes)
+            parts.append(f"The curve {smooth.name} was constrained to be {shapes}.")
     if asked := facts.get("The data asked for"):
         parts.append(f"The model was chosen by its evidence, and the data asked for {asked}.")
     if "Groups" in facts:

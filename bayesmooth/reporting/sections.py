@@ -15,7 +15,7 @@ from bayesmooth.posterior.bands import Kind
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.scales import can_be_undone
 from bayesmooth.reporting import prose
-from bayesmooth.reporting.findings import Findings, by_importance
+from bayesmooth.reporting.findings import Findings
 from bayesmooth.reporting.names import Names
 from bayesmooth.reporting.page import Comparison, Picture, Section, render
 from bayesmooth.reporting.summarise import contents
@@ -39,9 +39,7 @@ def section(
     findings, pictures = Findings(fit, names, level), []
     for caption, term, draw in _views(fit, findings, kind, centiles):
         said = findings.by_term.get(term) or next(iter(findings.by_term.values()), [""])
-        pictures.append(
-            Picture.of(partial(_labelled, draw, names), caption, f"{caption} {said[0]}")
-        )
+        pictures.append(Picture.of(partial(names.drawn, draw), caption, f"{caption} {said[0]}"))
     band = fit.band(None, level, kind) if centiles is None else fit.centiles(centiles, None, level)
     return Section(
         name=name,
@@ -64,17 +62,12 @@ def _shortened(named: tuple[str, pd.DataFrame]) -> tuple[str, pd.DataFrame]:
     )
 
 
-def _labelled(draw: Callable[[Any], Any], names: Names, figure: Any) -> None:
-    draw(figure)
-    names.relabel(figure)
-
-
 def _views(fit: Fitted, findings: Findings, kind: Kind, centiles: Any) -> list[View]:
     """List the figures: the fit along its most important term, and then every term."""
     needs, names, level, y = fit.core.needs(), findings.names, findings.level, findings.response
     if not needs.columns:
         return []
-    terms, plot = by_importance(fit), partial(fit.plot, "fit", level=level)
+    terms, plot = findings.terms, partial(fit.plot, "fit", level=level)
     curves = [t for t in terms if isinstance(t, Smooth) and not t.multiplier]
     first = fit.core.needs(curves[0].name) if curves else needs
     x, lead = next(iter(first.xs + first.by)), terms[0].name if terms else None
@@ -95,8 +88,6 @@ def _views(fit: Fitted, findings: Findings, kind: Kind, centiles: Any) -> list[V
         views.append(("The standard error of that map.", lead, partial(fit.plot, "se")))
         slices = partial(fit.plot, "slices", band=kind, level=level)
         views.append(("Slices through it, with their bands.", lead, slices))
-    split = {factor.name for term in curves for factor in term.factors}
-    terms = [t for t in terms if t.x is not None or not {f.name for f in t.factors} <= split]
     for term in terms if len(terms) > 1 else ():
         own = fit.core.needs(term.name)
         if not isinstance(term, Smooth) and not term.factors and len(own.xs) == 1:

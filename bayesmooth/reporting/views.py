@@ -32,6 +32,7 @@ from bayesmooth.reporting.fonts import make_legible
 from bayesmooth.reporting.names import Names
 
 MAX_CURVES = 150
+MOST_TICKS = 12
 
 
 def plot(fit: Fitted, kind: str, ax: Any, options: dict[str, Any]) -> Any:
@@ -72,8 +73,8 @@ def curve(
     if points is not None and scale == "original":
         own = fit.core.scaled(Query(fit.core.data.frame, scale=scale))
         points["estimate"] = own.on_original(points["estimate"].to_numpy())
-    elif scale == "link" and fit.core.smoother.family and term is None:
-        points = None
+    elif fit.core.smoother.family and (x not in needs.xs if term else scale == "link"):
+        points = None  # on the link's scale, single readings would dwarf the effects
     if at is None:
         at = fine_grid(fit, term, x)
         if (
@@ -106,6 +107,9 @@ def curve(
         bool(derivative or term),
     )
     plots.curves(axes, table, x, by, points, label, zero=zero, members=members, hidden=hidden)
+    places = table[plots.named(table, x)].unique()
+    if x not in needs.xs and places.dtype.kind in "fiu" and len(places) <= MOST_TICKS:
+        axes.set_xticks(places)  # the numbers are a factor's labels
     return axes
 
 

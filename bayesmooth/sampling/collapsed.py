@@ -24,7 +24,7 @@ WIDEST = 12.0  # normal scores, within which the mode is sought
 
 
 @dataclass(frozen=True)
-class Likelihood:
+class Evidence:
     """The solver's log marginal likelihood, as a function of z."""
 
     posed: Posed
@@ -88,7 +88,7 @@ class LogPosterior(Op):  # type: ignore[misc]
     of the user's is left as it is.
     """
 
-    def __init__(self, likelihood: Likelihood) -> None:
+    def __init__(self, likelihood: Evidence) -> None:
         self.likelihood, self.parameters = likelihood, likelihood.parameters
 
     def make_node(self, v: Any) -> Any:

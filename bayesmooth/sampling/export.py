@@ -60,7 +60,7 @@ def export(
         return xr.Dataset({name: xr.Variable(DIMENSIONS, values)}, _places(solution) | rows)
 
     tree = {group: _dataset(*own) for group, own in groups.items()}
-    for group, (solution, _) in groups.items() if noise.has_law else ():
+    for group, (solution, _) in () if noise.family and not noise.family.has_law else groups.items():
         tree[f"{group}_predictive"] = by_row(solution, SampledSolution.readings)
     tree["sample_stats"] = _dataset(posterior, {k: (v,) for k, v in posterior.statistics.items()})
     tree["log_likelihood"] = by_row(posterior, SampledSolution.log_density)

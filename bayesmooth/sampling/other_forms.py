@@ -11,7 +11,7 @@ from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.shapes import form_nodes, reformed
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.sampling.collapsed import Likelihood
+from bayesmooth.sampling.collapsed import Evidence
 from bayesmooth.sampling.posed import Posed
 
 type Draw = tuple[Marginal, Parameters, Floats]  # a model, its parameters, and their z
@@ -39,8 +39,8 @@ def over_forms(
         here = Joint(marginal, parameters)
         there = Joint(other.unfolded(), own, here.mode)
         shift = there.standard(there.mode) - here.standard(here.mode)
-        proposal = Likelihood(Posed(solution.marginal, []), parameters)
-        target = Likelihood(Posed(other, []), own)
+        proposal = Evidence(Posed(solution.marginal, []), parameters)
+        target = Evidence(Posed(other, []), own)
         kept, height = z[0] + shift, -np.inf
         for i in np.flatnonzero(picks == node):
             ratio = target.with_prior(z[i] + shift) - proposal.with_prior(z[i])

@@ -24,7 +24,7 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
-from bayesmooth.sampling.collapsed import Likelihood, LogPosterior, collapsed_model
+from bayesmooth.sampling.collapsed import Evidence, LogPosterior, collapsed_model
 from bayesmooth.sampling.explicit import explicit_model
 from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.posed import Posed
@@ -32,9 +32,8 @@ from bayesmooth.sampling.prior_draws import prior_parameters
 from bayesmooth.sampling.priors import is_collapsible, noise_draws, parameters_of
 from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
 
-type Run = tuple[
-    Any, dict[str, Floats], Floats, Iterable[Draw]
-]  # a trace, its arrays, z, and models
+# A trace, its arrays, z, and models.
+type Run = tuple[Any, dict[str, Floats], Floats, Iterable[Draw]]
 
 PRIOR_DRAWS = 1_000
 RECORDED = ("scaled", "unbounded", "theta", "noise")
@@ -91,7 +90,7 @@ def _collapsed(
 ) -> Run:
     """Sample the parameters alone."""
     posed, (_, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
-    density, count = LogPosterior(Likelihood(posed, parameters)), int(np.sum(~parameters.own))
+    density, count = LogPosterior(Evidence(posed, parameters)), int(np.sum(~parameters.own))
     own: dict[str, Any] = {"tune": 150, "target_accept": 0.9, "init": "adapt_diag"}
     if priors:  # which may lead far from where the axes were found
         own |= {"tune": 500, "init": "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"}

@@ -11,7 +11,7 @@ from oracle import Ridge, spline, wave
 from scipy import stats
 
 import bayesmooth as bsm
-from bayesmooth.sampling.collapsed import Likelihood, LogPosterior
+from bayesmooth.sampling.collapsed import Evidence, LogPosterior
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
 
@@ -140,7 +140,7 @@ SLEEP = bsm.datasets.load("sleepstudy").assign(
 def test_the_ops_gradient_is_exact(terms):
     fit = bsm.fit(f"reaction ~ {terms}", SLEEP).core.smoother
     priors = parameters_of(fit.solution, fit.errors, {})
-    op = LogPosterior(Likelihood(Posed(fit.solution.marginal, list(priors.others)), priors))
+    op = LogPosterior(Evidence(Posed(fit.solution.marginal, list(priors.others)), priors))
 
     def evaluate(z):
         op.perform(None, [z], found := [[None], [None]])

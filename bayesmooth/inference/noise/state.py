@@ -60,11 +60,6 @@ class Noise:
         return self.likelihood.is_heavy or self.curve is not None
 
     @property
-    def has_law(self) -> bool:
-        """Whether the readings have a distribution, which those of a quantile fit do not."""
-        return self.family is None or self.family.name != "quantile"
-
-    @property
     def is_plain(self) -> bool:
         """Whether the noise is independent and Gaussian, with the weights as given."""
         return not (self.reweights or self.family) and self.observations.series is None
