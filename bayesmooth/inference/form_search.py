@@ -74,14 +74,16 @@ class FormSearch:
         """
         (logs, scouts), lattice = self._explored(edf), self.lattice
         evidence = logs - np.maximum(lattice.log_prior, -1e9)
-        top, weights = self._few(normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts)
+        top, weights, stretch = self._few(normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts)
         means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
         for number in np.unique(top[weights > 0]).tolist():
             series, rank = np.nonzero((top == number) & (weights > 0))
             means[series, rank], curves[series, rank] = self._curves(number, series)
-        # The average trusts the evidence in full.
+        # The average trusts the evidence in full. An uneven form has only its own probability there,
+        # since the others that it stands for in a band bend in other places.
         with np.errstate(divide="ignore"):
             sharp = np.log(weights) + (1 - TRUST) * np.take_along_axis(evidence, top, 1)
+        sharp -= np.log(stretch) * (lattice.kinds[top] == UNEVEN)
         average = np.einsum("sk,skjr->sjr", normalised(sharp), means)[:, None]
         distance = np.where(weights > 0, ((curves - average) ** 2).sum(axis=(2, 3)), np.inf)
         # Where REML leaves a line under several forms, the most probable of them is taken.
@@ -93,8 +95,8 @@ class FormSearch:
         chosen = np.take_along_axis(evidence, top[:, :1], axis=1)[:, 0]
         return Weighed(top, weights, 2 * (total - cubic), 2 * (total - chosen))
 
-    def _few(self, shares: Floats, scouts: Ints) -> tuple[Ints, Floats]:
-        """Keep a few forms, with their weights.
+    def _few(self, shares: Floats, scouts: Ints) -> tuple[Ints, Floats, Floats]:
+        """Keep a few forms, with their weights, and the factor by which uneven ones were raised.
 
         Uneven forms are many and each is improbable. So the best few of them stand for them all,
         and likewise the best few of the rest. The scouts, less the best of them, are a sample of
@@ -113,7 +115,7 @@ class FormSearch:
         kept = np.argsort(-weights, axis=1, kind="stable")[:, :KEPT]
         top, weights = (np.take_along_axis(each, kept, axis=1) for each in (numbers, weights))
         weights[weights < 0.02 * weights.sum(axis=1, keepdims=True)] = 0.0
-        return top, weights / weights.sum(axis=1, keepdims=True)
+        return top, weights / weights.sum(axis=1, keepdims=True), factor[:, None]
 
     def _explored(self, edf: Floats) -> tuple[Floats, Ints]:
         """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
