@@ -8,7 +8,7 @@ from bayesmooth.many import smooth_by, smooth_many
 from bayesmooth.results.curves import Curves
 from bayesmooth.results.fit import Fit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Curves",
     "Fit",

@@ -14,12 +14,14 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 import warnings
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from harness import seconds, timed
-from workloads import CURVES, FOLDER, FORMULAS, members, table, with_weights, x_of
+from workloads import CURVES, FOLDER, FORMULAS, RESPONSES, TERMS, members, table, with_weights, x_of
 
 import bayesmooth as bsm
 from bayesmooth.baselines import BASELINES
@@ -46,6 +48,9 @@ def measure(work, patience):
         result = work()
     except (bsm.InputError, TimeoutError) as error:
         result = error
+    except Exception as error:  # a fault in the library, which the sweep is there to find
+        result = error
+        print("".join(traceback.format_exception(error)[-3:]), file=sys.stderr)
     signal.alarm(0)
     return result, time.perf_counter() - start, resident("VmHWM") - before
 
@@ -64,6 +69,10 @@ def models(data, only):
     for text in FORMULAS:
         formula = partial(bsm.fit, text, data, weights="w")
         found.append((text, "day", None, formula, [text, "--set=weights=w"]))
+    for (response, options), terms in product(RESPONSES.items(), TERMS):
+        text = f"{response} ~ {terms}"
+        words = [text, *(f"--set={option}={value}" for option, value in options.items())]
+        found.append((text, "day", None, partial(bsm.fit, text, data, **options), words))
     return [model for model in found if re.search(only, model[0])]
 
 
@@ -72,7 +81,7 @@ def error(fit, data):
     if not isinstance(fit, bsm.Fit):
         return repr(fit)
     rows = data[:5000].drop(columns=["subject", "clinic"])
-    return f"{((fit.predict(rows) - rows.truth) ** 2).mean() ** 0.5:.3f}"
+    return f"{((fit.predict(rows, scale='link') - rows.truth) ** 2).mean() ** 0.5:.3f}"
 
 
 def time_members(asked):
@@ -120,8 +129,10 @@ def time_interfaces(asked):
     for _, _, *calls, _ in models(table(100), asked.only):  # this compiles
         [call().band() for call in calls if call]
     for n in asked.rows:
-        (data := table(n)).drop(columns="truth").to_csv(FOLDER / "data.csv", index=False)
+        data = table(n)
         for name, _, *calls, words in models(data, asked.only):
+            used = [column for column in data if re.search(rf"\b{column}\b", " ".join(words))]
+            data[used].to_csv(FOLDER / "data.csv", index=False)
             runs = [c and measure(lambda c=c: c().band(), asked.patience) for c in calls]
             cells = [seconds(run[1]) if run else "" for run in runs]
             cells.append(f"{max(run[2] for run in runs if run):.0f} MB")

@@ -53,6 +53,27 @@ FORMULAS = [
     "y ~ s(day) + s(day, group=subject)",
     "y ~ s(day) + s(day, group=clinic/subject)",
 ]
+# A response with its options, for each family; and the terms that each is tried with.
+RESPONSES = {
+    "y": {},
+    "event": {"family": "binomial"},
+    "count": {"family": "poisson"},
+    "burst": {"family": "negbin"},
+    "amount": {"family": "gamma"},
+    "share": {"family": "beta"},
+    "claim": {"family": "tweedie"},
+    "capped": {"censored": "side"},
+    "skewed": {"family": "shash"},
+    "upper": {"quantile": 0.9},
+}
+TERMS = [
+    "s(day)",
+    "s(day, shape='concave') + s(z)",
+    "s(day, by=arm) + re(site)",
+    "s(day) + s(day, group=subject)",
+    "te(day, z)",
+    "s(day) + s(u, v)",
+]
 
 
 def table(n, subjects=None):
@@ -67,6 +88,12 @@ def table(n, subjects=None):
     data["clinic"] = "c" + pd.Series(subject // 4).astype(str)
     data["truth"] = np.sin(7 * u)
     data["y"] = rng.normal(data["truth"] + 0.2 * np.sin(subject), 0.3 / np.sqrt(data["w"]))
+    mean, data["u"], data["v"] = np.exp(data["truth"]), *rng.random((2, n))
+    data["event"], data["count"] = rng.binomial(1, mean / (1 + mean)), rng.poisson(mean)
+    data["amount"] = data["skewed"] = data["upper"] = rng.gamma(4, mean / 4)
+    data["burst"], data["claim"] = rng.poisson(data["amount"]), rng.gamma(data["count"], 1.0)
+    data["share"] = rng.beta(8 * mean / (1 + mean), 8 / (1 + mean))
+    data["capped"], data["side"] = data["y"].clip(None, 1), 1 * (data["y"] > 1)
     return data
 
 
@@ -95,9 +122,10 @@ def members(x):
         return lambda f: f.plot(kind, figure := Figure()) is None or figure.draw_without_rendering()
 
     scalars = ("edf", "sigma", "n", "n_dropped", "method", "formula", "smoothing", "optimizer")
+    scalars += ("r2", "aic")
     tables = ("fitted", "residuals", "terms", "coefficients", "variance_components", "idata")
     calls = ("predict", "band", "check", "test", "features", "profile", "basis", "transform")
-    calls += ("noise", "mixed_model", "pymc_model", "summary")
+    calls += ("noise", "mixed_model", "pymc_model", "summary", "concurvity", "zscores")
     uses = {name: lambda f, name=name: getattr(f, name) for name in scalars + tables}
     uses |= {name: lambda f, name=name: getattr(f, name)() for name in calls}
     uses |= {
@@ -107,6 +135,11 @@ def members(x):
         "band at every row": lambda f: f.band(f.core.data.columns),
         "test linear": lambda f: f.test("linear"),
         "contrast": lambda f: f.contrast({x: DAYS[0]}, {x: DAYS[1]}),
+        "test same": lambda f: f.test("same"),
+        "peak": lambda f: f.peak(**held(f)),
+        "trough": lambda f: f.trough(**held(f)),
+        "centiles": lambda f: f.centiles([3, 50, 97]),
+        "simulate": lambda f: f.simulate(10),
         "draws": lambda f: f.draws(1000),
         "prior_draws": lambda f: f.prior_draws(30),
         "derive": lambda f: f.derive(np.max),

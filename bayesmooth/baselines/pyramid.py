@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pywt
 from scipy import sparse
+lazy import pywt
 
 from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.jit import compiled

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 from scipy import fft, sparse
-from scipy.optimize import isotonic_regression
+lazy from scipy.optimize import isotonic_regression
 
 from bayesmooth.baselines.engine import Options, Sample
 from bayesmooth.baselines.grid import Grid, GridFit

@@ -75,6 +75,7 @@ def fit_automatic(
     serial = serial and pipeline.settled(serial, xs, shapes="near")
     most = 2 * max(serial[0].estimate.model.size, 80) if serial else None
     best = _formed(plain := pipeline.settled(first, xs, most), xs, parts)
+    best = _without_spikes(plain, best, xs, parts) if serial else best  # for a fair comparison
     if serial and (gain := correlation.gain(best, rival := _formed(serial, xs, parts))):
         plain, best = serial, rival
         notes.append(f"correlated noise ({_odds(gain)})")
@@ -107,7 +108,7 @@ def fit_automatic(
 
 
 def _without_spikes(plain: Fitted, best: Fitted, xs: Sequence[Covariate], parts: Open) -> Fitted:
-    """Where the noise has heavy tails, weigh the forms again under t errors.
+    """Where some readings are wild, weigh the forms again under t errors.
 
     To normal noise a wild reading is overwhelming evidence of a spike. Only the form is taken from
     the robust fit, so the curve is still the mean.
@@ -118,7 +119,9 @@ def _without_spikes(plain: Fitted, best: Fitted, xs: Sequence[Covariate], parts:
     normal = noise.family is None and not noise.likelihood.is_heavy and rows.series is None
     if not (uneven and normal) or residual_tests.is_exact(solution.estimate):
         return best
-    if not residual_tests.is_heavy(residual_tests.standard_sample(solution)[1]):
+    if not residual_tests.is_wild(
+        *(residual_tests.standard_sample(f[0])[1] for f in (plain, best))
+    ):
         return best
     heavy = Noise(rows, Student(solution.estimate.sigma), held=noise.varies)
     kept = fit_noise(solution.estimate.model, heavy, xs, solution, "held")

@@ -142,5 +142,7 @@ def _blended(
         further |= (
             residual_tests.spread(standard, [rows.frame.values[parts.along[0]]]) < automatic.UNEVEN
         )
-    further |= (lattice.kinds[forms[:, 0]] == UNEVEN) & residual_tests.is_heavy(standard)
+    kept = np.maximum(1 - plain.hat_entries(every, every), 0.01)
+    textbook = rows.standardised(plain.residuals(series[plain.places], rows)) / np.sqrt(kept)
+    further |= (lattice.kinds[forms[:, 0]] == UNEVEN) & residual_tests.is_wild(textbook, standard)
     return blend, ~(further | residual_tests.is_skewed(standard))

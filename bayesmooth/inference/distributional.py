@@ -38,6 +38,9 @@ from bayesmooth.numerics.progress import advance
 FEWEST = 20  # rows, below which no scale can be learnt beside the curve
 ROUNDS, TOLERANCE = 30, 0.3  # of a chart; the second is on a step, in posterior standard deviations
 FORMED = 2  # the round in which a chart's bases grow and its forms are chosen
+# The round after which every λ is held. A rougher median makes its residuals look more skewed,
+# which calls for a rougher median still.
+HELD = 4
 WILD = 10.0  # standard deviations of a score, at which it is cut off so that one row cannot lead
 SKEW_PRIOR, TAIL_PRIOR = 4.0, 6.0  # precisions that hold a small sample near the normal law
 CALIBRATING = 20_000  # rows, which give the law of the errors closely enough
@@ -163,7 +166,7 @@ def _chart(
     watched, pace, last = rows.frame[:: rows.frame.n // 2000 + 1], 1.0, np.inf
     for turn in range(ROUNDS):
         advance()
-        before = _state(median, noise, watched)
+        before, held = _state(median, noise, watched), "all held" if turn > HELD else "held"
         for step, which in enumerate((1, 3, 2, 1) if turn else (1, 2)):
             if which == 3:
                 noise = _with_tails(median.estimate, noise, pace)
@@ -176,12 +179,12 @@ def _chart(
             if turn == FORMED and step == 0:
                 curves[0] = _formed(model, working, xs)
             else:
-                curves[which - 1] = solve(model, working, xs, start).dense()
+                curves[which - 1] = solve(model, working, xs, start, held).dense()
             noise = _carrying(noise, rows, *filter(None, curves))
         if turn == FORMED:
             median, noise = in_full(noise, median)
         else:
-            median, noise = fit_noise(median.estimate.model, noise, xs, median, "held")
+            median, noise = fit_noise(median.estimate.model, noise, xs, median, held)
         change = _state(median, noise, watched) - before
         change[0] *= np.exp(-before[1])
         moved = float(

@@ -74,12 +74,14 @@ class FormSearch:
         """
         (logs, scouts), lattice = self._explored(edf), self.lattice
         evidence = logs - np.maximum(lattice.log_prior, -1e9)
-        top, weights, stretch = self._few(normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts)
+        top, weights, stretch = self._few(
+            normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts
+        )
         means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
         for number in np.unique(top[weights > 0]).tolist():
             series, rank = np.nonzero((top == number) & (weights > 0))
             means[series, rank], curves[series, rank] = self._curves(number, series)
-        # The average trusts the evidence in full. An uneven form has only its own probability there,
+        # The average trusts the evidence in full. In it an uneven form has only its own weight,
         # since the others that it stands for in a band bend in other places.
         with np.errstate(divide="ignore"):
             sharp = np.log(weights) + (1 - TRUST) * np.take_along_axis(evidence, top, 1)

@@ -20,6 +20,7 @@ from bayesmooth.solvers.products import FEW
 
 ALTERNATIVE_RHO = (0.2, 0.5, 0.8)  # within 0.15 of any ρ that matters
 SKEWED = 2.8  # standard errors
+LONE = 20  # rows; among fewer, one reading may well be all that is seen of a feature
 PAIRS = 5_000  # rows, which show any correlation or change of size that would matter
 
 
@@ -165,11 +166,17 @@ def is_skewed(standard: Floats) -> Bools:
     return np.asarray((np.abs(z) > SKEWED) & (n >= 40))  # fewer rows show nothing of a tail
 
 
-def is_heavy(standard: Floats) -> Bools:
-    """Whether each row of residuals clearly has heavy tails, by Geary's (1935) ratio."""
+def is_wild(plain: Floats, standard: Floats) -> Bools:
+    """Whether each row of residuals clearly has heavy tails, by Geary's (1935) ratio.
+
+    An uneven curve may have passed through the one wild reading. So it is enough that the residuals
+    of the ``plain`` fit have one that is twice as large as any other.
+    """
+    second, first = np.moveaxis(np.partition(np.abs(plain), -2)[..., -2:], -1, 0)
+    lone = (first > 2 * second) & (plain.shape[-1] >= LONE)
     ratio = np.abs(standard).mean(axis=-1) / (np.sqrt(np.mean(standard**2, axis=-1)) + 1e-300)
     error = np.sqrt((1 - 3 / np.pi) / standard.shape[-1])
-    return np.asarray(np.sqrt(2 / np.pi) - ratio > max(SKEWED * error, 0.02))
+    return np.asarray(lone | (np.sqrt(2 / np.pi) - ratio > max(SKEWED * error, 0.02)))
 
 
 def outliers(standard: Floats, dof: float) -> tuple[int, float]:

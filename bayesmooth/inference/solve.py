@@ -28,7 +28,10 @@ def solve(
     """Choose the smoothing. ``start`` is a fit of the same terms, on bases of any size.
 
     Any length scale and ρ are ``"held"``, or sought ``"near"`` where they stand or ``"afresh"``.
+    With ``"all held"``, so are the variances of ``start``, whose bases must then be the same.
     """
+    if shapes == "all held" and start is not None:
+        return reposed(start, rows)
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_exact(model, rows, xs[0])
     earlier = start.gaussian if isinstance(start, BasisSolution) else None
@@ -62,6 +65,13 @@ def _fitted(marginal: Marginal, start: Gaussian | None, shapes: str) -> BasisSol
     if shapes == "held":
         return fit_marginal(marginal, start)
     return fit_shapes(marginal, start, afresh=shapes == "afresh")
+
+
+def sought_in(turn: int, shapes: str) -> str:
+    """A length scale or ρ costs several fits and soon settles, so it is sought ever more rarely."""
+    if shapes in ("held", "all held"):
+        return shapes
+    return "held" if turn & (turn - 1) else "near"
 
 
 def reposed(solution: Solution, rows: Observations, growth: float = 1.0) -> Solution:

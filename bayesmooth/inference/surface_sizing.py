@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 from scipy.fft import dctn
-from scipy.ndimage import uniform_filter
+lazy from scipy.ndimage import uniform_filter
 
 from bayesmooth.bases.surface import Covariates
 from bayesmooth.inference.estimate import errors_of

@@ -41,7 +41,11 @@ class Tweedie(Family):
         counts, step = _around(rate, np.sqrt(rate / (1 + shape)), 1)
         rate, shape, scale = (each[..., None] for each in self._parts(given, y, values))
         logs = counts * (xp.log(rate) + shape * xp.log(y[..., None] / scale))
-        logs -= gammaln(counts + 1) + log_gamma(counts * shape)
+        if counts.max() < counts.size:  # a table of the few counts saves most of the time
+            listed, places = np.arange(1, counts.max() + 1), counts.astype(np.intp) - 1
+            logs -= (gammaln(listed + 1) + log_gamma(listed * shape))[places]
+        else:
+            logs -= gammaln(counts + 1) + log_gamma(counts * shape)
         top = logs.max(axis=-1, keepdims=True)
         series = xp.log((step * xp.exp(logs - top)).sum(axis=-1) / y) + top[..., 0]
         rate, _, scale = self._parts(given, mu, values)
@@ -76,4 +80,6 @@ class Tweedie(Family):
 def _around(centre: Floats, sd: Floats, least: int) -> tuple[Floats, Floats]:
     """List whole numbers about a centre, and their step. A wide sum needs only some of them."""
     step = np.maximum(np.floor(sd / 1.2), 1.0)
-    return np.maximum(np.rint(centre) - TERMS // 2 * step, least) + step * np.arange(TERMS), step
+    terms = int(min(np.max(centre + 6 * sd, initial=0.0) + 6, TERMS))  # few parts need few terms
+    first = np.maximum(np.rint(centre) - TERMS // 2 * step, least)
+    return first + step * np.arange(terms if (first == least).all() else TERMS), step

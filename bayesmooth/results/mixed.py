@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+lazy from scipy.sparse.linalg import splu
 lazy from statsmodels.regression.mixed_linear_model import MixedLM, VCSpec
 
 from bayesmooth.inference.observations import Observations

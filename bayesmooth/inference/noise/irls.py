@@ -18,7 +18,7 @@ from bayesmooth.inference.noise.sites import Pilot, Sites, first_sites
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, sums_of_squares
 from bayesmooth.inference.solution import Solution
-from bayesmooth.inference.solve import reposed, solve, with_scale
+from bayesmooth.inference.solve import reposed, solve, sought_in, with_scale
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.model.model import Model
@@ -28,6 +28,10 @@ from bayesmooth.numerics.search import newton
 
 ROUNDS = 100  # after which the fit is reported as not converged
 TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
+NEAR, PATIENCE = (
+    1.0,
+    5,
+)  # a step so short ends the search, once so many rounds have not shortened it
 LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
@@ -52,13 +56,15 @@ def fit_family(
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not model.random:  # the first step is long, so its finer terms do not matter
         pilot = replace(pilot, covariance=None)
-    closest = np.inf, solution, family
+    closest, stalled = (np.inf, solution, family), 0
+    # A scale or skew that is itself a rough estimate does not call for an exact mode.
+    tolerance = TOLERANCE * (4 if family.curves else 1)
     for turn in range(ROUNDS):
         advance()
         sites = Sites(family, given.once(pilot.moments), unit, firth * MADE_UP / given.n)
         before, family = family, _dispersed(sites, given)
         model, scale = with_scale(model, family.scale / scale), family.scale
-        sought = "near" if shapes != "held" and not turn & (turn - 1) else "held"
+        sought = sought_in(turn, shapes)
         sites = replace(sites, family=family)
         solution = _step(
             model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
@@ -73,9 +79,14 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
+        stalled = 0 if moved < 0.9 * closest[0] or firth != bool(sites.made_up) else stalled + 1
         if moved < closest[0] or firth != bool(sites.made_up):
             closest = moved, solution, family
-        if moved < TOLERANCE and firth == bool(sites.made_up) and (turn or not fresh):
+        if moved < tolerance and firth == bool(sites.made_up) and (turn or not fresh):
+            break
+        if turn == ROUNDS - 1 or (stalled > PATIENCE and closest[0] < NEAR):
+            moved, solution, family = closest
+            sites, scale = replace(sites, family=family), family.scale
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
         share = min(pace, LONGEST * unit / (np.abs(change).max() + 1e-300))
@@ -83,9 +94,6 @@ def fit_family(
             coefficients = pilot.coefficients + share * (found.coefficients - pilot.coefficients)
             found = replace(found, coefficients=coefficients)
         pilot = found
-    else:
-        moved, solution, family = closest
-        sites, scale = replace(sites, family=family), family.scale
     if family.link != family.canonical and not model.random:
         sites = replace(sites, moments=given.once(_pilot(solution, firth).moments))
         if family.by_moments:
@@ -94,7 +102,7 @@ def fit_family(
             family = family.widened(max(ratio, 1e-3))
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
-    return solution, replace(noise, family=family, firth=firth, converged=bool(moved < 0.5))
+    return solution, replace(noise, family=family, firth=firth, converged=bool(moved < NEAR))
 
 
 def sites_at(solution: Solution, noise: Noise) -> Sites:

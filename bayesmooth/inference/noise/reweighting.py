@@ -13,7 +13,7 @@ from bayesmooth.inference.noise.irls import fit_family
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.inference.solution import Solution, leverages
-from bayesmooth.inference.solve import solve
+from bayesmooth.inference.solve import solve, sought_in
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, quartile_range, tied_spread
 from bayesmooth.numerics.progress import advance
@@ -58,8 +58,7 @@ def fit_noise(
     for turn in range(rounds):
         advance()
         estimate, before, settled = solution.estimate, noise.precision, errors(given)
-        # A length scale or ρ costs several fits and soon settles, so it is sought ever more rarely.
-        sought = "near" if shapes != "held" and not turn & (turn - 1) else "held"
+        sought = sought_in(turn, shapes)
         freedom, likelihood = estimate.edf / given.n, noise.likelihood
         if heavy:
             doubt, sizes = estimate.sigma * np.sqrt(freedom / information), noise.sizes(errors)

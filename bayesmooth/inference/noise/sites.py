@@ -88,6 +88,7 @@ class Sites:
 
         That approximation's log-determinant depends on λ through the weights too. To first order,
         the effect is that of a score lower by the variance of η times half the weight's slope.
+        Made-up readings add only their weight: they level a curve off, which is no sign of a bend.
         """
 
         def site(given: Given, eta: Floats, variance: Floats) -> tuple[Floats, Floats]:
@@ -95,7 +96,7 @@ class Sites:
             variance = np.minimum(variance, self.unit**2)  # past which no first order holds
             return score - variance * self._slope(given, eta, 1) / 2, weights
 
-        return self._rows(rows, site)
+        return self._rows(rows, site, pulled=False)
 
     def matched(self, rows: Observations) -> Observations:
         """Give the sites of expectation propagation (Minka 2001), found by quadrature.
@@ -150,7 +151,11 @@ class Sites:
         return np.asarray((above - below) / (2 * step))
 
     def _rows(
-        self, rows: Observations, site: Callable[[Given, Floats, Floats], tuple[Floats, ...]]
+        self,
+        rows: Observations,
+        site: Callable[[Given, Floats, Floats], tuple[Floats, ...]],
+        *,
+        pulled: bool = True,
     ) -> Observations:
         def own(given: Given, eta: Floats, moments: Floats) -> Floats:
             score, weights = site(given, eta, moments[min(1, len(moments) - 1)])
@@ -158,7 +163,7 @@ class Sites:
                 expected = self.family.working(given, eta)[2]
                 added = np.minimum(moments[2] * expected, 1.0) + self.made_up
                 pull = added * self._slope(given, eta, 2) / expected / 2
-                score, weights = score + pull, weights * (1 + added) + np.abs(pull) / 10
+                score, weights = score + pull * pulled, weights * (1 + added) + np.abs(pull) / 10
             return np.array([moments[0] + score / weights, weights])
 
         response, weights = np.hstack(self._each(rows, own))
