@@ -71,12 +71,49 @@ class SmoothRegressor(RegressorMixin, _Smooth):  # type: ignore[misc]
     """
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
-        """Fit the model. ``weights`` are precisions, where ``sample_weight`` would repeat rows."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+        y
+            The response.
+        weights
+            Precisions, where ``sample_weight`` would repeat rows.
+
+        Returns
+        -------
+        SmoothRegressor
+            This estimator.
+
+        Examples
+        --------
+        >>> model = SmoothRegressor().fit(data[["eruptions"]], data["waiting"])
+        """
         X, y = validate_data(self, X, y, y_numeric=True, ensure_min_samples=3, dtype=np.float64)
         return self._fit(X, y, weights)
 
     def predict(self, X: Any, return_std: bool = False) -> Floats | tuple[Floats, Floats]:
-        """Return the curve and, if asked, its standard error."""
+        """Evaluate the curve.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+        return_std
+            Whether to give its standard error too.
+
+        Returns
+        -------
+        numpy.ndarray or tuple
+            The curve at each row, and any standard errors.
+
+        Examples
+        --------
+        >>> model = SmoothRegressor().fit(data[["eruptions"]], data["waiting"])
+        >>> estimate, se = model.predict(data[["eruptions"]], return_std=True)
+        """
         at = self._at(X)
         estimate: Floats = self.fit_.predict(at)
         return (estimate, self.fit_.band(at)["se"].to_numpy()) if return_std else estimate
@@ -98,7 +135,26 @@ class SmoothClassifier(ClassifierMixin, _Smooth):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, weights: Any = None) -> Self:
-        """Fit the model. A row with a weight counts so many times."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+        y
+            The class of each row.
+        weights
+            The number of times that each row counts.
+
+        Returns
+        -------
+        SmoothClassifier
+            This estimator.
+
+        Examples
+        --------
+        >>> model = SmoothClassifier().fit(data[["eruptions"]], data["waiting"] > 70)
+        """
         X, y = validate_data(self, X, y, ensure_min_samples=3, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -110,17 +166,65 @@ class SmoothClassifier(ClassifierMixin, _Smooth):  # type: ignore[misc]
         return self._fit(X, codes, weights, family="binomial")
 
     def decision_function(self, X: Any) -> Floats:
-        """Return the log odds of the second class."""
+        """Evaluate the curve on the scale of its link.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+
+        Returns
+        -------
+        numpy.ndarray
+            The log odds of the second class.
+
+        Examples
+        --------
+        >>> model = SmoothClassifier().fit(data[["eruptions"]], data["waiting"] > 70)
+        >>> logs = model.decision_function(data[["eruptions"]])
+        """
         at = self._at(X)
         return self.fit_.predict(at, scale="link")
 
     def predict_proba(self, X: Any) -> Floats:
-        """Return the probability of each class, one column a class."""
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+
+        Returns
+        -------
+        numpy.ndarray
+            One column a class.
+
+        Examples
+        --------
+        >>> model = SmoothClassifier().fit(data[["eruptions"]], data["waiting"] > 70)
+        >>> chances = model.predict_proba(data[["eruptions"]])
+        """
         at = self._at(X)
         return np.column_stack([1 - (second := self.fit_.predict(at)), second])
 
     def predict(self, X: Any) -> Any:
-        """Return the more probable class."""
+        """Classify some rows.
+
+        Parameters
+        ----------
+        X
+            The features, one column each.
+
+        Returns
+        -------
+        numpy.ndarray
+            The more probable class of each.
+
+        Examples
+        --------
+        >>> model = SmoothClassifier().fit(data[["eruptions"]], data["waiting"] > 70)
+        >>> long_wait = model.predict(data[["eruptions"]])
+        """
         chosen = self.predict_proba(X).argmax(axis=1)
         return self.classes_[chosen]
 

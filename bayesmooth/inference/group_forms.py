@@ -16,7 +16,6 @@ from bayesmooth.bases.basis import Covariate, Functions
 from bayesmooth.bases.forms import SPACING, Form, Forms
 from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import sizing
-from bayesmooth.inference.correlation import DECISIVE
 from bayesmooth.inference.estimate import Estimate
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import Scale
@@ -69,13 +68,13 @@ def is_better(formed: Fitted, plain: Fitted) -> bool:
     """Whether to keep the fit whose groups have their own form.
 
     Noise that runs smoothly within a group is much the same thing as the group's own curve. That
-    curve is the term that the user stated, so such noise must be decisively better to replace it.
+    curve is the term that the user stated, so a form that leaves no such noise is always kept.
     """
     pairs = zip(formed[0].estimate.model.random, formed[0].estimate.factors, strict=True)
     if not any(term.is_curve and factor[-1, -1] for term, factor in pairs):
         return False  # the groups have no wiggle to give a form to
     runs = [each[1].observations.series is not None for each in (formed, plain)]
-    return evidence(*formed) < evidence(*plain) + DECISIVE * (runs == [False, True])
+    return runs == [False, True] or evidence(*formed) < evidence(*plain)
 
 
 def _searched(departures: Departures, x: Covariate, plain: float) -> tuple[Form, float]:

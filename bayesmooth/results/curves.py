@@ -58,12 +58,24 @@ class Curves:
 
     @property
     def labels(self) -> list[Any]:
-        """The names of the series."""
+        """The names of the series.
+
+        Examples
+        --------
+        >>> curves.labels
+        [1920, 1921, 1922]
+        """
         return list(self._labels[self._places].tolist())
 
     @property
     def failures(self) -> dict[Any, str]:
-        """Why each of the other series could not be fitted, by label."""
+        """Why each of the other series could not be fitted, by label.
+
+        Examples
+        --------
+        >>> len(curves.failures)
+        0
+        """
         places = sorted(self._failures)
         return dict(
             zip(self._labels[places].tolist(), (self._failures[p] for p in places), strict=True)
@@ -71,17 +83,35 @@ class Curves:
 
     @cached_property
     def fitted(self) -> Any:
-        """The curves at the data, in the shape of the input. A failed series is NaN."""
+        """The curves at the data, in the shape of the input. A failed series is NaN.
+
+        Examples
+        --------
+        >>> len(curves.fitted)
+        36
+        """
         return self._arrange((part.places, part.fitted()) for part in self._parts)
 
     @cached_property
     def edf(self) -> Floats:
-        """Each series' effective degrees of freedom."""
+        """Each series' effective degrees of freedom.
+
+        Examples
+        --------
+        >>> curves.edf.shape
+        (3,)
+        """
         return frozen(self._untested["edf"].to_numpy(copy=True))
 
     @cached_property
     def sigma(self) -> Floats:
-        """The size of each series' noise."""
+        """The size of each series' noise.
+
+        Examples
+        --------
+        >>> curves.sigma.shape
+        (3,)
+        """
         return frozen(self._untested["sigma"].to_numpy(copy=True))
 
     def table(self) -> pd.DataFrame:

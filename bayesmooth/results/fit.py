@@ -61,12 +61,8 @@ class Fit:
 
     Examples
     --------
-    >>> fit.method, fit.n, fit.n_dropped
-    ('spline', 272, 0)
-    >>> round(fit.r2, 1), fit.fitted.shape, fit.residuals.shape
-    (0.8, (272,), (272,))
-    >>> fit.terms["term"].tolist()
-    ['s(eruptions)']
+    >>> fit.band([2, 4])["estimate"].round().tolist()
+    [54.0, 79.0]
     """
 
     core: Core  # for this package's own modules, and no part of its public interface
@@ -85,59 +81,125 @@ class Fit:
 
     @property
     def formula(self) -> str:
-        """The model, as a formula."""
+        """The model, as a formula.
+
+        Examples
+        --------
+        >>> fit.formula
+        'waiting ~ s(eruptions)'
+        """
         return self.core.data.spec.text
 
     @property
     def method(self) -> str:
-        """The name of the method."""
+        """The name of the method.
+
+        Examples
+        --------
+        >>> fit.method
+        'spline'
+        """
         return self.core.smoother.method
 
     @property
     def n(self) -> int:
-        """The number of rows used."""
+        """The number of rows used.
+
+        Examples
+        --------
+        >>> fit.n
+        272
+        """
         return self.core.data.n
 
     @property
     def n_dropped(self) -> int:
-        """The number of rows left out for a missing value."""
+        """The number of rows left out for a missing value.
+
+        Examples
+        --------
+        >>> fit.n_dropped
+        0
+        """
         return self.core.data.n_dropped
 
     @property
     def edf(self) -> float:
-        """The effective degrees of freedom: the trace of the smoother matrix."""
+        """The effective degrees of freedom: the trace of the smoother matrix.
+
+        Examples
+        --------
+        >>> round(fit.edf)
+        5
+        """
         return self.core.smoother.edf
 
     @property
     def sigma(self) -> float:
-        """The standard deviation of the noise in a row of weight 1."""
+        """The standard deviation of the noise in a row of weight 1.
+
+        Examples
+        --------
+        >>> round(fit.sigma, 1)
+        5.6
+        """
         return self.core.smoother.sigma
 
     @cached_property
     @one_thread()
     def r2(self) -> float:
-        """The share of the deviance that the fit explains; for normal noise, the usual R²."""
+        """The share of the deviance that the fit explains; for normal noise, the usual R².
+
+        Examples
+        --------
+        >>> round(fit.r2, 2)
+        0.83
+        """
         return goodness.r2(self)
 
     @cached_property
     @one_thread()
     def aic(self) -> float:
-        """Akaike's criterion, with the edf corrected for the choice of λ. Lower is better."""
+        """Akaike's criterion, with the edf corrected for the choice of λ. Lower is better.
+
+        Examples
+        --------
+        >>> fit.aic < bsm.fit("waiting ~ eruptions", data).aic
+        True
+        """
         return goodness.aic(self)
 
     @property
     def smoothing(self) -> dict[str, Any]:
-        """What was chosen. ``smooth(x, y, method, **smoothing)`` gives the same curve."""
+        """What was chosen. ``smooth(x, y, method, **smoothing)`` gives the same curve.
+
+        Examples
+        --------
+        >>> sorted(fit.smoothing)
+        ['k', 'lam']
+        """
         return self.core.smoother.smoothing
 
     @cached_property
     def fitted(self) -> Floats:
-        """The curve at every row, in the caller's order. Where only y is missing, it is imputed."""
+        """The curve at every row, in the caller's order. Where only y is missing, it is imputed.
+
+        Examples
+        --------
+        >>> fit.fitted[:3].round()
+        array([75., 53., 72.])
+        """
         return frozen(self.predict())
 
     @cached_property
     def residuals(self) -> Floats:
-        """The response less ``fitted``. With ``trials``, the response is the share of successes."""
+        """The response less ``fitted``. With ``trials``, the response is the share of successes.
+
+        Examples
+        --------
+        >>> fit.residuals.shape
+        (272,)
+        """
         frame, known = self.core.data.all_rows
         response = self.core.data.response.copy()
         response[known] /= frame.values.get(TRIALS, 1.0)
@@ -145,27 +207,57 @@ class Fit:
 
     @property
     def terms(self) -> pd.DataFrame:
-        """One row a curve: ``term``, ``edf``, ``lam``, and the ``p_value`` of its being zero."""
+        """One row a curve: ``term``, ``edf``, ``lam``, and the ``p_value`` of its being zero.
+
+        Examples
+        --------
+        >>> fit.terms["term"].tolist()
+        ['s(eruptions)']
+        """
         return self._terms.copy()
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """The parametric coefficients, with 95% intervals."""
+        """The parametric coefficients, with 95% intervals.
+
+        Examples
+        --------
+        >>> bsm.fit("waiting ~ eruptions", data).coefficients["estimate"].round(1).tolist()
+        [33.5, 10.7]
+        """
         return tables.coefficients_table(self.core.smoother.penalised("coefficients"))
 
     @property
     def variance_components(self) -> pd.DataFrame:
-        """The groups' standard deviations and correlations, and the noise's, with 95% intervals."""
+        """The groups' standard deviations and correlations, and the noise's, with 95% intervals.
+
+        Examples
+        --------
+        >>> fit.variance_components["parameter"].tolist()
+        ['sigma']
+        """
         return self._variances.copy()
 
     @property
     def optimizer(self) -> Record:
-        """The record of the search for the smoothing parameters."""
+        """The record of the search for the smoothing parameters.
+
+        Examples
+        --------
+        >>> fit.optimizer.converged
+        True
+        """
         return self.core.smoother.penalised("optimizer").estimate.record
 
     @cached_property
     def linear(self) -> Linear:
-        """The fit as ŷ = Sy."""
+        """The fit as ŷ = Sy.
+
+        Examples
+        --------
+        >>> round(fit.linear.df_trace)
+        5
+        """
         self.core.require_rows("linear")
         return Linear(
             self.core.smoother.operator(),
@@ -823,7 +915,12 @@ class Fit:
 
     @cached_property
     def idata(self) -> Any:
-        """The draws as ArviZ data. Groups with a value for each row are worked out when read."""
+        """The draws as ArviZ data. Groups with a value for each row are worked out when read.
+
+        Examples
+        --------
+        >>> arviz.summary(fit.sample().idata)  # doctest: +SKIP
+        """
         if (penalised := self.core.smoother.penalised("idata")).sampled is None:
             raise InputError(
                 "This fit has no draws: idata belongs to the fit that sample() returns."

@@ -75,7 +75,13 @@ class Linear:
 
     @cached_property
     def leverage(self) -> Floats:
-        """The diagonal of S."""
+        """The diagonal of S.
+
+        Examples
+        --------
+        >>> round(fit.linear.leverage.sum())
+        5
+        """
         return frozen(self._operator.leverage())
 
     def variance_reduction(self, at: Any = None, **which: Unpack[Which]) -> Floats:
@@ -102,22 +108,46 @@ class Linear:
 
     @property
     def df_trace(self) -> float:
-        """tr S."""
+        """tr S.
+
+        Examples
+        --------
+        >>> round(fit.linear.df_trace)
+        5
+        """
         return float(self.leverage.sum())
 
     @cached_property
     def df_variance(self) -> float:
-        """tr SS'."""
+        """tr SS'.
+
+        Examples
+        --------
+        >>> fit.linear.df_variance < fit.linear.df_trace
+        True
+        """
         return float(self.variance_reduction().sum())
 
     @property
     def df_fit(self) -> float:
-        """2 tr S − tr SS'."""
+        """2 tr S − tr SS'.
+
+        Examples
+        --------
+        >>> fit.linear.df_fit > fit.linear.df_trace
+        True
+        """
         return 2 * self.df_trace - self.df_variance
 
     @property
     def df_residual(self) -> float:
-        """n − 2 tr S + tr SS'."""
+        """n − 2 tr S + tr SS'.
+
+        Examples
+        --------
+        >>> round(fit.linear.df_residual + fit.linear.df_fit)
+        272
+        """
         return self._n - self.df_fit
 
     def spectrum(self, vectors: int | None = None) -> Spectrum:

@@ -12,6 +12,7 @@ from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family, Shifted
 from bayesmooth.likelihoods.tweedie import Tweedie
 from bayesmooth.numerics.arrays import Floats
@@ -38,6 +39,11 @@ def explicit_model(
     estimate = solution.estimate
     model, observations = estimate.model, noise.observations
     checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
+    if noise.family is None and observations.idle(model):
+        raise InputError(
+            "A level of by has the same y in every row, so the posterior of its noise would shrink "
+            "to nothing. Leave that level out, or sample a fit with noise='constant'."
+        )
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
     parameters = parameters_of(solution, noise, priors, explicit=True)
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:

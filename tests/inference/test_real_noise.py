@@ -113,6 +113,28 @@ def test_a_constant_level_says_nothing_of_the_noise(rows, method):
     assert fit.check().set_index("check").ok["convergence"]
 
 
+def test_a_level_with_no_noise_has_no_posterior_of_it():
+    with pytest.raises(bsm.InputError, match="same y in every row"):
+        bsm.fit("y ~ s(x, by=g)", levels([0, 0.3, 0.3], 20)[0]).sample()
+
+
+def test_a_narrow_peak_in_a_short_series_is_found():
+    x = np.linspace(0, 1, 50)
+    truth = 2 * np.exp(-(((x - 0.5) / 0.07) ** 2))
+    fits = [bsm.smooth(x, y) for y in np.random.default_rng(0).normal(truth, 0.3, (10, 50))]
+    assert np.median([np.mean((fit.fitted - truth) ** 2) for fit in fits]) < 0.012
+
+
+def test_a_chart_does_not_take_its_own_residuals_for_skew():
+    rng = np.random.default_rng(0)
+    data = dict(zip("xuv", rng.random((3, 300)), strict=True))
+    data["y"] = rng.gamma(4, np.exp(np.sin(5 * data["x"])) / 4)
+    fit = bsm.fit("y ~ s(x) + s(u, v)", data, family="shash")
+    assert fit.edf < 30
+    left, whole = (np.abs(data["y"] - own).sum() for own in (fit.fitted, np.median(data["y"])))
+    assert fit.r2 == pytest.approx(1 - left / whole)
+
+
 @pytest.mark.parametrize("quiet", [0.001, 0.1])
 def test_each_level_may_have_noise_of_its_own_size(quiet, tmp_path):
     data = levels([quiet, 0.3, 0.9], 60)[0]
