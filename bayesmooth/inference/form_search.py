@@ -152,16 +152,10 @@ class FormSearch:
         if last and (waves := np.flatnonzero(cycles > 0)).size:
             both = np.split(self._explained(lattice.forms.waves(cycles[waves])), 2, axis=1)
             visit(count + waves[np.add(*both).argmax(axis=1)][:, None])
-        if (
-            last
-            and (
-                peaks := np.flatnonzero(
-                    (cycles == 0) & (power == 3) & (lattice.log_prior[count:][:count] > -np.inf)
-                )
-            ).size
-        ):
-            explained = self._explained(lattice.forms.peaks(centre[peaks], width[peaks]))
-            visit(count + peaks[explained.argmax(axis=1)][:, None])
+        peaks = np.flatnonzero(np.tile((cycles == 0) & (power == 3), last + 1) & unseen.any(axis=0))
+        if len(peaks := peaks[peaks // count == peaks.min(initial=count * last) // count]):
+            shapes = lattice.forms.peaks(centre[peaks % count], width[peaks % count])
+            visit(peaks[self._explained(shapes).argmax(axis=1)][:, None])
         kinds = [np.flatnonzero(lattice.kinds == kind) for kind in (EVEN, UNEVEN, STATIONARY)]
         while True:  # from the best form of each kind, while that is not hopeless
             leaders = np.array([own[logs[:, own].argmax(axis=1)] for own in kinds])

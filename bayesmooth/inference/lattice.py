@@ -22,9 +22,13 @@ END_WIDTHS = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e
 INSIDE_CENTRES = {0.2: range(2, 20, 4), 0.08: range(2, 20, 2), 0.03: range(1, 20)}  # in twentieths
 KINDS_INSIDE = ((2, -1), (3, -1), (2, 0), (3, 0))  # a power and cycles; the last two are lone peaks
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
-STEADY = 0.15  # the shortest length of a wave's amplitude, or of a lone peak
-# Under each bump of a stationary form, and on each side of a lone peak. With fewer, the one would
-# mimic correlated noise, and the other a few wild readings.
+STEADY = 0.15  # the shortest length of a wave's amplitude
+PEAKED = (
+    0.1,
+    0.25,
+)  # the lengths of a lone peak; with a longer one it must have its profile's shape
+# Under each bump of a stationary form or of a lone peak. With fewer, the one would mimic correlated
+# noise, and the other a few wild readings.
 READINGS = 2.5
 
 
@@ -111,8 +115,12 @@ class Lattice:
         bumps = 1 / (self.lengths + 1e-9) / SPACING
         prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
         peaks = (cycles == 0) & (power > 0)
-        prior[:, (cycles > 0) | peaks] *= (self.lengths > STEADY)[:, None]
-        prior[:, peaks] *= (width / gaps * self.distinct / len(t) > READINGS)[peaks]
+        prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
+        prior[:, peaks] *= ((PEAKED[0] < self.lengths) & (self.lengths < PEAKED[1]))[:, None]
+        stretch = width * 2 * np.arcsinh(0.5 / width) * SPACING  # a bump of length 1 at the centre
+        prior[:, peaks] *= np.outer(
+            self.lengths, (stretch / gaps)[peaks]
+        ) * self.distinct > READINGS * len(t)
         with np.errstate(divide="ignore"):
             return np.ravel(np.log(prior / prior.sum()))
 
