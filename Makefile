@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 LOWEST = .venv-lowest
 
-.PHONY: demo test test-lowest lint docs
+.PHONY: demo test test-long test-lowest lint docs
 
 demo: $(VENV)/.installed
 	mkdir -p demo
@@ -12,11 +12,14 @@ demo: $(VENV)/.installed
 	@echo "Wrote demo/faithful.html, demo/faithful.png and demo/faithful.csv"
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -q -n 2
+	$(BIN)/python -m pytest -q -n 2 -m "not long"
+
+test-long: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -q -n 2 -m long
 
 # The tests that lean most on other libraries, with each dependency at its lower bound.
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/python -m pytest -q -n 2 tests/reader tests/storage tests/results tests/model \
+	$(LOWEST)/bin/python -m pytest -q -n 2 -m "not long" tests/reader tests/storage tests/results tests/model \
 		tests/test_cli.py tests/test_process.py tests/test_reference.py tests/test_many.py \
 		tests/test_distributed.py tests/test_sklearn.py
 

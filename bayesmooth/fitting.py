@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,16 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
-from bayesmooth.bases.forms import Form
-from bayesmooth.bases.spline import Spline
 from bayesmooth.family_choice import family_of, require_range, with_chosen_family
-from bayesmooth.inference import sizing
-from bayesmooth.inference.automatic import Open, fit_automatic, place
+from bayesmooth.group_choice import with_chosen_groups
+from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.distributional import fit_distribution
-from bayesmooth.inference.group_forms import chosen_options, is_better
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.groups_doubt import with_doubt
 from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.pipeline import evidence, fit_model
-from bayesmooth.inference.resize import resize
+from bayesmooth.inference.pipeline import fit_model
 from bayesmooth.inference.series import series_of, time_of
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.axes import Numbers
@@ -35,9 +31,9 @@ from bayesmooth.likelihoods import ERRORS
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
-from bayesmooth.model.spec import RandomSpec, Spec
+from bayesmooth.model.spec import Spec
 from bayesmooth.model.term import Parametric
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.progress import working
 from bayesmooth.numerics.threads import one_thread
 from bayesmooth.posterior.baseline import Baseline
@@ -46,8 +42,6 @@ from bayesmooth.posterior.penalised import Penalised
 from bayesmooth.results.fit import Fit
 
 METHODS: Mapping[str, Any] = ChainMap[str, Any](BASELINES, BASES)
-MOST_GROUP_K = 40  # unless the user asks for more
-GROWING = ("spline", "pspline")  # the bases of groups' curves whose size is automatic
 
 
 @one_thread()
@@ -62,66 +56,9 @@ def fit_columns(spec: Spec, columns: Mapping[str, Column], weights: Floats | Non
 
 def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Solution, Noise]:
     """Fit a penalised model. Its terms are built on ``data``, and every sum is over ``rows``."""
-    solution, noise = with_chosen_family(spec, rows, partial(_with_groups_grown, data, rows))
+    fit = partial(with_chosen_groups, data, partial(_as_stated, data, rows))
+    solution, noise = with_chosen_family(spec, rows, fit)
     return solution, with_doubt(solution, noise)
-
-
-def _with_groups_grown(data: Dataset, rows: Observations, spec: Spec) -> tuple[Solution, Noise]:
-    """Fit, and give the groups' curves more functions for as long as the evidence rises."""
-
-    def wanted(fitted: tuple[Spec, Solution, Noise], stated: RandomSpec) -> Ints:
-        estimate = fitted[1].estimate
-        terms = [term for term in estimate.model.random if term.stated == stated.name]
-        needed, size = max(sizing.missed_by_groups(t, estimate) for t in terms), terms[0].cell_size
-        k = min(max(needed, 2 * size), MOST_GROUP_K)
-        return np.array([k if needed and k > size + 1 else 0])
-
-    def refit(
-        fitted: tuple[Spec, Solution, Noise], stated: RandomSpec, k: int
-    ) -> tuple[Spec, Solution, Noise]:
-        random = tuple(
-            replace(term, options=term.options | {"k": k}) if term.name == stated.name else term
-            for term in fitted[0].random
-        )
-        return (grown := replace(spec, random=random)), *_as_stated(
-            grown, data, rows, fitted[2] if notes else None
-        )
-
-    splines = [term for term in spec.random if term.is_curve and term.method in GROWING]
-    automatic = [term for term in splines if not {"k", "knots"} & set(term.options)]
-    first = spec, *_as_stated(spec, data, rows)
-    formed, notes = _with_group_forms(spec, data, *first[1:]) if spec.is_automatic else (spec, [])
-    if notes and is_better(rival := _as_stated(formed, data, rows, first[2]), first[1:]):
-        first = formed, *rival
-    else:
-        notes = []
-    _, solution, noise = resize(first, automatic, wanted, refit, lambda f: evidence(*f[1:]))[0]
-    return solution, reduce(Noise.asking, notes, noise)
-
-
-def _with_group_forms(
-    spec: Spec, data: Dataset, solution: Solution, noise: Noise
-) -> tuple[Spec, list[str]]:
-    """Give automatic group curves the forms that their departures ask for, and describe those."""
-    estimate, random, notes = solution.estimate, list(spec.random), []
-    # A curve of the noise may have taken over the very differences that are sought.
-    rows = noise.observations if noise.family is None else estimate.observations
-    profiles = {
-        stated.x: Form(0.0, *smooth.options.form[1:4])
-        for stated, smooth in zip(spec.smooths, estimate.model.smooths, strict=True)
-        if smooth.candidates is not None and isinstance(smooth.options, Spline)
-    }
-    for j, stated in enumerate(spec.random):
-        if not stated.is_automatic or "order" in stated.options or stated.x is None:
-            continue
-        innermost = [term for term in estimate.model.random if term.stated == stated.name][-1]
-        assert innermost.x is not None
-        x, like = covariate(innermost.x, data), profiles.get(stated.x, Form())
-        if options := chosen_options(innermost, x, estimate, rows, like, stated.options.get("k")):
-            random[j] = replace(stated, options=stated.options | options)
-            near = place(x, options["roughness"][0])
-            notes.append(f"curves of {stated.path[-1]} that differ most in shape near {near}")
-    return replace(spec, random=tuple(random)), notes
 
 
 def _rows(data: Dataset) -> Observations:
@@ -129,9 +66,9 @@ def _rows(data: Dataset) -> Observations:
 
 
 def _as_stated(
-    spec: Spec, data: Dataset, rows: Observations, before: Noise | None = None
+    data: Dataset, rows: Observations, spec: Spec, uneven: bool
 ) -> tuple[Solution, Noise]:
-    """Fit one model. ``before`` is the noise that was found with other curves for its groups."""
+    """Fit one model. Its noise is let vary without a test if it is known to be ``uneven``."""
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options = spec.noise
     if (family := family_of(spec)) is not None:
@@ -159,7 +96,6 @@ def _as_stated(
         noise = replace(noise, curve=flat())
     if not data.spec.is_automatic:
         return fit_model(model, noise, xs)
-    uneven = before is not None and before.varies
     return fit_automatic(
         model, noise, xs, replace(open_parts(data, rows), flat=flat, uneven=uneven)
     )

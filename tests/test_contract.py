@@ -224,6 +224,7 @@ def test_one_point_equals_a_batch(method):
 
 
 @pytest.mark.parametrize("sigma", [0.1, 10])
+@pytest.mark.long
 def test_prediction_band_holds_fresh_points(method, sigma):
     band = method(*wave(1500, 4, sigma)).band(wave(3000, 5)[0], 0.8, "prediction")
     fresh = wave(3000, 5, sigma)[1]

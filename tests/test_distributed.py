@@ -163,6 +163,7 @@ def test_each_series_keeps_the_callers_order():
     assert_allclose(curves[3].fitted, bsm.smooth(own.x, own.y).fitted)
 
 
+@pytest.mark.long
 def test_a_cluster_gives_the_same_when_a_worker_dies(tmp_path):
     def read(start, marker):
         if start == 6000 and not marker.exists():

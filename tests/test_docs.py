@@ -47,6 +47,7 @@ def test_docstrings(module, assumed):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.long
 def test_example(script, capsys):
     runpy.run_path(script, run_name="__main__")
     assert capsys.readouterr().out

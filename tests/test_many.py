@@ -84,6 +84,7 @@ def test_dask_arrays_give_the_same():
     assert lazy.failures == plain.failures
 
 
+@pytest.mark.long
 def test_long_tables_on_workers_and_on_dask(monkeypatch):
     data = (
         bsm.datasets.load("chickweight")

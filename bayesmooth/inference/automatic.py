@@ -15,6 +15,7 @@ from bayesmooth.bases.spline import Spline
 from bayesmooth.inference import (
     adaptive,
     correlation,
+    described,
     level_noise,
     pipeline,
     residual_tests,
@@ -27,11 +28,10 @@ from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.reweighting import ITERATIONS, fit_noise
 from bayesmooth.inference.noise.state import Noise
-from bayesmooth.inference.parameters import DECAY, MIXING
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
-from bayesmooth.inputs.wording import brief, p_value
+from bayesmooth.inputs.wording import p_value
 from bayesmooth.likelihoods.student import Student
 from bayesmooth.model.model import Model
 from bayesmooth.model.surface import Surface
@@ -78,7 +78,7 @@ def fit_automatic(
     best = _without_spikes(plain, best, xs, parts) if serial else best  # for a fair comparison
     if serial and (gain := correlation.gain(best, rival := _formed(serial, xs, parts))):
         plain, best = serial, rival
-        notes.append(f"correlated noise ({_odds(gain)})")
+        notes.append(described.of_correlation(gain))
     exact = residual_tests.is_exact(plain[0].estimate)
     if stated is not None:
         held = best[1].observations  # whose weights may be held, and are now set free
@@ -96,12 +96,12 @@ def fit_automatic(
         hidden = correlation.trial(best, xs, parts.time)
         if hidden and (gain := correlation.gain(best, hidden)):
             best = hidden
-            notes.append(f"correlated noise ({_odds(gain)})")
+            notes.append(described.of_correlation(gain))
     best = pipeline.validated(_following_slopes(_without_spikes(plain, best, xs, parts), xs, parts))
     smooths = best[0].estimate.model.smooths
     notes = (
-        [words for term in parts.smooths if (words := _described(smooths[term], xs[term]))]
-        + [words for s in smooths if isinstance(s, Surface) and (words := _of_surface(s))]
+        [words for term in parts.smooths if (words := described.of_curve(smooths[term], xs[term]))]
+        + [words for s in smooths if isinstance(s, Surface) and (words := described.of_surface(s))]
         + notes
     )
     return best[0], replace(best[1], asked=tuple(notes))
@@ -290,43 +290,3 @@ def _with_best_form(
     patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])
     weighed = {"candidates": np.array(forms), "cost": cost, "surplus": float(surplus)}
     return model.with_smooth(term, **changes, **weighed), patchy
-
-
-def _described(smooth: Smooth, x: Covariate) -> str:
-    """Say how a smooth's prior differs from the textbook's, and how sure that is."""
-    assert isinstance(smooth.options, Spline)
-    form, candidates = smooth.options.form, smooth.candidates
-    if smooth.profiles:
-        return f"roughness that changes along {x.name}"
-    if candidates is None:
-        return ""
-    if form.cycles > 0:
-        words, marks = f"a wave of about {form.cycles:g} cycles along {x.name}", candidates[:, 5]
-    elif form.power:
-        words, marks = f"a curve that is roughest near {place(x, form.centre)}", candidates[:, 4]
-    else:
-        words, marks = f"a smoother curve in {x.name} than a cubic spline", candidates[:, 1]
-    share = float(candidates[:, 0] @ (marks > 0))
-    return f"{words} ({_chance(share)})" if marks[0] > 0 and share > 0.5 else ""
-
-
-def place(x: Covariate, share: float) -> str:
-    """Name the x that lies a share of the way along its range."""
-    low, high = x.distinct[[0, -1]]
-    return f"{x.name} = {brief(x.axis.decode(np.array([low + share * (high - low)]))[0])}"
-
-
-def _of_surface(surface: Surface) -> str:
-    """Say how a surface's prior differs from the textbook's, where it plainly does."""
-    decay, mixing = surface.balances.mean(axis=0)[-2:] * surface.open[-2:]
-    words = ["smoother than the textbook's"] * bool(decay > sum(DECAY))
-    words += ["close to a sum of curves"] * bool(mixing > sum(MIXING))
-    return f"a surface {surface.name} that is {' and '.join(words)}" if words else ""
-
-
-def _odds(gain: float) -> str:
-    return f"{gain / 2:.1f} in log evidence"
-
-
-def _chance(share: float) -> str:
-    return "probability over 0.95" if share > 0.95 else f"probability {share:.1f}"

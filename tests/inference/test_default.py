@@ -58,6 +58,7 @@ def test_dask_takes_the_same_parts(part):
     assert "correlated noise cannot be tried" in lazy.summary()
 
 
+@pytest.mark.long
 def test_a_band_holds_on_an_autocorrelated_series():
     rng = np.random.default_rng(0)
     noise = lfilter([0.3 * np.sqrt(1 - 0.85**2)], [1, -0.85], rng.normal(size=(40, 250)))[:, 50:]
@@ -191,6 +192,7 @@ def test_a_steady_rise_is_found_though_no_slope_is_certain():
 
 
 @pytest.mark.parametrize("rho", [0, 0.7])
+@pytest.mark.long
 def test_noise_has_few_features(rho):
     ys = lfilter([1], [1, -rho], np.random.default_rng(0).normal(size=(40, 150)))[:, 50:]
     assert sum(len(bsm.smooth(X[:100], y).features()) > 0 for y in ys) <= 4

@@ -302,6 +302,7 @@ def test_compare_prefers_the_right_family():
 
 
 @pytest.mark.sampling
+@pytest.mark.long
 def test_the_sampled_band_is_the_default_one():
     data = table("negbin")
     fit = bsm.smooth(data.x, data.y, "spline", k=8, family="negbin")

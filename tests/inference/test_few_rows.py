@@ -39,6 +39,7 @@ def test_additive_curves_are_found_where_each_hides_the_others():
 
 
 @pytest.mark.parametrize("groups", ["", " + re(site)"])
+@pytest.mark.long
 def test_bands_hold_where_reml_would_interpolate(groups):
     def coverage(seed):
         data, truth = levels(3, 10, 1, 0.1, seed)

@@ -207,6 +207,7 @@ def test_the_rules_keep_their_moments():
         ("reaction ~ s(days) + re(subject, slope=days)", "sleepstudy", slice(60), "spline"),
     ],
 )
+@pytest.mark.long
 def test_the_default_limits_are_the_sampled_ones(formula, name, rows, method):
     fit = bsm.fit(formula, bsm.datasets.load(name)[rows], method=method)
     posterior, at = fit.sample(1500, 2, seed=0, cores=1), fit.band().iloc[::40, :1]

@@ -135,6 +135,7 @@ def test_a_level_of_two_rows_gives_one_band_in_any_row_order(group):
 
 
 @pytest.mark.sampling
+@pytest.mark.long
 def test_the_posterior_agrees(both):
     dense, apart = both(f"{BY} + z")
     at = DATA[3:40]

@@ -256,6 +256,7 @@ def test_right_error_bars_reveal_a_wave_that_few_rows_would_hide():
 
 @pytest.mark.sampling
 @pytest.mark.parametrize("options", [OPTIONS[i] for i in (4, 5, 6, 7)], ids=str)
+@pytest.mark.long
 def test_each_option_samples(options):
     x = np.linspace(0, 1, 80)
     fit = bsm.smooth(x, np.sin(6 * x) + 0.2 * series(0.3, 80), "spline", k=10, **options)

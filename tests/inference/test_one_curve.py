@@ -156,6 +156,7 @@ def test_the_smallest_samples_give_a_finite_band(n, knots):
         assert ((band.upper - band.lower).between(1e-3, 1e3)).all()
 
 
+@pytest.mark.long
 def test_a_faint_curve_is_covered():
     rng, pointwise, joint = np.random.default_rng(8), [], []
     for _ in range(200):

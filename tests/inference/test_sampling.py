@@ -36,6 +36,7 @@ def precise(fit):
     return fit.sample(4500, 2, seed=1, **QUICK)  # a mean's standard error is about 0.004 at most
 
 
+@pytest.mark.long
 def test_matches_quadrature_under_the_documented_prior(fit, precise):
     functions, root = spline(BREAKS)
     log_lam, log_sigma = np.arange(-14, 6, 0.05), np.arange(-1.5, 0.2, 0.01)
@@ -57,6 +58,7 @@ def test_matches_quadrature_under_the_documented_prior(fit, precise):
     assert_allclose(precise.fitted, weights @ [each.fitted for each in fits], atol=0.015)
 
 
+@pytest.mark.long
 def test_the_explicit_model_agrees(fit, precise):
     with fit.pymc_model():
         trace = pm.sample(8000, tune=300, chains=1, random_seed=1, progressbar=False)
@@ -181,6 +183,7 @@ def test_every_basis_samples(options):
     assert_allclose(fit.sample(150, 1, 0, tune=100).fitted, fit.fitted, atol=0.12)
 
 
+@pytest.mark.long
 def test_the_posterior_of_rho_is_that_of_quadrature():
     data = bsm.datasets.load("lakehuron")
     drawn = bsm.fit("level ~ year", data, correlation="ar1").sample(1000, 2, 0, cores=1)
