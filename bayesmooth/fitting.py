@@ -12,7 +12,7 @@ from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
 from bayesmooth.family_choice import family_of, require_range, with_chosen_family
-from bayesmooth.group_choice import with_chosen_groups
+from bayesmooth.group_choice import Sought, with_chosen_groups
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.distributional import fit_distribution
 from bayesmooth.inference.noise.curve import NoiseCurve
@@ -66,9 +66,9 @@ def _rows(data: Dataset) -> Observations:
 
 
 def _as_stated(
-    data: Dataset, rows: Observations, spec: Spec, uneven: bool
+    data: Dataset, rows: Observations, spec: Spec, sought: Sought
 ) -> tuple[Solution, Noise]:
-    """Fit one model. Its noise is let vary without a test if it is known to be ``uneven``."""
+    """Fit one model, with whichever open parts of the noise are ``sought``."""
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options = spec.noise
     if (family := family_of(spec)) is not None:
@@ -96,9 +96,8 @@ def _as_stated(
         noise = replace(noise, curve=flat())
     if not data.spec.is_automatic:
         return fit_model(model, noise, xs)
-    return fit_automatic(
-        model, noise, xs, replace(open_parts(data, rows), flat=flat, uneven=uneven)
-    )
+    parts = replace(open_parts(data, rows), flat=flat, uneven=sought == "uneven")
+    return fit_automatic(model, noise, xs, Open(parts.smooths) if sought == "plain" else parts)
 
 
 def open_parts(data: Dataset, rows: Observations) -> Open:

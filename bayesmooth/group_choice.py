@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from typing import Literal
 
 import numpy as np
 
@@ -24,21 +25,17 @@ MOST_GROUP_K = 40  # unless the user asks for more
 GROWING = ("spline", "pspline")  # the bases of groups' curves whose size is automatic
 
 
-def with_chosen_groups(data: Dataset, fit: Callable[[Spec, bool], Fitted], spec: Spec) -> Fitted:
-    """Give the groups' curves their form, and then more functions while the evidence rises.
+# The default's noise has the parts that tests find; or varies, whatever they say; or has none.
+type Sought = Literal["tested", "uneven", "plain"]
+type Fitter = Callable[[Spec, Sought], Fitted]
 
-    ``fit`` takes a model, and whether its noise is already known to vary.
-    """
-    found = fit(spec, False)
-    if not spec.random:
+
+def with_chosen_groups(data: Dataset, fit: Fitter, spec: Spec) -> Fitted:
+    """Give the groups' curves their form, and then more functions while the evidence rises."""
+    found = fit(spec, "tested")
+    if not any(term.is_curve for term in spec.random):
         return found
-    formed, notes = _with_group_forms(spec, data, *found) if spec.is_automatic else (spec, [])
-    # A formed curve can take over noise that varies, and so hide it from the test.
-    uneven = bool(notes) and found[1].varies
-    if notes and is_better(rival := fit(formed, uneven), found):
-        first = formed, rival
-    else:
-        first, notes, uneven = (spec, found), [], False
+    formed, found, sought, notes = _formed(data, fit, spec, found)
 
     def wanted(own: tuple[Spec, Fitted], stated: RandomSpec) -> Ints:
         estimate = own[1][0].estimate
@@ -52,21 +49,41 @@ def with_chosen_groups(data: Dataset, fit: Callable[[Spec, bool], Fitted], spec:
             replace(term, options=term.options | {"k": k}) if term.name == stated.name else term
             for term in own[0].random
         )
-        return (grown := replace(spec, random=random)), fit(grown, uneven)
+        return (grown := replace(spec, random=random)), fit(grown, sought)
 
     splines = [term for term in spec.random if term.is_curve and term.method in GROWING]
     automatic = [term for term in splines if not {"k", "knots"} & set(term.options)]
-    solution, noise = resize(first, automatic, wanted, refit, lambda own: evidence(*own[1]))[0][1]
+    solution, noise = resize(
+        (formed, found), automatic, wanted, refit, lambda own: evidence(*own[1])
+    )[0][1]
     return solution, reduce(Noise.asking, notes, noise)
 
 
-def _with_group_forms(
-    spec: Spec, data: Dataset, solution: Solution, noise: Noise
-) -> tuple[Spec, list[str]]:
+def _formed(
+    data: Dataset, fit: Fitter, spec: Spec, found: Fitted
+) -> tuple[Spec, Fitted, Sought, list[str]]:
+    """Give the better of ``found`` and a fit with forms, how its noise was sought, and any notes.
+
+    A formed curve and further parts of the noise can each take over the other's share. So where
+    such parts were found, the forms are chosen without them, and then tried both ways.
+    """
+    if spec.is_automatic and any(term.is_automatic for term in spec.random):
+        ways: list[Sought] = ["uneven" if found[1].varies else "tested"]
+        ways += ["plain"] if found[1].varies or found[1].observations.series is not None else []
+        formed, notes = _with_group_forms(
+            spec, data, (fit(spec, "plain") if ways[1:] else found)[0]
+        )
+        if notes:
+            rivals = {way: fit(formed, way) for way in ways}
+            if any(is_better(rivals[way], found, tested=way != "plain") for way in ways):
+                way = min(ways, key=lambda way: evidence(*rivals[way]))
+                return formed, rivals[way], way, notes
+    return spec, found, "tested", []
+
+
+def _with_group_forms(spec: Spec, data: Dataset, solution: Solution) -> tuple[Spec, list[str]]:
     """Give automatic group curves the forms that their departures ask for, and describe those."""
     estimate, random, notes = solution.estimate, list(spec.random), []
-    # A curve of the noise may have taken over the very differences that are sought.
-    rows = noise.observations if noise.family is None else estimate.observations
     profiles = {
         stated.x: Form(0.0, *smooth.options.form[1:4])
         for stated, smooth in zip(spec.smooths, estimate.model.smooths, strict=True)
@@ -78,7 +95,7 @@ def _with_group_forms(
         innermost = [term for term in estimate.model.random if term.stated == stated.name][-1]
         assert innermost.x is not None
         x, like = covariate(innermost.x, data), profiles.get(stated.x, Form())
-        if options := chosen_options(innermost, x, estimate, rows, like, stated.options.get("k")):
+        if options := chosen_options(innermost, x, estimate, like, stated.options.get("k")):
             random[j] = replace(stated, options=stated.options | options)
             near = place(x, options["roughness"][0])
             notes.append(f"curves of {stated.path[-1]} that differ most in shape near {near}")

@@ -43,7 +43,7 @@ type Place = tuple[int, ...]  # in the table of those four
 
 
 def chosen_options(
-    term: Random, x: Covariate, estimate: Estimate, rows: Observations, like: Form, k: int | None
+    term: Random, x: Covariate, estimate: Estimate, like: Form, k: int | None
 ) -> dict[str, Any]:
     """Give the options of the best form, or none if that is the cubic spline's.
 
@@ -52,7 +52,7 @@ def chosen_options(
     knots: placing.Knots = "graded" if placing.is_skewed(x.distinct) else "quantile"
     k = k or min(K, len(x.distinct) + 2)
     forms = Forms(Spline(knots=knots).build(x, k), placing.place(knots, x, k - 2))
-    if (departures := Departures.of(term, estimate, rows, forms)) is None:
+    if (departures := Departures.of(term, estimate, forms)) is None:
         return {}
     scores = {form: departures.score(form) for form in (Form(), like)}
     best, score = _searched(departures, x, scores[Form()])
@@ -64,17 +64,17 @@ def chosen_options(
     return options if form == like else options | {"k": k}
 
 
-def is_better(formed: Fitted, plain: Fitted) -> bool:
+def is_better(formed: Fitted, plain: Fitted, *, tested: bool) -> bool:
     """Whether to keep the fit whose groups have their own form.
 
     Noise that runs smoothly within a group is much the same thing as the group's own curve. That
-    curve is the term that the user stated, so a form that leaves no such noise is always kept.
+    curve is the term that the user stated, so a form is kept if it was ``tested`` and leaves none.
     """
     pairs = zip(formed[0].estimate.model.random, formed[0].estimate.factors, strict=True)
     if not any(term.is_curve and factor[-1, -1] for term, factor in pairs):
         return False  # the groups have no wiggle to give a form to
     runs = [each[1].observations.series is not None for each in (formed, plain)]
-    return runs == [False, True] or evidence(*formed) < evidence(*plain)
+    return (tested and runs == [False, True]) or evidence(*formed) < evidence(*plain)
 
 
 def _searched(departures: Departures, x: Covariate, plain: float) -> tuple[Form, float]:
@@ -112,10 +112,9 @@ class Departures:
     readings: float  # in a typical group
 
     @classmethod
-    def of(
-        cls, term: Random, estimate: Estimate, rows: Observations, forms: Forms
-    ) -> Departures | None:
+    def of(cls, term: Random, estimate: Estimate, forms: Forms) -> Departures | None:
         """Reduce the rows of the largest groups. Give None if those are too few to show a bend."""
+        rows = estimate.observations
         largest, counts = sizing.largest_groups(term, rows, GROUPS, fewest=4)
         if len(largest) < 2:
             return None

@@ -19,10 +19,11 @@ def switching(seed):
     return pd.DataFrame({"x": x, "id": subject, "y": rng.normal(truth, 0.2)}), truth
 
 
-def test_each_subject_has_its_own_time_of_peak():
-    data = from_r("Theoph")
-    fit = bsm.fit("conc ~ s(Time) + s(Time, group=Subject)", data)
-    grid = np.linspace(0, 12, 241)
+@pytest.mark.parametrize("response", ["conc", "np.log(conc)"])
+def test_each_subject_has_its_own_time_of_peak(response):
+    data = from_r("Theoph").query("Time > 0" if "log" in response else "Time >= 0")
+    fit = bsm.fit(f"{response} ~ s(Time) + s(Time, group=Subject)", data)
+    grid = np.linspace(0.25, 12, 241)
     peaks = [grid[fit.predict({"Time": grid, "Subject": [s] * 241}).argmax()] for s in (9, 10)]
     assert peaks[0] == pytest.approx(0.63, abs=0.3)
     assert peaks[1] == pytest.approx(3.55, abs=0.8)
