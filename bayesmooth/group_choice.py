@@ -1,6 +1,7 @@
 """Settle the form and the size of the groups' curves, each of which takes a fit of its own."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import Literal
@@ -16,6 +17,7 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.resize import resize
 from bayesmooth.inference.solution import Solution
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.build import covariate
 from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.spec import RandomSpec, Spec
@@ -73,9 +75,9 @@ def _formed(
         formed, notes = _with_group_forms(
             spec, data, (fit(spec, "plain") if ways[1:] else found)[0]
         )
-        if notes:
-            rivals = {way: fit(formed, way) for way in ways}
-            if any(is_better(rivals[way], found, tested=way != "plain") for way in ways):
+        with suppress(InputError):  # the larger basis of a form may pass a limit of size
+            rivals = {way: fit(formed, way) for way in ways if notes}
+            if any(is_better(rivals[way], found, tested=way != "plain") for way in rivals):
                 way = min(ways, key=lambda way: evidence(*rivals[way]))
                 return formed, rivals[way], way, notes
     return spec, found, "tested", []
