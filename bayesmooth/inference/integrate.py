@@ -127,7 +127,9 @@ class Integral:
         if not isinstance(inner, Joint):
             return found
         sigma, factors = inner.draws(DRAWS)  # which are centred at the mode, and not at the mean
-        sigma = sigma * np.exp(np.mean(np.log(found.noise) / 2 - np.log(sigma)))
+        own = inner.mixture(0.0) if self._shapes else mixture  # each Λ is for σ at the estimated ρ
+        centre = Variances.of_noise(own.noise[own.pick(DRAWS, rng)], own.dof, {}).noise
+        sigma = sigma * np.exp(np.mean(np.log(centre) / 2 - np.log(sigma)))
         return replace(found, factors=tuple(sigma[:, None, None] * factor for factor in factors))
 
     @cached_property

@@ -23,10 +23,8 @@ INSIDE_CENTRES = {0.2: range(2, 20, 4), 0.08: range(2, 20, 2), 0.03: range(1, 20
 KINDS_INSIDE = ((2, -1), (3, -1), (2, 0), (3, 0))  # a power and cycles; the last two are lone peaks
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
 STEADY = 0.15  # the shortest length of a wave's amplitude
-PEAKED = (
-    0.1,
-    0.25,
-)  # the lengths of a lone peak; with a longer one it must have its profile's shape
+# The lengths of a lone peak. With a longer one, it would have to have its profile's shape.
+PEAKED = (0.1, 0.25)
 # Under each bump of a stationary form or of a lone peak. With fewer, the one would mimic correlated
 # noise, and the other a few wild readings.
 READINGS = 2.5

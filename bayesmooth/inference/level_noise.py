@@ -25,9 +25,8 @@ from bayesmooth.model.term import Parametric, cells
 
 UNEQUAL = 0.01  # the p-value at which a size for each level is tried
 FEWEST = 6  # rows in a typical level
-FOLLOWED = (
-    0.5  # of another level's share of residual freedom: with less, a curve may be hiding noise
-)
+# With less than this part of another level's share of residual freedom, a curve may hide noise.
+FOLLOWED = 0.5
 
 
 def factors_of(model: Model) -> list[Parametric]:

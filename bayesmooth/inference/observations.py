@@ -140,7 +140,7 @@ class Observations:
         rows = design(self.frame[part], part)
         if self.series is None:
             return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
-        (own, carried), previous = self._filter, self.series.previous[part]
+        (own, carried), previous = self.filter, self.series.previous[part]
         return rows.scaled(own[part]) - design(self.frame[previous], previous).scaled(carried[part])
 
     def weigh(self, design: Callable[[Frame, slice | Ints], Rows], part: slice) -> Rows:
@@ -148,7 +148,7 @@ class Observations:
         if self.series is None:
             rows = design(self.frame[part], part)
             return rows if self.weights is None else rows.scaled(self.weights[part])
-        (own, carried), after = self._filter, self.series.following[part]
+        (own, carried), after = self.filter, self.series.following[part]
         ended = after == np.arange(*part.indices(self.n))
         passed_on = self.whiten(design, after).scaled(carried[after] * ~ended)
         return self.whiten(design, part).scaled(own[part]) - passed_on
@@ -171,7 +171,7 @@ class Observations:
         """Return R^(−½)·errors."""
         if self.series is None:
             return errors if self.weights is None else errors * np.sqrt(self.weights)
-        return np.asarray(self._filter[0] * errors - self._filter[1] * errors[self.series.previous])
+        return np.asarray(self.filter[0] * errors - self.filter[1] * errors[self.series.previous])
 
     def whitener(self) -> Any:
         """R^(−½), as a sparse matrix."""
@@ -185,7 +185,7 @@ class Observations:
         return self.series.correlation(self.rho)
 
     @cached_property
-    def _filter(self) -> tuple[Floats, Floats]:
+    def filter(self) -> tuple[Floats, Floats]:
         """The factors on a row and on its predecessor."""
         assert self.series is not None
         root, fresh = np.sqrt(self.precision), np.sqrt(1 - self._carried**2)

@@ -1,4 +1,7 @@
-"""The PyMC model of the variance parameters alone: no funnel, and no dependence on n."""
+"""The PyMC model of the variance parameters alone, which has no funnel.
+
+Unless the noise varies, a step's cost does not depend on the number of rows.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,13 +14,16 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 
-from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.parameters import Parameters
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.quadrature import log_logistic
 from bayesmooth.numerics.search import newton
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import declare_given
+from bayesmooth.sampling.varying import Varying
+
+type Variances = tuple[float, list[Floats], Floats]  # σ, each Λ, and each log λ
 
 NUDGE = 1e-30  # of the complex step, which differentiates with no error of rounding
 WIDEST = 12.0  # normal scores, within which the mode is sought
@@ -25,29 +31,54 @@ WIDEST = 12.0  # normal scores, within which the mode is sought
 
 @dataclass(frozen=True)
 class Evidence:
-    """The solver's log marginal likelihood, as a function of z."""
+    """The solver's log marginal likelihood, as a function of z.
+
+    If the noise is ``varying``, z is followed by that curve's own parameters, whose prior is added.
+    """
 
     posed: Posed
     parameters: Parameters
+    varying: Varying | None = None
 
-    def __call__(self, z: Floats) -> tuple[float, Floats]:
+    def __call__(self, point: Floats) -> tuple[float, Floats]:
         """Give the value and its gradient. Where the algebra fails, the point is impossible."""
+        z, e = np.split(point, [len(self.parameters.listed)])
         try:
             with np.errstate(all="ignore"):
                 nudged = z + 1j * NUDGE * np.eye(len(z))
                 sigma, factors, _, log_lam = self.parameters.values(nudged)
                 shapes = self.parameters.unbounded(nudged)[:, len(z) - len(self.posed.listed) :]
-                here, total, slope = [factor[0].real for factor in factors], 0.0, np.zeros(1)
-                for weight, slopes, marginal in self.posed.around(shapes[0].real):
-                    value, own = _at(marginal, sigma[0].real, here, log_lam[0].real)
-                    total, slope = (
-                        total + weight * value,
-                        slope + np.append(weight * own, value * slopes),
-                    )
+                here = sigma[0].real, [factor[0].real for factor in factors], log_lam[0].real
+                total, slope, in_noise = self._posed_at(here, shapes[0].real, e)
                 flat = (factor.reshape(len(z), -1) for factor in factors)
-                return total, np.column_stack([sigma, log_lam, *flat, shapes]).imag @ slope / NUDGE
+                moves = np.column_stack([sigma, log_lam, *flat, shapes]).imag / NUDGE
+                return total, np.append(moves @ slope, in_noise)
         except np.linalg.LinAlgError:
-            return -np.inf, np.zeros(len(z))
+            return -np.inf, np.zeros(len(point))
+
+    def marginal(self, point: Floats, rng: np.random.Generator) -> Marginal:
+        """Pose the model at a draw. Of the lattice's points, one is picked by its weight."""
+        z, e = np.split(point, [len(self.parameters.listed)])
+        shapes = self.parameters.unbounded(z)[len(z) - len(self.posed.listed) :]
+        if self.varying is not None:
+            return self.varying.at(e, self.posed.angle(shapes))
+        weights, _, marginals = zip(*self.posed.around(shapes), strict=True)
+        return marginals[rng.choice(len(weights), p=weights)]  # type: ignore[no-any-return]
+
+    def _posed_at(self, here: Variances, shapes: Floats, e: Floats) -> tuple[float, Floats, Floats]:
+        """Give the value, its slopes in the variances and the shapes, and those in e."""
+        if (varying := self.varying) is None:
+            total, slope = 0.0, np.zeros(1)
+            for weight, slopes, marginal in self.posed.around(shapes):
+                value, own, _ = _at(marginal, *here)
+                total += weight * value
+                slope = slope + np.append(weight * own, value * slopes)
+            return total, slope, e
+        value, own, fit = _at(varying.at(e, angle := self.posed.angle(shapes)), *here)
+        assert fit is not None
+        in_angle, in_noise = varying.slopes(e, fit, here[0])
+        in_shapes = in_angle * (self.posed.angle(shapes + 1e-6) - angle) / 1e-6
+        return value + varying.log_prior(e), np.append(own, in_shapes), in_noise
 
     def with_prior(self, z: Floats) -> float:
         """Add the log density of the default priors."""
@@ -57,9 +88,9 @@ class Evidence:
 
 def _at(
     marginal: Marginal, sigma: float, factors: list[Floats], log_lam: Floats
-) -> tuple[float, Floats]:
-    """Give the log likelihood, and its slopes in σ, each log λ, and the entries of each Λ."""
-    precision = sigma**-2
+) -> tuple[float, Floats, Gaussian | None]:
+    """Give the log likelihood; its slopes in σ, each log λ and each Λ; and any fit it needed."""
+    precision, fit = sigma**-2, None
     if marginal.diagonal:
         (spectrum,) = marginal.coordinates.spectra
         (deviance,), (logdet,) = spectrum.likelihood(log_lam)
@@ -77,7 +108,7 @@ def _at(
     in_sigma = 2 * (marginal.scale.dof - precision * deviance) / sigma
     misfit = 2 * marginal.scale.dof * np.log(sigma) + precision * deviance + logdet
     misfit += marginal.coordinates.logdet + marginal.observations.logdet
-    return float(-misfit / 2), -np.concatenate([in_sigma, *slopes], axis=None) / 2
+    return float(-misfit / 2), -np.concatenate([in_sigma, *slopes], axis=None) / 2, fit
 
 
 class LogPosterior(Op):  # type: ignore[misc]
@@ -106,14 +137,24 @@ class LogPosterior(Op):  # type: ignore[misc]
         return [cotangents[0] * outputs[1]]
 
     def standard(self, v: Floats) -> Floats:
-        """Give z, for rows of v."""
-        return self.parameters.from_scores(self.frame[0] + v @ self.frame[1].T)
+        """Give z and any parameters of the noise's curve, for rows of v."""
+        w, e = np.split(self.frame[0] + v @ self.frame[1].T, [len(self.parameters.listed)], axis=1)
+        return np.hstack([self.parameters.from_scores(w), e])
+
+    @cached_property
+    def default(self) -> Bools:
+        """Mark the entries of v whose priors are not the user's."""
+        return np.pad(~self.parameters.own, (0, len(self._noise_start)), constant_values=True)
+
+    @property
+    def _noise_start(self) -> Floats:
+        return np.zeros(0) if (varying := self.likelihood.varying) is None else varying.start
 
     @cached_property
     def frame(self) -> tuple[Floats, Floats]:
         """The normal scores at v = 0, and how they move with v."""
-        start, default = self.parameters.scores(self.parameters.start), ~self.parameters.own
-        picks = np.eye(len(start))[:, default]
+        start = np.append(self.parameters.scores(self.parameters.start), self._noise_start)
+        picks = np.eye(len(start))[:, default := self.default]
 
         def objective(w: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
             value, slope = self._of_scores(point := start * ~default + picks @ w)
@@ -127,16 +168,18 @@ class LogPosterior(Op):  # type: ignore[misc]
 
         if not default.any():
             return 0 * start, np.eye(len(start))
-        wide = np.full(picks.shape[1], WIDEST)
+        wide = WIDEST + np.pad(np.abs(self._noise_start), (len(self.parameters.listed), 0))[default]
         mode = newton(objective, start[default], -wide, wide, tolerance=0.05)[0]
         values, vectors = np.linalg.eigh(objective(mode)[1]()[1])
         root = vectors / np.sqrt(np.maximum(values, 1.0)) @ vectors.T  # no wider than the prior
         return picks @ mode, picks @ root @ picks.T + np.diag(1.0 * ~default)
 
-    def _of_scores(self, w: Floats) -> tuple[float, Floats]:
-        value, slope = self.likelihood(self.parameters.from_scores(w))
+    def _of_scores(self, point: Floats) -> tuple[float, Floats]:
+        w, e = np.split(point, [count := len(self.parameters.listed)])
+        value, slope = self.likelihood(np.append(self.parameters.from_scores(w), e))
         default = w * ~self.parameters.own
-        return value - default @ default / 2, slope * self.parameters.stretch(w) - default
+        slope[:count] = slope[:count] * self.parameters.stretch(w) - default
+        return value - default @ default / 2, slope
 
 
 def collapsed_model(density: LogPosterior, given: Mapping[str, Any]) -> Any:
@@ -145,9 +188,9 @@ def collapsed_model(density: LogPosterior, given: Mapping[str, Any]) -> Any:
     One op holds the likelihood and the default priors, so the graph is too small to be worth
     compiling.
     """
-    default = ~density.parameters.own
+    default, count = density.default, len(density.parameters.listed)
     with pm.Model() as built:
-        scaled = declare_given(density.parameters, given)
+        scaled = declare_given(density.parameters, given) @ np.eye(count, len(default))
         if default.any():
             flat = pm.Flat("standardised", shape=int(default.sum()))
             scaled = scaled + flat @ np.eye(len(default))[default] if given else flat

@@ -11,15 +11,15 @@ from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
+from bayesmooth.inference.path import LAM_WIDTH
 from bayesmooth.inputs import checks
-from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family, Shifted
 from bayesmooth.likelihoods.tweedie import Tweedie
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.sampling.priors import LINKS, declare, parameters_of
+from bayesmooth.sampling.varying import noise_lam, standardisation
 
-VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
 MEANS = {
     "identity": lambda eta: eta,
     "log": pt.exp,
@@ -39,11 +39,6 @@ def explicit_model(
     estimate = solution.estimate
     model, observations = estimate.model, noise.observations
     checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
-    if noise.family is None and observations.idle(model):
-        raise InputError(
-            "A level of by has the same y in every row, so the posterior of its noise would shrink "
-            "to nothing. Leave that level out, or sample a fit with noise='constant'."
-        )
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
     parameters = parameters_of(solution, noise, priors, explicit=True)
     with pm.Model(coords=coords | {"curve": [p.name for p in model.penalties]}) as built:
@@ -109,9 +104,8 @@ def _likelihood(built: Any, noise: Noise) -> None:
     scale = built["sigma"] / np.sqrt(given.precision)
     if noise.curve is not None and (fitted := noise.curve.solution) is not None:
         # The same smooth as for the curve, on the scale of the gamma regression's pseudo-data.
-        totals = np.array([size or 1.0 for size in fitted.marginal.coordinates.sizes])
-        start = np.log(np.minimum(fitted.gaussian.solved.lam, totals))
-        log_lam = pm.Logistic("log_lam_noise", np.log(totals / given.n), 2.0, initval=start)
+        centre, start = noise_lam(fitted)
+        log_lam = pm.Logistic("log_lam_noise", centre, LAM_WIDTH, initval=start)
         curve = _coefficients("noise_errors", fitted, fitted.estimate.sigma, log_lam, {})
         logs = noise.curve.model.rows(noise.curve.clipped(given.frame)).dense() @ curve
         level = pt.log(pt.mean(pt.exp(logs)))
@@ -136,16 +130,9 @@ def _coefficients(
     name: str, dense: BasisSolution, sigma: Any, log_lam: Any, departures: Mapping[int, Any]
 ) -> Any:
     """Standardise each coefficient by its approximate posterior given λ, which leaves no funnel."""
-    solved, observations = dense.gaussian.solved, dense.marginal.observations
-    coordinates, information = solved.problem.coordinates, solved.problem.information
-    spread = np.sqrt(observations.precision.sum()) * (observations.y.std() + dense.estimate.sigma)
-    vague = (sigma / (VAGUE * spread)) ** 2 * np.ones(coordinates.nullity)
-    ridge = pt.concatenate([vague, pt.exp(log_lam)[coordinates.owner]])
-    centre = solved.mean * (information + solved.ridge) / (information + ridge)
-    sd = sigma / pt.sqrt(information + ridge)
-    values = centre + sd * _errors(
-        name, -centre / sd, pt.sqrt(1 + information / ridge), len(information)
-    )
+    coordinates, observations = dense.marginal.coordinates, dense.marginal.observations
+    centre, sd, wide = standardisation(dense, sigma, log_lam, pt)
+    values = centre + sd * _errors(name, -centre / sd, wide / sd, coordinates.transform.shape[1])
     for j, departure in departures.items():  # from one λ to each wiggle's own
         squares = (coordinates.rotations[j] @ values[coordinates.blocks[j]] / sigma) ** 2
         change = departure - pt.exp(log_lam[j]) * pt.expm1(departure) * squares

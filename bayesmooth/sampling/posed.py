@@ -53,6 +53,12 @@ class Posed:
         each = zip(shapes_of(self.marginal), self.listed, np.moveaxis(u, -1, 0), strict=False)
         return [_value(shape, p, own.clip(-FARTHEST, FARTHEST)) for shape, p, own in each]
 
+    def angle(self, u: Floats) -> Floats:
+        """Give arctanh ρ, where that is the only shape that is listed; or else nothing."""
+        shapes = shapes_of(self.marginal)[-1:]
+        each = zip(shapes, self.listed, u.clip(-FARTHEST, FARTHEST), strict=False)
+        return np.array([_value(*own) for own in each])
+
     def around(self, u: Floats) -> Iterator[tuple[float, Floats, Marginal]]:
         """Give each point of the lattice near u: its weight, that weight's slopes, and its model.
 

@@ -29,6 +29,15 @@ def parameters_of(
 ) -> Parameters:
     """List what is sampled, and check the priors that the user has ``given``."""
     rows, likelihood, others = noise.observations, noise.likelihood, []
+    if (
+        noise.family is None
+        and (explicit or noise.reweights)
+        and rows.idle(solution.marginal.model)
+    ):
+        raise InputError(
+            "A level of by has the same y in every row, so the posterior of its noise would shrink "
+            "to nothing. Leave that level out, or sample a fit with noise='constant'."
+        )
     if likelihood.nu < np.inf:
         nu = min(likelihood.nu, 30)
         others.append(Parameter("nu", None, np.log(6.0), 0.6, np.log(nu), "log", (1 + nu) ** -2))
@@ -40,9 +49,9 @@ def parameters_of(
             others.append(
                 Parameter(own.name, None, centre, 2.0, free, link, 1 / (rows.n * error**2))
             )
-    # Where the coefficients are ``explicit``, their prior is fixed, so a length scale is held.
-    shapes = shape_parameters(solution.marginal)
-    others += [p for p in shapes if (is_collapsible(noise) and not explicit) or p.name == "rho"]
+    # Where the coefficients are ``explicit`` or the weights move, a length scale is held.
+    fixed = explicit or noise.reweights or noise.family is not None
+    others += [p for p in shape_parameters(solution.marginal) if not fixed or p.name == "rho"]
     sigma = likelihood.scale if likelihood.is_heavy else solution.estimate.sigma
     parameters = Parameters.of(solution.gaussian, sigma, rows, others, tuple(given))
     named = [p for p in parameters.listed if p.link != "identity" and p.name != "lengthscale"]
@@ -61,7 +70,7 @@ def parameters_of(
 
 def is_collapsible(noise: Noise) -> bool:
     """Whether the model is Gaussian given a few parameters, so that θ can be integrated out."""
-    return noise.family is None and not noise.reweights
+    return noise.family is None and not noise.likelihood.is_heavy
 
 
 def noise_draws(

@@ -31,6 +31,7 @@ from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.prior_draws import prior_parameters
 from bayesmooth.sampling.priors import is_collapsible, noise_draws, parameters_of
 from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
+from bayesmooth.sampling.varying import Varying
 
 # A trace, its arrays, z, and models.
 type Run = tuple[Any, dict[str, Floats], Floats, Iterable[Draw]]
@@ -67,9 +68,8 @@ def sample(
     extra = noise_draws(solution, noise, parameters, parameters.unbounded(rows))
     if "theta" in arrays:  # which the sampler drew itself, so their mixing is watched too
         drawn = replace(drawn, coefficients=arrays.pop("theta"))
-        rows = np.column_stack(
-            [rows, *arrays.values(), drawn.coefficients[:, : estimate.model.size]]
-        )
+        rows = np.column_stack([rows, drawn.coefficients[:, : estimate.model.size]])
+    rows = np.column_stack([rows, *arrays.values()])
     prior = prior_parameters(solution, noise, PRIOR_DRAWS, rng, priors)
     drawn = replace(drawn, extra=extra | arrays, prior=prior, given=tuple(priors))
     free = drawn.coefficients
@@ -90,25 +90,28 @@ def _collapsed(
 ) -> Run:
     """Sample the parameters alone."""
     posed, (_, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
-    density, count = LogPosterior(Evidence(posed, parameters)), int(np.sum(~parameters.own))
+    varying = Varying(solution.marginal.unfolded(), noise) if noise.curve else None
+    density = LogPosterior(evidence := Evidence(posed, parameters, varying))
     own: dict[str, Any] = {"tune": 150, "target_accept": 0.9, "init": "adapt_diag"}
     if priors:  # which may lead far from where the axes were found
         own |= {"tune": 500, "init": "adapt_full" if len(parameters.listed) < 30 else "adapt_diag"}
-    if count:  # the chains start apart, or R-hat would say little
+    if count := int(density.default.sum()):  # the chains start apart, or R-hat would say little
         own["initvals"] = [{"standardised": rng.uniform(-1, 1, count)} for _ in range(chains)]
     assert density.frame  # it is found here once, and not in each chain
     with exclusive, uncompiled():
         trace, arrays = _nuts(collapsed_model(density, priors), *sizes, own | dict(options))
-    z = density.standard(arrays.pop("scaled"))
-    if not (priors or posed.listed):
+    z, e = np.split(points := density.standard(arrays.pop("scaled")), [len(parameters.listed)], 1)
+    if not (priors or posed.listed or varying):
         return trace, arrays, z, over_forms(solution, parameters, z, rng)
-
-    def nearby(place: Floats) -> Draw:
-        shapes = parameters.unbounded(place)[len(place) - len(posed.listed) :]
-        weights, _, marginals = zip(*posed.around(shapes), strict=True)
-        return marginals[rng.choice(len(weights), p=weights)], parameters, place
-
-    return trace, arrays, z, map(nearby, z)
+    if varying:
+        arrays["noise"] = np.array([varying.coefficients(own) for own in e])
+    each = zip(points, z, strict=True)
+    return (
+        trace,
+        arrays,
+        z,
+        ((evidence.marginal(point, rng), parameters, own) for point, own in each),
+    )
 
 
 def _explicit(

@@ -147,3 +147,10 @@ def test_each_level_may_have_noise_of_its_own_size(quiet, tmp_path):
     assert_allclose(
         bsm.fit("y ~ s(x, by=g)", dd.from_pandas(data, 2)).predict(at), fit.predict(at), atol=0.02
     )
+
+
+def test_groups_intervals_do_not_move_with_sigma_along_rho():
+    """σ falls with ρ while the groups' variances stay, so theirs must not be scaled by its mean."""
+    formula = "weight ~ s(time, by=diet) + s(time, group=chick, k=5)"
+    table = bsm.fit(formula, bsm.datasets.load("chickweight")).variance_components[:2]
+    assert np.abs(np.log(table.lower * table.upper / table.estimate**2)).max() < 0.2

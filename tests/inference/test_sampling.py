@@ -14,6 +14,7 @@ import bayesmooth as bsm
 from bayesmooth.sampling.collapsed import Evidence, LogPosterior
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
+from bayesmooth.sampling.varying import Varying
 
 pytestmark = pytest.mark.sampling
 BREAKS = np.linspace(0, 1, 8)
@@ -151,6 +152,35 @@ def test_the_ops_gradient_is_exact(terms):
     z = np.random.default_rng(0).normal(0, 0.3, len(priors.start))
     slopes = [(evaluate(z + h)[0] - evaluate(z - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(z))]
     assert_allclose(evaluate(z)[1], slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize("more", [{}, {"correlation": "ar1"}], ids=str)
+@pytest.mark.parametrize("span", [12.0, 0.01], ids=["above the floor", "below it"])
+def test_the_gradient_is_exact_under_varying_noise(more, span, monkeypatch):
+    formula = "reaction ~ s(days) + re(subject)"
+    fit = bsm.fit(formula, SLEEP, method="spline", noise="varying", **more).core.smoother
+    monkeypatch.setattr("bayesmooth.inference.noise.curve.SPAN", span)
+    priors, marginal = parameters_of(fit.solution, fit.errors, {}), fit.solution.marginal
+    varying = Varying(marginal, fit.errors)
+    evidence = Evidence(Posed(marginal, list(priors.others)), priors, varying)
+    z = np.append(priors.start, varying.start)
+    z += np.random.default_rng(0).normal(0, 0.3, len(z))
+    slopes = [(evidence(z + h)[0] - evidence(z - h)[0]) / 2e-5 for h in 1e-5 * np.eye(len(z))]
+    assert_allclose(evidence(z)[1], slopes, atol=1e-4)
+
+
+@pytest.mark.long
+def test_varying_noise_has_the_posterior_of_the_explicit_model():
+    y = np.sin(6 * X) + np.random.default_rng(1).normal(0, 0.1 * np.exp(2 * X))
+    fit = bsm.smooth(X, y, knots=BREAKS, noise="varying")
+    ours = fit.sample(1000, 2, seed=1)
+    with fit.pymc_model():
+        trace = pm.sample(3000, tune=500, chains=1, random_seed=1, progressbar=False)
+    mu, noise = (trace.posterior[name].to_numpy()[0] for name in ("mu", "noise"))
+    assert np.abs((mu.mean(axis=0) - ours.fitted) / mu.std(axis=0)).max() < 0.15
+    assert_allclose(mu.std(axis=0), ours.band(X).se, rtol=0.12)
+    drawn = ours.core.smoother.sampled.extra["noise"]
+    assert np.abs((drawn.mean(axis=0) - noise.mean(axis=0)) / noise.std(axis=0)).max() < 0.2
 
 
 def test_groups_stay_near_reml():

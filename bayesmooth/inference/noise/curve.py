@@ -55,6 +55,11 @@ class NoiseCurve:
             smooths.append(Smooth(name=f"noise({x.name})", x=Expression.of(x.name), **shared))  # type: ignore[arg-type]
         return cls(Model(schema, (INTERCEPT, *factors), tuple(smooths)), frame)
 
+    @property
+    def span(self) -> float:
+        """The widest range of the log variance."""
+        return SPAN * len(self.model.parametric)
+
     def logs(self, frame: Frame) -> Floats:
         """The log relative variance at some of the rows."""
         raw = self._own if frame is self.frame else self._raw(frame)
@@ -99,4 +104,4 @@ class NoiseCurve:
 
     @cached_property
     def _least(self) -> float:
-        return float(self._own.max() - SPAN * len(self.model.parametric))
+        return float(self._own.max() - self.span)

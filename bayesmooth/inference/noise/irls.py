@@ -28,10 +28,9 @@ from bayesmooth.numerics.search import newton
 
 ROUNDS = 100  # after which the fit is reported as not converged
 TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
-NEAR, PATIENCE = (
-    1.0,
-    5,
-)  # a step so short ends the search, once so many rounds have not shortened it
+# A step so short ends the search, once so many rounds have not shortened it.
+NEAR, PATIENCE = 1.0, 5
+CONVERGED = 0.5  # the longest last step of a fit that is reported as converged
 LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
@@ -102,7 +101,7 @@ def fit_family(
             family = family.widened(max(ratio, 1e-3))
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
-    return solution, replace(noise, family=family, firth=firth, converged=bool(moved < NEAR))
+    return solution, replace(noise, family=family, firth=firth, converged=bool(moved < CONVERGED))
 
 
 def sites_at(solution: Solution, noise: Noise) -> Sites:
