@@ -5,8 +5,9 @@ neighbours of the best so far. Each form costs one small decomposition, which al
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -16,7 +17,8 @@ from bayesmooth.inference.lattice import EVEN, STATIONARY, UNEVEN, WIDEST, Latti
 from bayesmooth.inference.path import Scale
 from bayesmooth.numerics.arrays import Bools, Floats, Ints, chunks
 from bayesmooth.numerics.quadrature import normalised
-from bayesmooth.solvers.spectral import shrunk
+from bayesmooth.numerics.threads import in_parallel
+from bayesmooth.solvers.bidiagonal import Bidiagonal
 
 KEPT, STANDING = 6, 4  # forms that a band averages over; and the most that are even, or uneven
 # No form is the true one, so their evidence parts them more sharply than it should. A band weighs
@@ -37,21 +39,44 @@ class Weighed(NamedTuple):
     surplus: Floats  # and over the first form
 
 
-class Decomposed(NamedTuple):
-    """One form's problem in its own axes, for each curve and at each log λ of a grid."""
+class Visited:
+    """The few forms that each series has weighed, and their log posteriors: one row a series.
 
-    left: Floats  # (curves, r, columns)
-    lost: Floats  # (curves, grid, columns): the share 1 − h
-    logdet: Floats  # (curves, 1, grid)
+    A row's first slot, like those after its last form, is empty and holds −∞.
+    """
 
-    @classmethod
-    def of(cls, designs: Floats, n: int, grid: Floats) -> Decomposed:
-        """Measure λ from where the wiggles' sum of squares is that of n rows of noise."""
-        left, values, _ = np.linalg.svd(designs, full_matrices=False)
-        sizes = np.square(values / (values[:, :1] + 1e-300))
-        each = (shrunk(own * (n / (own.sum() + 1e-300)), grid) for own in sizes)
-        lost, logdet = map(np.array, zip(*each, strict=True))
-        return cls(left, lost, logdet[:, None])
+    def __init__(self, series: int, log_prior: Floats) -> None:
+        self.log_prior, self.filled = log_prior, np.zeros(series, dtype=np.intp)
+        self.slots = np.zeros((series, len(log_prior)), dtype=np.int16)
+        self.numbers: Ints = np.zeros((series, 64), dtype=np.intp)
+        self.logs = np.full(self.numbers.shape, -np.inf)
+
+    def of(self, values: Floats, numbers: Ints) -> Floats:
+        """From a value for each slot, pick those of some forms."""
+        rows = np.arange(len(values))[:, None]
+        return np.asarray(values[rows, self.slots[rows, numbers]])
+
+    def add(self, numbers: Ints, evidence: Callable[[Ints, Ints], Floats]) -> bool:
+        """Weigh those of each series' forms that are new and possible. Say if there were any."""
+        numbers, rows = np.sort(numbers), np.arange(len(numbers))[:, None]
+        new = (self.slots[rows, numbers] == 0) & (self.log_prior[numbers] > -np.inf)
+        new[:, 1:] &= numbers[:, 1:] > numbers[:, :-1]
+        if not new.any():
+            return False
+        slots = (self.filled[:, None] + new.cumsum(axis=1))[new]
+        self.filled += new.sum(axis=1)
+        if (more := slots.max() + 1 - self.logs.shape[1]) > 0:
+            self.numbers = np.pad(self.numbers, ((0, 0), (0, more + 16)))
+            self.logs = np.pad(self.logs, ((0, 0), (0, more + 16)), constant_values=-np.inf)
+        series, numbers = np.nonzero(new)[0], numbers[new]
+        self.slots[series, numbers], self.numbers[series, slots] = slots, numbers
+        order = np.argsort(numbers, kind="stable")
+        parts = (order[part] for part in chunks(len(order), PAIRS))
+        found = in_parallel(lambda own: evidence(numbers[own], series[own]), parts)
+        self.logs[series[order], slots[order]] = self.log_prior[numbers[order]] + np.hstack(
+            [*found]
+        )
+        return True
 
 
 @dataclass(frozen=True)
@@ -64,7 +89,7 @@ class FormSearch:
     rss: Floats  # (curves, series)
     scale: Scale
     spread: Floats  # (series,)
-    decomposed: dict[int, Decomposed] = field(default_factory=dict)
+    decomposed: dict[int, Bidiagonal] = field(default_factory=dict)
 
     def best(self, edf: Floats) -> Weighed:
         """Weigh each series' forms. ``edf`` is the cubic spline's.
@@ -72,11 +97,11 @@ class FormSearch:
         The form that gives the estimate is that whose REML curve is nearest to the average of all,
         which errs less than the most probable form's.
         """
-        (logs, scouts), lattice = self._explored(edf), self.lattice
-        evidence = logs - np.maximum(lattice.log_prior, -1e9)
-        top, weights, stretch = self._few(
-            normalised(logs - (1 - TRUST) * evidence.clip(-1e9)), scouts
-        )
+        (seen, scouts), lattice = self._explored(edf), self.lattice
+        evidence = seen.logs - np.maximum(lattice.log_prior, -1e9)[seen.numbers]
+        shares = normalised(seen.logs - (1 - TRUST) * evidence.clip(-1e9))
+        slots, weights, stretch = self._few(seen, shares, scouts)
+        top, own = (np.take_along_axis(each, slots, 1) for each in (seen.numbers, evidence))
         means, curves = np.zeros((2, *top.shape, len(self.z), self.z.shape[2]))
         for number in np.unique(top[weights > 0]).tolist():
             series, rank = np.nonzero((top == number) & (weights > 0))
@@ -84,30 +109,31 @@ class FormSearch:
         # The average trusts the evidence in full. In it an uneven form has only its own weight,
         # since the others that it stands for in a band bend in other places.
         with np.errstate(divide="ignore"):
-            sharp = np.log(weights) + (1 - TRUST) * np.take_along_axis(evidence, top, 1)
+            sharp = np.log(weights) + (1 - TRUST) * own
         sharp -= np.log(stretch) * (lattice.kinds[top] == UNEVEN)
         average = np.einsum("sk,skjr->sjr", normalised(sharp), means)[:, None]
         distance = np.where(weights > 0, ((curves - average) ** 2).sum(axis=(2, 3)), np.inf)
         # Where REML leaves a line under several forms, the most probable of them is taken.
         first = (distance <= distance.min(axis=1, keepdims=True) * 1.01).argmax(axis=1)
         order = np.argsort(np.arange(top.shape[1]) != first[:, None], axis=1, kind="stable")
-        top, weights = (np.take_along_axis(each, order, axis=1) for each in (top, weights))
-        total = logs.max(axis=1) - np.log(normalised(logs).max(axis=1))
-        cubic = evidence[:, -len(lattice.profiles)]
-        chosen = np.take_along_axis(evidence, top[:, :1], axis=1)[:, 0]
-        return Weighed(top, weights, 2 * (total - cubic), 2 * (total - chosen))
+        top, weights, own = (np.take_along_axis(each, order, 1) for each in (top, weights, own))
+        total = seen.logs.max(axis=1) - np.log(normalised(seen.logs).max(axis=1))
+        cubic = seen.of(evidence, np.array([-len(lattice.profiles)]))[:, 0]
+        return Weighed(top, weights, 2 * (total - cubic), 2 * (total - own[:, 0]))
 
-    def _few(self, shares: Floats, scouts: Ints) -> tuple[Ints, Floats, Floats]:
-        """Keep a few forms, with their weights, and the factor by which uneven ones were raised.
+    def _few(self, seen: Visited, shares: Floats, scouts: Ints) -> tuple[Ints, Floats, Floats]:
+        """Keep a few forms' slots, their weights, and the factor by which uneven ones were raised.
 
         Uneven forms are many and each is improbable. So the best few of them stand for them all,
         and likewise the best few of the rest. The scouts, less the best of them, are a sample of
         the uneven forms that were not visited.
         """
         prior, uneven = np.exp(self.lattice.log_prior), self.lattice.kinds == UNEVEN
-        ratios = np.sort(np.take_along_axis(shares, scouts, axis=1) / (prior[scouts] + 1e-300))
+        ratios = np.sort(seen.of(shares, scouts) / (prior[scouts] + 1e-300))
         typical = ratios[:, :-1].sum(axis=1) / np.count_nonzero(prior[scouts], axis=1).clip(1)
-        factor = 1 + typical * ((shares == 0) @ (prior * uneven)) / (shares @ uneven + 1e-300)
+        unseen = prior @ uneven - np.vecdot(shares > 0, (prior * uneven)[seen.numbers])
+        uneven = uneven[seen.numbers]
+        factor = 1 + typical * unseen.clip(0) / (np.vecdot(shares, uneven) + 1e-300)
         kinds = []
         for own in (shares * ~uneven, shares * uneven * factor[:, None]):
             best = np.argpartition(-own, STANDING, axis=1)[:, :STANDING]
@@ -119,29 +145,17 @@ class FormSearch:
         weights[weights < 0.02 * weights.sum(axis=1, keepdims=True)] = 0.0
         return top, weights / weights.sum(axis=1, keepdims=True), factor[:, None]
 
-    def _explored(self, edf: Floats) -> tuple[Floats, Ints]:
-        """Give the log posterior of the forms that each series visits, and −∞ for the rest."""
+    def _explored(self, edf: Floats) -> tuple[Visited, Ints]:
+        """Give the forms that each series visits, and list its scouts."""
         lattice, table = self.lattice, self.lattice.profiles
         centre, width, power, cycles = table.T
-        count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))[:, None]
-        logs = np.full((len(edf), len(lattice.log_prior)), -np.inf)
-        unseen = np.tile(np.isfinite(lattice.log_prior), (len(edf), 1))
-
-        def visit(numbers: Ints) -> bool:
-            wanted = np.zeros_like(unseen)
-            wanted[series, numbers] = True
-            wanted &= unseen
-            unseen[wanted] = False
-            number, own = np.nonzero(wanted.T)
-            for part in chunks(len(own), PAIRS) if len(own) else ():
-                found = self._evidence(number[part], own[part])
-                logs[own[part], number[part]] = lattice.log_prior[number[part]] + found
-            return bool(len(own))
-
+        count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))
+        seen = Visited(len(edf), lattice.log_prior)
+        visit = partial(seen.add, evidence=self._evidence)
         # Lengths far shorter than the cubic fit can use are much the same as white noise.
         useful: Bools = lattice.columns < 2 * edf[:, None] + 12
         visit(np.where(useful, np.arange(last + 1), last) * count)
-        even = logs[:, ::count][:, : max(last, 1)].argmax(axis=1)
+        even = seen.of(seen.logs, np.arange(max(last, 1)) * count).argmax(axis=1)
         widest = int(np.count_nonzero(lattice.columns <= WIDEST / 4)) - 1
         scouts = np.flatnonzero((power == 2) & np.isin(width, SCOUTED) & (cycles < 0))
         scouts = (
@@ -152,15 +166,16 @@ class FormSearch:
         if last and (waves := np.flatnonzero(cycles > 0)).size:
             both = np.split(self._explained(lattice.forms.waves(cycles[waves])), 2, axis=1)
             visit(count + waves[np.add(*both).argmax(axis=1)][:, None])
-        peaks = np.flatnonzero(np.tile((cycles == 0) & (power == 3), last + 1) & unseen.any(axis=0))
+        possible = np.isfinite(lattice.log_prior)
+        peaks = np.flatnonzero(np.tile((cycles == 0) & (power == 3), last + 1) & possible)
         if len(peaks := peaks[peaks // count == peaks.min(initial=count * last) // count]):
             shapes = lattice.forms.peaks(centre[peaks % count], width[peaks % count])
             visit(peaks[self._explained(shapes).argmax(axis=1)][:, None])
-        kinds = [np.flatnonzero(lattice.kinds == kind) for kind in (EVEN, UNEVEN, STATIONARY)]
+        kinds = np.array([EVEN, UNEVEN, STATIONARY])[:, None, None]
         while True:  # from the best form of each kind, while that is not hopeless
-            leaders = np.array([own[logs[:, own].argmax(axis=1)] for own in kinds])
-            heights = logs[series.T, leaders]
-            best = leaders[heights.argmax(axis=0), series[:, 0]]
+            logs = np.where(lattice.kinds[seen.numbers] == kinds, seen.logs, -np.inf)
+            leaders, heights = seen.numbers[series, logs.argmax(axis=2)], logs.max(axis=2)
+            best = leaders[heights.argmax(axis=0), series]
             length, profile = np.divmod(
                 np.where(heights > heights.max(axis=0) - HOPEFUL, leaders, best), count
             )
@@ -170,7 +185,7 @@ class FormSearch:
             if not visit(
                 np.hstack(list(np.dstack([lengths * count + profile[..., None], beside])))
             ):
-                return logs, scouts
+                return seen, scouts
 
     def _explained(self, shapes: Floats) -> Floats:
         """Give the sum of squares that each of some shapes explains alone, in each series."""
@@ -182,7 +197,7 @@ class FormSearch:
         """Give the log evidence for pairs of a form and a series, which are sorted by form."""
         counts = Counter(numbers.tolist())
         runs = zip(counts, pairwise(accumulate(counts.values(), initial=0)), strict=True)
-        deviances = [self._along(number, series[start:stop])[0] for number, (start, stop) in runs]
+        deviances = [self._along(number, series[start:stop]) for number, (start, stop) in runs]
         logdets = np.concatenate([self.decomposed[number].logdet for number in counts], axis=1)
         logdets, spread = logdets.repeat(list(counts.values()), axis=1), self.spread[series]
         logs = self.scale.log_density(
@@ -193,25 +208,24 @@ class FormSearch:
 
     def _curves(self, number: int, series: Ints) -> list[Floats]:
         """Give the posterior mean of design·u, and its value at the REML estimate."""
-        (deviance, rotated), (left, lost, logdet) = (
-            self._along(number, series),
-            self.decomposed[number],
-        )
-        logs = self.scale.log_density(self._grid, deviance, logdet, self.spread[series])
-        chosen = self.scale.score(deviance, logdet).argmin(axis=2)[..., None]
-        kept = 1 - normalised(logs) @ lost, 1 - np.take_along_axis(lost, chosen, axis=1)
-        return [((shares * rotated) @ left.mT).transpose(1, 0, 2) for shares in kept]
+        deviance, ridges = self._along(number, series), self.decomposed[number]
+        logs = self.scale.log_density(self._grid, deviance, ridges.logdet, self.spread[series])
+        chosen = self.scale.score(deviance, ridges.logdet).argmin(axis=2)[..., None]
+        weights = normalised(logs), 1.0 * (np.arange(len(self._grid)) == chosen)
+        return [ridges.fitted(self.z.take(series, 1), own).transpose(1, 0, 2) for own in weights]
 
-    def _along(self, number: int, series: Ints) -> tuple[Floats, Floats]:
-        """Give D on the grid of λ, and z in the form's own axes."""
+    def _along(self, number: int, series: Ints) -> Floats:
+        """Give D on the grid. λ is 1 where the wiggles' sum of squares is that of the noise."""
         if number not in self.decomposed:
-            design = self.designs @ self.lattice.forms.root(self.lattice.form(number))
-            self.decomposed[number] = Decomposed.of(design, self.scale.n, self._grid)
-        (left, lost, _), z = self.decomposed[number], self.z[:, series]
-        rest = z - (rotated := z @ left) @ left.mT
-        deviance = np.square(rotated) @ lost.mT
-        deviance += (self.rss[:, series] + np.vecdot(rest, rest))[..., None]
-        return deviance, rotated
+            columns = self.lattice.forms.root(self.lattice.form(number)).T @ self.designs.mT
+            flat = columns.reshape(len(columns), 1, -1)
+            columns *= np.sqrt(self.scale.n) / np.sqrt(flat @ flat.mT + 1e-300)
+            self.decomposed[number] = Bidiagonal.of(columns, self._lam)
+        return self.decomposed[number].deviances(self.z.take(series, 1), self.rss.take(series, 1))
+
+    @cached_property
+    def _lam(self) -> Floats:
+        return np.exp(self._grid)
 
     @cached_property
     def _grid(self) -> Floats:

@@ -24,8 +24,8 @@ from bayesmooth.model.groups import Random
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.solvers.bidiagonal import Bidiagonal
 from bayesmooth.solvers.nested import accumulate
-from bayesmooth.solvers.spectral import shrunk
 
 GROUPS = 24  # of the largest, which decide for all
 K = 20  # functions, which leave a rough stretch several of its own
@@ -138,11 +138,11 @@ class Departures:
         """The REML criterion at the best λ, which the groups share."""
         if form.smoothness and 1 / form.smoothness / SPACING > 1.2 * self.readings:
             return np.inf  # with a bump for each reading, it would mimic the noise
-        left, values, _ = np.linalg.svd(self.designs @ self.forms.root(form), full_matrices=False)
-        rotated = np.vecmat(self.z, left)
-        rest = np.sum((self.z - np.matvec(left, rotated)) ** 2) + 1e-300
-        lost, logdet = shrunk(np.square(values / (values.max() + 1e-300)).ravel(), LOG_LAMS)
-        return float(self.scale.score(rest + lost @ np.square(rotated).ravel(), logdet).min())
+        columns = self.forms.root(form).T @ self.designs.mT
+        columns /= np.linalg.norm(columns, axis=(1, 2)).max() + 1e-300
+        ridges = Bidiagonal.of(columns, np.exp(LOG_LAMS))
+        each = ridges.deviances(self.z[:, None].copy(), np.full((len(self.z), 1), 1e-300))
+        return float(self.scale.score(each.sum(axis=0), ridges.logdet.sum(axis=0)).min())
 
 
 def _products(

@@ -85,8 +85,9 @@ class Spectrum:
 
     def likelihood(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The penalised sum of squares D, and log|I + Z'Z/λ|."""
-        lost, logdet = shrunk(self.eigenvalues, log_lam)
-        return self._total(lost), logdet
+        lost, logdet = np.empty((log_lam.size, len(self.s))), np.empty(log_lam.size)
+        _shrink(self.eigenvalues, np.exp(-log_lam.ravel()), lost, logdet)
+        return self._total(lost.reshape(*log_lam.shape, len(self.s))), logdet.reshape(log_lam.shape)
 
     def residual(self, log_lam: Floats) -> tuple[Floats, Floats]:
         """The residual sum of squares, and Σh."""
@@ -106,13 +107,6 @@ class Spectrum:
             else squares @ shares.mT
         )
         return np.asarray(sums + (self.rss if squares.ndim == 1 else self.rss[:, None]))
-
-
-def shrunk(eigenvalues: Floats, log_lam: Floats) -> tuple[Floats, Floats]:
-    """At each λ, give the share 1 − h that each direction loses, and log|I + Z'Z/λ|."""
-    lost, logdet = np.empty((log_lam.size, len(eigenvalues))), np.empty(log_lam.size)
-    _shrink(eigenvalues, np.exp(-log_lam.ravel()), lost, logdet)
-    return lost.reshape(*log_lam.shape, len(eigenvalues)), logdet.reshape(log_lam.shape)
 
 
 @compiled
