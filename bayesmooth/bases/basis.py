@@ -4,12 +4,10 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol
 
-import numpy as np
-
 from bayesmooth.bases.balance import Balance
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import Axis
-from bayesmooth.numerics.arrays import STRAY, Bools, Floats
+from bayesmooth.numerics.arrays import STRAY, Bools, Floats, distinct_of
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_order
 
@@ -66,9 +64,7 @@ class Covariate:
     @cached_property
     def distinct(self) -> Floats:
         """The distinct values, in order."""
-        ordered = in_order(self.values)
-        rises = ordered[1:] != ordered[:-1]
-        return ordered if rises.all() else ordered[np.append(True, rises)]
+        return distinct_of(in_order(self.values), ordered=True)
 
 
 @dataclass(frozen=True, kw_only=True)

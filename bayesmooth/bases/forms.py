@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from bayesmooth.bases.basis import Basis
 from bayesmooth.bases.piecewise import Piecewise, clamped
@@ -61,7 +61,7 @@ class Forms:
         size = np.sqrt(SPACING / (np.pi * form.smoothness * (self.breaks[-1] - self.breaks[0])))
         values = sd[:, None] * _bumps(places, form.smoothness)
         if form.cycles < 0:
-            return np.asarray(size * self._whitening @ values)
+            return np.asarray(self._whitening @ (size * values))
         if form.cycles:
             shown = np.arange(1, np.clip(len(places) / 2 / form.cycles, 1, HARMONICS) // 1 + 1)
             waves = self._waves(form.cycles * shown) / np.tile(shown**2, 2)
@@ -97,7 +97,7 @@ class Forms:
     def _through(self, values: Floats) -> Floats:
         """Give the plain wiggles of the splines that take some values, at ``_with_ends``."""
         slopes = np.diff(values, axis=0) / np.diff(self._with_ends)[:, None]
-        return np.asarray(solve_triangular(self._whitening, np.diff(slopes, axis=0), trans="T"))
+        return np.asarray(lapack.dtrtrs(self._whitening, np.diff(slopes, axis=0), trans=1)[0])
 
     @cached_property
     def _with_ends(self) -> Floats:

@@ -10,7 +10,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.axes import positions
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.numerics.arrays import SPARSE, STRAY, Floats
+from bayesmooth.numerics.arrays import SPARSE, STRAY, Floats, distinct_of
 
 RULES = ("quantile", "graded", "uniform", "all", "curvature")
 type Knots = Literal["quantile", "graded", "uniform", "all", "curvature"] | ArrayLike
@@ -27,12 +27,13 @@ def quantiles(distinct: Floats, count: int, halvings: int = 0) -> Floats:
     Each of the ``halvings`` spends two of them on dividing the interval at each end.
     """
     rank = np.linspace(0, len(distinct) - 1, count - 2 * halvings)
-    near = rank[1:2] / 2.0 ** np.arange(1, halvings + 1) if halvings else rank[:0]
-    rank = np.sort(np.concatenate([rank, near, rank[-1] - near]))
+    if halvings:
+        near = rank[1:2] / 2.0 ** np.arange(1, halvings + 1)
+        rank = np.sort(np.concatenate([rank, near, rank[-1] - near]))
     below = np.minimum(rank.astype(np.intp), len(distinct) - 2)
     points = distinct[below] + (rank - below) * (distinct[below + 1] - distinct[below])
     points[-1] = distinct[-1]
-    return np.unique(points)
+    return distinct_of(points)
 
 
 def is_skewed(distinct: Floats) -> bool:

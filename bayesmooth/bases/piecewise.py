@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.numerics.jit import compiled
+from bayesmooth.numerics.jit import compiled, plain
 from bayesmooth.numerics.rows import Rows
 
 
@@ -38,8 +38,7 @@ class Intervals:
     def locate(self, x: Floats) -> Ints:
         """Number the intervals from 1; 0 is left of the first, and the last includes its end."""
         out = np.empty(len(x), dtype=np.int32)
-        x, breaks = (np.require(each, requirements=["C", "W"]) for each in (x, self.breaks))
-        _locate(x, breaks, self._table, out)
+        _locate(plain(x), plain(self.breaks), self._table, out)
         return out
 
 
@@ -64,7 +63,7 @@ class Piecewise:
         breaks = knots[degree : len(knots) - degree]
         origin, span = np.empty((2, len(breaks) + 1))
         taylor = np.zeros((len(origin), degree + 1, degree + 1))
-        _taylor(np.require(knots, float, ["C", "W"]), beyond, origin, span, taylor)
+        _taylor(plain(knots), beyond, origin, span, taylor)
         return cls(Intervals(breaks), origin, span, taylor)
 
     @property
@@ -80,7 +79,7 @@ class Piecewise:
             taylor = np.roll(raised, -1, axis=2)
         shape = (taylor.shape[1], len(x))
         index, value = np.empty(shape, dtype=np.int32), np.empty(shape)
-        x = np.require(x, requirements=["C", "W"])
+        x = plain(x)
         piece = self.intervals.locate(x).view(np.uint32)
         # The length of a tuple is part of its type, so each degree compiles to unrolled loops.
         powers = (0,) * taylor.shape[1]
@@ -96,7 +95,7 @@ class Piecewise:
 
 def clamped(breaks: Floats, degree: int) -> Floats:
     """Repeat each end to make a full knot vector."""
-    return np.concatenate([[breaks[0]] * degree, breaks, [breaks[-1]] * degree])
+    return breaks.take(np.arange(-degree, len(breaks) + degree), mode="clip")
 
 
 @compiled

@@ -34,13 +34,14 @@ class Shaped(BasisOptions):
 
     @property
     def _signs(self) -> tuple[int, int]:
-        signs = np.reshape([SHAPES[name] for name in self.shapes], (-1, 2))
-        if np.abs(signs).sum(axis=0).max() > 1:
+        signs = [SHAPES[name] for name in self.shapes]
+        slopes, bends = ([each[i] for each in signs if each[i]] for i in (0, 1))
+        if slopes[1:] or bends[1:]:
             raise InputError(
                 f"shape={show(self.shape)} is not allowed: give 'increasing' or 'decreasing', "
                 "'convex' or 'concave', or one of each pair."
             )
-        return int(signs[:, 0].sum()), int(signs[:, 1].sum())
+        return sum(slopes), sum(bends)
 
     def constraints(self, basis: Basis) -> Floats:
         """Give independent rows A, such that the curve has its shape wherever Aθ ≥ 0."""

@@ -24,6 +24,7 @@ from bayesmooth.numerics.quadrature import gauss_rule, normalised
 
 DRAWS = 4_000  # behind the intervals of the variance components
 SHAPE_NODES = 5  # along one shape; with several, their product stays under its square
+HOPELESS = 30.0  # a fall in log density, beyond which no second mode of a shape is sought
 SETTLED = 0.015  # a posterior standard deviation of arctanh ρ that moves no limit, so ρ is held
 
 
@@ -177,8 +178,12 @@ class Integral:
             if not self._is_open(shape):
                 found.append(Profile(np.clip(centre + step * NORMAL.places, *ends), NORMAL.logs))
                 continue
-            apart = shape.grid[np.abs(shape.grid - centre) > 3 * step].tolist()
-            known = {value: along(i, value) for value in [centre, *apart]}
+            known, offsets = {centre: along(i, centre)}, shape.grid - centre
+            for side in (shape.grid[offsets < -3 * step][::-1], shape.grid[offsets > 3 * step]):
+                for value in side.tolist():
+                    known[value] = along(i, value)
+                    if known[value] < known[centre] - HOPELESS:
+                        break
             found.append(Profile.probed(partial(along, i), centre, step, known, tuple(ends)))
         return found
 

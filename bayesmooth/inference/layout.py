@@ -7,7 +7,7 @@ from scipy.linalg import qr_delete
 
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.model import Model, Penalty
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import Bools, Floats, Ints, triangle
 from bayesmooth.solvers.products import Reduced
 
 ALIASED = 1e-7  # a column is dropped if no more than this share of it is new
@@ -105,7 +105,7 @@ def _independent(columns: Floats, *, centre: bool) -> list[int]:
     """Drop dependent columns in order. With ``centre``, size is judged about the first column."""
     rows, count = columns.shape
     upper = np.zeros((count, count))
-    upper[:rows] = np.linalg.qr(columns, mode="r")
+    upper[:rows] = triangle(columns)
     squares, kept = upper**2, list(range(count))
     least = ALIASED * np.sqrt(squares[centre:].sum(axis=0)) + 1e-13 * np.sqrt(squares.sum(axis=0))
     while (aliased := np.abs(upper.diagonal()) <= least[kept]).any():

@@ -6,7 +6,7 @@ them with ``mapped``.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -31,7 +31,8 @@ type Change = Callable[[Observations], Observations]
 
 def deviation(y: Floats, weights: Floats | None) -> Floats:
     """The weighted standard deviation of one series, or of each."""
-    errors = y - np.average(y, axis=-1, weights=weights, keepdims=True)
+    mean = y.sum(axis=-1) / y.shape[-1] if weights is None else y @ weights / weights.sum()
+    errors = y - mean[..., None]
     squares = np.vecdot(errors, errors if weights is None else errors * weights)
     return np.asarray(np.sqrt(squares / max(y.shape[-1] - 1, 1)))
 
@@ -126,8 +127,14 @@ class Observations:
 
     def once(self, values: Rowwise) -> Rowwise:
         """Give the same function; for rows in memory, it is worked out only once."""
-        found = cache(lambda: values(self))
-        return lambda _: found()
+        found: list[Floats] = []
+
+        def kept(_: Observations) -> Floats:
+            if not found:
+                found.append(values(self))
+            return found[0]
+
+        return kept
 
     @cached_property
     def logdet(self) -> float:

@@ -11,6 +11,7 @@ lazy from scipy.optimize import brentq
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.model import Penalty
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled, plain
 from bayesmooth.numerics.quadrature import common_dof, gauss_rule, log_logistic
 from bayesmooth.numerics.search import grid, scan_each
 from bayesmooth.solvers.spectral import Spectrum
@@ -94,9 +95,11 @@ class Scale:
         own = log_logistic(log_lam / LAM_WIDTH) - logdet / 2
         if self.known:
             return np.asarray(own - deviance / 2)
-        log_sigma = np.log(deviance / self.dof) / 2
-        prior = log_logistic(log_sigma - np.log(spread)[..., None])
-        return np.asarray(own - self.dof * log_sigma + prior)
+        # The logistic prior of log σ has the density u / (1 + u)², where u is σ over the spread.
+        sigma, spread = np.sqrt(deviance / self.dof), spread[..., None]
+        return np.asarray(
+            own - (self.dof - 1) * np.log(sigma) - np.log((spread + sigma) ** 2 / spread)
+        )
 
     def posterior(
         self, deviance: Floats, at_one: Floats, rates: Floats
@@ -113,16 +116,13 @@ class Scale:
                 0 * deviance + 1,
                 deviance + np.inf,
             )
-        log_sigma = np.log(deviance / self.dof) / 2
-        for _ in range(50):
-            misfit, z = deviance * np.exp(-2 * log_sigma), at_one + log_sigma[..., None] * rates
-            curvature = 2 * misfit + (1 - (pull := np.tanh(z / 2)) ** 2) @ rates**2 / 2
-            step = (misfit - self.dof - pull @ rates) / curvature
-            log_sigma += step.clip(-1, 1)
-            if np.abs(step).max(initial=0.0) < 1e-5:
-                break
-        height = log_logistic(z).sum(axis=-1) - self.dof * (log_sigma - step) - misfit / 2
-        return height - np.log(curvature) / 2, np.exp(2 * log_sigma), np.maximum(curvature / 2, 1.0)
+        each, out = np.empty((*deviance.shape, len(rates))), np.empty((3, deviance.size))
+        each[:] = at_one
+        _over_sigma(
+            plain(deviance.ravel()), each.reshape(deviance.size, len(rates)), rates, self.dof, out
+        )
+        height, noise, dof = out.reshape(3, *deviance.shape)
+        return height, noise, dof
 
     def sigma(self, rss: Any, edf: Any) -> Any:
         """The estimate of σ, for one series or for each."""
@@ -135,6 +135,28 @@ class Scale:
         return np.where(
             left >= max(0.1 * self.n, 1 - 1e-6), self.n * rss / np.maximum(left, 0.5) ** 2, np.inf
         )
+
+
+@compiled
+def _over_sigma(deviance: Floats, at_one: Floats, rates: Floats, dof: int, out: Floats) -> None:
+    """Run Newton's method in log σ at each node."""
+    for i in range(len(deviance)):
+        log_sigma = np.log(deviance[i] / dof) / 2
+        for _ in range(50):
+            misfit = deviance[i] * np.exp(-2 * log_sigma)
+            height, slope, curvature = -dof * log_sigma - misfit / 2, misfit - dof, 2 * misfit
+            for j in range(len(rates)):
+                z = at_one[i, j] + log_sigma * rates[j]
+                odds = np.exp(-abs(z))
+                pull = np.sign(z) * (1 - odds) / (1 + odds)
+                height -= abs(z) + 2 * np.log(1 + odds)
+                slope -= pull * rates[j]
+                curvature += (1 - pull**2) * rates[j] ** 2 / 2
+            log_sigma += min(max(slope / curvature, -1.0), 1.0)
+            if abs(slope) < 1e-5 * curvature:
+                break
+        out[0, i], out[1, i] = height - np.log(curvature) / 2, np.exp(2 * log_sigma)
+        out[2, i] = max(curvature / 2, 1.0)
 
 
 @dataclass(frozen=True)

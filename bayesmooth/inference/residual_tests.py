@@ -145,8 +145,9 @@ def spread(standard: Floats, places: list[Floats]) -> Floats:
     """Koenker's form of the Breusch-Pagan test, against smooth change along any of the places."""
     columns = [np.ones(n := standard.shape[-1])]
     for x in places:
-        rank = np.searchsorted(np.sort(x), x) / n
-        columns += [np.cos(np.pi * j * rank) for j in range(1, min(4, n // 15 + 2))]
+        order, place = np.argsort(x), np.empty(n)
+        place[order] = np.searchsorted(ordered := x[order], ordered) / n
+        columns += [np.cos(np.pi * j * place) for j in range(1, min(4, n // 15 + 2))]
     # The sizes of the residuals are less skewed than their squares, which would raise false alarms.
     sizes = np.abs(standard) - np.abs(standard).mean(axis=-1, keepdims=True)
     left, values, _ = np.linalg.svd(np.column_stack(columns), full_matrices=False)

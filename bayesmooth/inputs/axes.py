@@ -51,7 +51,7 @@ class Numbers:
 
     def decode(self, values: Floats) -> Column:
         """Convert floats back."""
-        return pd.Index(values)
+        return pd.Index(values, copy=False)
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,11 @@ class NegativeBinomial(Family):
 
     def log_density(self, given: Given, mu: Floats) -> Floats:
         y, (theta,) = given.y, self.values
-        ways = gammaln(y + theta) - gammaln(theta) - gammaln(y + 1)
+        # Many rows hold only a few distinct counts, and the gamma function is slow.
+        few = np.ndim(theta) == 0 and (top := np.max(y, initial=0)) < np.size(y) and whole(y).all()
+        counts = np.arange(top + 2) if few else y
+        ways = gammaln(counts + theta) - gammaln(theta) - gammaln(counts + 1)
+        ways = ways[np.rint(y).astype(np.intp)] if few else ways
         logs = y * np.log(ratio := mu / theta) - (y + theta) * np.log1p(ratio)
         return np.asarray(given.weights * (ways + logs))
 

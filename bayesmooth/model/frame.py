@@ -1,7 +1,8 @@
 """Columns encoded for the terms: floats for numbers and dates, integer codes for factors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from bayesmooth.inputs.axes import Axis, Numbers
 from bayesmooth.inputs.columns import Column, is_labels
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.model.expressions import Expression
-from bayesmooth.numerics.arrays import Bools, Floats, Ints
+from bayesmooth.numerics.arrays import CHUNK, Bools, Floats, Ints
+from bayesmooth.numerics.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,30 @@ class Frame:
     codes: dict[str, Ints]  # by factor; a label that the fit never saw has a negative code
 
     def __getitem__(self, rows: slice | Ints) -> Frame:
+        if isinstance(rows, slice) and rows.indices(self.n) == (0, self.n, 1):
+            return self
         n = len(range(self.n)[rows]) if isinstance(rows, slice) else len(rows)
         values = {name: column[rows] for name, column in self.values.items()}
         return Frame(n, values, {name: codes[rows] for name, codes in self.codes.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Frame, (self.n, self.values, self.codes)
+
+    def design(self, name: Hashable, source: object, work: Callable[[], Rows]) -> Rows:
+        """Give a term's design. A short frame keeps the latest, while its ``source`` is the same.
+
+        Each round of reweighting would otherwise evaluate the same functions at the same rows.
+        """
+        kept = self._designs.get(name)
+        if kept is None or kept[0] is not source:
+            kept = source, work()
+            if self.n <= CHUNK:
+                self._designs[name] = kept
+        return kept[1]
+
+    @cached_property
+    def _designs(self) -> dict[Hashable, tuple[object, Rows]]:
+        return {}
 
     def numbers(self, expression: Expression) -> Floats:
         """Evaluate an expression that must give a finite number in each row."""

@@ -14,7 +14,7 @@ from bayesmooth.bases.surface import Covariates, SurfaceOptions
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.expressions import Expression
 from bayesmooth.model.frame import Frame
-from bayesmooth.model.term import VALUE, Derivative, Smooth, cells
+from bayesmooth.model.term import Derivative, Smooth, cells
 from bayesmooth.numerics.arrays import Bools, Floats, Ints
 from bayesmooth.numerics.rows import Rows
 
@@ -122,8 +122,7 @@ class Surface(Smooth):
         """Evaluate the coordinates, one in each row."""
         return np.array([frame.numbers(margin) for margin in self.margins])
 
-    def local_rows(self, frame: Frame, derivative: Derivative = VALUE) -> Rows:
-        """Give the design within one cell."""
+    def _local_rows(self, frame: Frame, derivative: Derivative) -> Rows:
         along = [j for j, own in enumerate(self.margins) if derivative.column in own.columns]
         if derivative.order and along[1:]:
             raise InputError(

@@ -1,7 +1,7 @@
 """One term of a model: functions of x, copied into each cell of some factors."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import comb, prod
 
 import numpy as np
@@ -96,6 +96,12 @@ class Term:
 
     def local_rows(self, frame: Frame, derivative: Derivative = VALUE) -> Rows:
         """Give the design within one cell."""
+        work = partial(self._local_rows, frame, derivative)
+        if derivative.order:
+            return work()
+        return frame.design((self.name, self.margins, self.multiplier), self.functions, work)
+
+    def _local_rows(self, frame: Frame, derivative: Derivative) -> Rows:
         if self.x is None or self.functions is None:
             return Rows.from_dense(np.full((1, frame.n), float(derivative.order == 0)))
         x, weights = frame.numbers(self.x), self.chain_rule(frame, derivative, self.x)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import lapack
 
 type Floats = NDArray[Any]  # of float64; NumPy's own annotations cannot follow it through
 type Ints = NDArray[np.integer[Any]]
@@ -30,9 +31,29 @@ def frozen(array: Floats) -> Floats:
     return array
 
 
+def triangle(columns: Floats) -> Floats:
+    """Give R of the QR decomposition. LAPACK is called directly, which suits small matrices."""
+    if not columns.size:
+        return np.zeros((min(columns.shape), columns.shape[1]))
+    return upper_part(lapack.dgeqrf(columns, 32 * columns.shape[1])[0][: columns.shape[1]])
+
+
+def thin_qr(columns: Floats) -> tuple[Floats, Floats]:
+    """Give Q and R."""
+    if not columns.size:
+        return columns[:, :0], triangle(columns)
+    packed, tau, *_ = lapack.dgeqrf(columns, work := 32 * columns.shape[1])
+    return lapack.dorgqr(packed[:, : len(tau)], tau, work)[0], upper_part(packed[: len(tau)])
+
+
+def upper_part(matrix: Floats) -> Floats:
+    """Set the entries below the diagonal to zero."""
+    return np.where(np.arange(len(matrix))[:, None] > np.arange(matrix.shape[1]), 0.0, matrix)
+
+
 def lower_root(root: Floats) -> Floats:
     """Give the Cholesky factor of root·root', without forming that product."""
-    lower = np.transpose(np.linalg.qr(root.T, mode="r"))
+    lower = triangle(root.T).T
     return np.where(lower.diagonal() < 0, -lower, lower)
 
 
@@ -41,6 +62,13 @@ def orthonormal(columns: Floats) -> Floats:
     scaled = columns / (np.linalg.norm(columns, axis=0) + 1e-300)
     left, values, _ = np.linalg.svd(scaled, full_matrices=False)
     return np.asarray(left[:, values > 1e-7])
+
+
+def distinct_of(values: Floats, *, ordered: bool = False) -> Floats:
+    """Give the distinct values in order, with less overhead than ``np.unique``."""
+    values = values if ordered else np.sort(values)
+    rises = values[1:] != values[:-1]
+    return values if rises.all() else values[np.append(True, rises)]
 
 
 def quartile_range(values: Floats) -> float:
@@ -75,7 +103,7 @@ def extent(values: Floats) -> tuple[float, float]:
     """Give the least and the greatest of some values, less any strays."""
     low, high = float(values.min()), float(values.max())
     # Beside a stray, the bulk fills little of the range, which a few values can mostly rule out.
-    few = np.unique(values[:: len(values) // 100 + 1])[MOST_STRAYS:-MOST_STRAYS]
+    few = distinct_of(values[:: len(values) // 100 + 1])[MOST_STRAYS:-MOST_STRAYS]
     if len(few) and STRAY * (few[-1] - few[0]) >= high - low:
         return low, high
     kept = (distinct := np.unique(values))[bulk(distinct)]

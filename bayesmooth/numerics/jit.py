@@ -6,7 +6,10 @@ from pickle import UnpicklingError
 from typing import Any, cast
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
+
+from bayesmooth.numerics.arrays import Floats
 
 
 def compiled[F: Callable[..., Any]](loop: F) -> F:
@@ -17,6 +20,12 @@ def compiled[F: Callable[..., Any]](loop: F) -> F:
 def vectorised[F: Callable[..., Any]](loop: F) -> F:
     """Compile a loop whose sums may be taken in any order, so that several run at once."""
     return _compile(loop, {"contract", "reassoc", "nsz", "arcp"})
+
+
+def plain(values: Floats) -> Floats:
+    """Give floats that are contiguous and writable, so that one compiled version serves all."""
+    values = np.ascontiguousarray(values, dtype=np.float64)
+    return values if values.flags.writeable else values.copy()
 
 
 class _OptionalCache(FunctionCache):  # type: ignore[misc]

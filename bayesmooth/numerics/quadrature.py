@@ -119,37 +119,57 @@ def _solve(
 ) -> None:
     """Run Newton's method on the log of the tail, between the components' own limits."""
     sets, count, points = centres.shape
-    centre, inverse, weight = np.empty(count), np.empty(count), np.empty(count)
-    used = np.empty(count, np.intp)
+    inverse, slot = np.empty((count, points)), np.empty(points, np.uint32)
+    low, high, beyond, density = (
+        np.empty(points),
+        np.empty(points),
+        np.empty(points),
+        np.empty(points),
+    )
+    share, rate, moving = np.empty(points), np.empty(points), np.empty(points, np.uint32)
     for s in range(sets):
-        table, count = tables[which[s]], 0
-        for k in range(weights.shape[1]):
-            if weights[s, k] > 0:
-                used[count], weight[count] = k, weights[s, k]
-                count += 1
-        for i in range(points):
-            for side in range(2):
-                x, low, high = 0.0, np.inf, -np.inf
-                for k in range(count):
-                    scale = np.sqrt(max(squared_scales[s, used[k], i], 1e-300))
-                    centre[k], inverse[k] = (2 * side - 1) * centres[s, used[k], i], 1 / scale
-                    own = centre[k] + multiples[which[s]] * scale
-                    x, low, high = x + weight[k] * own, min(low, own), max(high, own)
-                for _ in range(60):
-                    beyond = density = 0.0
-                    for k in range(count):
-                        z = (x - centre[k]) * inverse[k]
+        table, (used,) = tables[which[s]], np.nonzero(weights[s] > 0)
+        for k in used:
+            for i in range(points):
+                inverse[k, i] = 1 / np.sqrt(max(squared_scales[s, k, i], 1e-300))
+        for side in range(2):
+            x, sign, multiple = out[side, s], 2.0 * side - 1, multiples[which[s]]
+            x[:], low[:], high[:], moving[:] = 0.0, np.inf, -np.inf, 1
+            for k in used:
+                weight = weights[s, k]
+                for i in range(points):
+                    own = sign * centres[s, k, i] + multiple / inverse[k, i]
+                    x[i] += weight * own
+                    low[i], high[i] = min(low[i], own), max(high[i], own)
+            first, last = np.uint64(0), np.uint64(points)
+            for _ in range(60):
+                beyond[:], density[:] = 0.0, 0.0
+                for k in used:
+                    weight = weights[s, k]
+                    for i in range(first, last):
+                        z = (x[i] - sign * centres[s, k, i]) * inverse[k, i]
                         squeeze = 1 / (2 + abs(z))
                         place = (z * squeeze + 1) * TABLE
-                        j = min(max(int(place), 0), 2 * TABLE - 1)
-                        fall = table[j] - table[j + 1]
-                        beyond += weight[k] * (table[j] - (place - j) * fall)
-                        density += weight[k] * fall * squeeze * squeeze * inverse[k]
-                    low, high = (x, high) if beyond > tail else (low, x)
-                    excess = 2 * (beyond - tail) / (beyond + tail)
-                    x += excess * beyond / (2 * TABLE * density)
-                    if not low <= x <= high:
-                        x = (low + high) / 2
-                    elif abs(excess) < 0.02:  # the step just taken leaves about its square
-                        break
-                out[side, s, i] = (2 * side - 1) * x
+                        slot[i] = min(max(np.int32(place), 0), 2 * TABLE - 1)
+                        share[i], rate[i] = place - slot[i], squeeze * squeeze * inverse[k, i]
+                    for i in range(first, last):
+                        above = table[slot[i]]
+                        fall = above - table[slot[i] + np.uint32(1)]
+                        beyond[i] += weight * (above - share[i] * fall)
+                        density[i] += weight * fall * rate[i]
+                for i in range(first, last):
+                    if moving[i]:
+                        low[i], high[i] = (x[i], high[i]) if beyond[i] > tail else (low[i], x[i])
+                        excess = 2 * (beyond[i] - tail) / (beyond[i] + tail)
+                        x[i] += excess * beyond[i] / (2 * TABLE * density[i])
+                        if not low[i] <= x[i] <= high[i]:
+                            x[i] = (low[i] + high[i]) / 2
+                        elif abs(excess) < 0.02:  # the step just taken leaves about its square
+                            moving[i] = 0
+                while first < last and not moving[first]:
+                    first += np.uint64(1)
+                while first < last and not moving[last - np.uint64(1)]:
+                    last -= np.uint64(1)
+                if first == last:
+                    break
+            x *= sign

@@ -1,14 +1,14 @@
 """A design matrix with the same few entries in every row."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 lazy from scipy.sparse import csr_array
 
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
-from bayesmooth.numerics.jit import compiled
+from bayesmooth.numerics.jit import compiled, plain
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Rows:
         first, *rest = (
             rows if weights is None else rows.scaled(weights) for rows, weights in parts
         )
-        return replace(first, value=sum((rows.value for rows in rest), first.value))
+        return Rows(first.index, sum((rows.value for rows in rest), first.value), first.size)
 
     @property
     def width(self) -> int:
@@ -69,6 +69,8 @@ class Rows:
         return int(self.value.shape[1])
 
     def __getitem__(self, rows: slice | Ints) -> Rows:
+        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
+            return self
         index, value = self.index[:, rows], self.value[:, rows]
         return Rows(np.ascontiguousarray(index), np.ascontiguousarray(value), self.size)
 
@@ -80,7 +82,7 @@ class Rows:
         if self._aligned:
             return np.asarray(self.value.T @ right[self.index[:, 0]])
         if right.ndim == 1:
-            out, right = np.zeros(len(self)), np.require(right, float, ["C", "W"])
+            out, right = np.zeros(len(self)), plain(right)
             _dot(self.index.view(np.uint32), self.value, right.reshape(self.size), out)
             return out
         out = np.zeros((len(self), right.shape[1]))
@@ -89,7 +91,7 @@ class Rows:
 
     def scaled(self, factor: Floats | float) -> Rows:
         """Multiply each row by a number."""
-        return replace(self, value=self.value * factor)
+        return Rows(self.index, self.value * factor, self.size)
 
     @cached_property
     def compact(self) -> tuple[Ints, Rows]:
@@ -115,7 +117,7 @@ class Rows:
         out = np.empty(len(self))
         for part in chunks(len(self), 2**17 // max(root.shape[1], 1)):
             product = self[part] @ root
-            out[part] = np.einsum("ij,ij->i", product, product)
+            out[part] = np.vecdot(product, product)
         return out
 
     def sparse_squared_norms(self, root: csr_array) -> Floats:
@@ -154,10 +156,10 @@ def _dot(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
 
 @compiled
 def _multiply(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
-    for i in range(value.shape[1]):
-        for a in range(value.shape[0]):
-            entry, source = value[a, i], index[a, i]
-            for j in range(right.shape[1]):
+    for i in range(np.uint64(value.shape[1])):
+        for a in range(np.uint64(value.shape[0])):
+            entry, source = value[a, i], np.uint64(index[a, i])
+            for j in range(np.uint64(right.shape[1])):
                 out[i, j] += entry * right[source, j]
 
 

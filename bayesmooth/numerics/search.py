@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesmooth.numerics.arrays import Floats, Ints
-from bayesmooth.numerics.jit import compiled
+from bayesmooth.numerics.jit import compiled, plain
 from bayesmooth.numerics.progress import advance
 
 # The value at a point, and a function that gives the gradient and Hessian there.
 type Objective = Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]]
 
 REACH = 3.0  # how far, in steps, a parabola is trusted
+DIPS = 3  # at most, that are refined along one axis
 MAX_ITERATIONS = 200
 
 
@@ -68,20 +69,11 @@ def scan_each(
     ``criterion`` takes rows of places, and the row of ``values`` that each belongs to. Among ties,
     the highest place wins.
     """
-    padded = np.full((len(values), len(points) + 2), np.inf)
-    padded[:, 1:-1] = values
-    row, dip = np.nonzero((values <= padded[:, :-2]) & (values < padded[:, 2:]))
-    around = padded[row[:, None], dip[:, None] + np.arange(3)]
-    depth = around[:, 0] + around[:, 2] - 2 * around[:, 1]
-    inside = np.isfinite(depth)
-    # A parabola dips at most depth / 8 below its best grid point.
-    hopeful = np.flatnonzero(
-        around[:, 1] - np.where(inside, depth / 4, 0.0) <= values.min(axis=1)[row]
-    )
-    hopeful = hopeful[np.lexsort((around[hopeful, 1], row[hopeful]))]
-    hopeful = hopeful[np.arange(len(hopeful)) - np.searchsorted(row[hopeful], row[hopeful]) < 3]
-    row, centre, around = row[hopeful], points[dip[hopeful]], around[hopeful]
-    spacing, moving = points[min(1, len(points) - 1)] - points[0], np.flatnonzero(inside[hopeful])
+    dips, around = np.empty((2, DIPS * len(values)), np.intp), np.empty((DIPS * len(values), 3))
+    count = _hopeful_dips(plain(values), dips, around)
+    row, centre, around = dips[0, :count], points[dips[1, :count]], around[:count]
+    spacing = points[min(1, len(points) - 1)] - points[0]
+    (moving,) = np.isfinite(around[:, 0] + around[:, 2]).nonzero()
     start, level = centre.copy(), np.zeros(len(row))
     for _ in range(3 * refinements + 1):
         stencils = np.empty((len(moving), 3))
@@ -94,6 +86,30 @@ def scan_each(
     places, lowest = np.full(len(values), points[-1]), values[:, -1].copy()
     places[row[order]], lowest[row[order]] = centre[order], around[order, 1]
     return places, lowest
+
+
+@compiled
+def _hopeful_dips(values: Floats, dips: Ints, around: Floats) -> int:
+    """List the row and place of each row's lowest dips, and the values about them. Count them."""
+    count, last = 0, values.shape[1] - 1
+    for row in range(len(values)):
+        first, lowest = count, values[row].min()
+        for i in range(last + 1):
+            left, middle = values[row, i - 1] if i else np.inf, values[row, i]
+            right = values[row, i + 1] if i < last else np.inf
+            # A parabola dips at most an eighth of this below its best grid point.
+            depth = left + right - 2 * middle if left + right < np.inf else 0.0
+            if not (left >= middle < right and middle - depth / 4 <= lowest):
+                continue
+            slot = count
+            if count - first == DIPS:  # it may take the place of the highest
+                slot = first + int(around[first:count, 1].argmax())
+                if middle >= around[slot, 1]:
+                    continue
+            dips[0, slot], dips[1, slot] = row, i
+            around[slot, 0], around[slot, 1], around[slot, 2] = left, middle, right
+            count = max(count, slot + 1)
+    return count
 
 
 @compiled

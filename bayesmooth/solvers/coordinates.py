@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Floats, Ints, thin_qr
 from bayesmooth.numerics.arrow import Arrow, Matrix, padded
 from bayesmooth.solvers.products import Reduced
 from bayesmooth.solvers.spectral import Spectrum
@@ -41,9 +41,9 @@ class Coordinates:
         cell_of = np.full(len(fixed), -1)
         if isinstance(root, Arrow):
             cell_of[root.columns] = np.arange(len(root.columns))[:, None]
-        homes = _homes(fixed, cell_of)
+        homes = _homes(fixed, cell_of) if isinstance(root, Arrow) else np.full(nullity, -1)
         order = np.argsort(homes < 0, kind="stable")
-        q, upper = np.linalg.qr(root @ fixed[:, order])
+        q, upper = thin_qr(root @ fixed[:, order])
         response = reduced.z - q @ (reduced.z @ q)
         p, unexplained = nullity + sum(w.shape[1] for _, w in wiggles), float(response @ response)
         transform, to_fixed = np.zeros((len(fixed), p)), np.zeros((nullity, p))
@@ -53,7 +53,7 @@ class Coordinates:
         sizes = []
         for columns, wiggle in wiggles:
             design, rss = root[:, columns] @ wiggle, reduced.rss
-            negligible = NEGLIGIBLE * float(np.linalg.norm(design))
+            negligible = NEGLIGIBLE * float(np.vdot(design, design)) ** 0.5
             rows: slice | Ints = slice(None)
             beside: slice | Ints = slice(nullity)
             if isinstance(root, Arrow) and (cell := cell_of[columns.start]) >= 0:
@@ -130,7 +130,9 @@ class Coordinates:
 
     @cached_property
     def _starts(self) -> tuple[Ints, Ints]:
-        return np.unique(self.owner, return_index=True)
+        filled = [j for j, block in enumerate(self.blocks) if block.stop > block.start]
+        starts = [self.blocks[j].start - self.nullity for j in filled]
+        return np.array(filled, dtype=np.intp), np.array(starts, dtype=np.intp)
 
 
 def _homes(fixed: Floats, cell_of: Ints) -> Ints:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Floats, Ints, upper_part
 from bayesmooth.numerics.arrow import Arrow, Matrix
 
 RANK_TOLERANCE = 1e-11  # of a column's sum of squares; rounding in the sums is near 1e-15
@@ -80,11 +80,11 @@ def _eliminate(gram: Floats, size: int, squares: Floats) -> tuple[Floats, Ints]:
     What is new in each is judged against its whole sum of ``squares``.
     """
     norms = np.sqrt(np.where(squares > 0, squares, 1.0))
-    scaled = gram[:size, :size] / np.outer(norms, norms)
+    scaled = gram[:size, :size] / (norms[:, None] * norms)
     factor, pivots, rank, _ = lapack.dpstrf(scaled, tol=RANK_TOLERANCE)
     if not rank or factor[0, 0] ** 2 <= RANK_TOLERANCE:  # LAPACK takes any first pivot
         return np.zeros((0, gram.shape[1])), pivots[:0]
-    upper, kept = np.triu(factor[:rank]), pivots[:rank] - 1
+    upper, kept = upper_part(factor[:rank]), pivots[:rank] - 1
     rows = np.empty((rank, gram.shape[1]))
     rows[:, pivots - 1] = upper * norms[pivots - 1]
     rows[:, size:] = lapack.dtrtrs(upper[:, :rank], gram[kept, size:] / norms[kept, None], 0, 1)[0]

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 from typing import Any
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
 
-from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.arrays import Floats, Ints, triangle
 from bayesmooth.numerics.jit import compiled
 
 # λ is infinite, for every purpose, at this multiple of the largest eigenvalue.
@@ -32,16 +32,18 @@ class Spectrum:
         """Decompose a design whose singular values count as zero below ``negligible``."""
         rows, r = design.shape
         s, z = np.zeros((2, r))
-        vectors: Floats = np.eye(r)
+        vectors = None
         if rows > 4 * r > 0:  # a triangle holds all that matters of a tall design
-            upper = np.triu(lapack.dgeqrf(np.vstack([design.T, response]).T)[0][: r + 1])
+            upper = triangle(np.vstack([design.T, response]).T)
             design, response = upper[:, :r], upper[:, r]
         if rows and r:
             left, values, right = _svd(design)
             rank = np.count_nonzero(values > negligible)
             s[:rank], z[:rank], vectors = values[:rank], response @ left[:, :rank], right.T
             response = response - left[:, :rank] @ z[:rank]
-        return cls(s, z, rss + float(response @ response), vectors)
+        return cls(
+            s, z, rss + float(response @ response), np.eye(r) if vectors is None else vectors
+        )
 
     @cached_property
     def eigenvalues(self) -> Floats:
@@ -68,8 +70,7 @@ class Spectrum:
         """A range of log λ, beyond which nothing changes."""
         if not self.rank:
             return 0.0, 0.0
-        low, high = np.log(self.eigenvalues[[self.rank - 1, 0]])
-        return float(low - 20), float(high + 12)
+        return 2 * log(self.s[self.rank - 1]) - 20, 2 * log(self.s[0]) + 12
 
     def take(self, rows: slice | Ints) -> Spectrum:
         """Some of many series; one series stands for itself."""

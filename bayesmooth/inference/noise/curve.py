@@ -25,7 +25,8 @@ SPAN = 12.0  # the variance stays within this many e-folds of its greatest; and 
 def clipped(smooths: Sequence[Smooth], frame: Frame) -> Frame:
     """Bring rows within the reach of the noise's smooths."""
     values = {s.columns[0]: np.clip(frame.values[s.columns[0]], *s.reach[0]) for s in smooths}
-    return Frame(frame.n, values, frame.codes)
+    same = all(np.array_equal(own, frame.values[name]) for name, own in values.items())
+    return frame if same else Frame(frame.n, values, frame.codes)
 
 
 @dataclass(frozen=True)
