@@ -74,11 +74,13 @@ def fit_automatic(
     serial = parts.time is not None and correlation.trial(first, xs, parts.time)
     serial = serial and pipeline.settled(serial, xs, shapes="near")
     most = 2 * max(serial[0].estimate.model.size, 80) if serial else None
-    best = _formed(plain := pipeline.settled(first, xs, most), xs, parts)
+    best = _formed(plain := pipeline.settled(first, xs, most), xs, parts, most=most)
     best = _without_spikes(plain, best, xs, parts) if serial else best  # for a fair comparison
     if serial and (gain := correlation.gain(best, rival := _formed(serial, xs, parts))):
         plain, best = serial, rival
         notes.append(described.of_correlation(gain))
+    elif most and any(sizing.for_form(best[0], term, xs[term]) > most for term in parts.smooths):
+        best = _formed(plain, xs, parts)
     exact = residual_tests.is_exact(plain[0].estimate)
     if stated is not None:
         held = best[1].observations  # whose weights may be held, and are now set free
@@ -205,11 +207,16 @@ def _with_varying_noise(
 
 
 def _formed(
-    plain: Fitted, xs: Sequence[Covariate], parts: Open, free: Sequence[int] = ()
+    plain: Fitted,
+    xs: Sequence[Covariate],
+    parts: Open,
+    free: Sequence[int] = (),
+    most: int | None = None,
 ) -> Fitted:
     """Give each open smooth its best form, or a free profile if that is clearly better.
 
     A free profile is tried wherever there is a sign of one, and for the smooths listed in ``free``.
+    A basis that the form finds cramped is enlarged, to at ``most`` so many functions.
     """
     if not parts.smooths:
         return plain
@@ -230,11 +237,11 @@ def _formed(
             return plain  # the forms were weighed on working rows that this one has left behind
     else:
         best = solution.dense().described(model), noise
-    if sizes := {t: k for t in parts.smooths if (k := sizing.for_form(best[0], t, xs[t]))}:
+    if sizes := {t: k for t in parts.smooths if (k := sizing.for_form(best[0], t, xs[t], most))}:
         larger = before
         for term, k in sizes.items():
             larger = larger.resized(term, xs[term], k)
-        rival = _formed(fit_noise(larger, noise, xs, solution, "held"), xs, parts, free)
+        rival = _formed(fit_noise(larger, noise, xs, solution, "held"), xs, parts, free, most)
         if evidence(*rival) < evidence(*best):
             return rival
     if not patchy:

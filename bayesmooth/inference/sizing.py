@@ -79,7 +79,7 @@ def wanted_sizes(
     return np.where(noisy & (crowded | (needed > 0)), sizes, 0)
 
 
-def for_form(solution: Solution, term: int, x: Covariate) -> int:
+def for_form(solution: Solution, term: int, x: Covariate, most: int | None = None) -> int:
     """Give the size to try for a smooth whose chosen form is cramped, or 0.
 
     The basis was sized under the cubic prior, to which a faint wave is not worth more functions. A
@@ -105,7 +105,9 @@ def for_form(solution: Solution, term: int, x: Covariate) -> int:
         )
         needed = int(missed(smooth, x, rows, errors, sigma + 1e-300)[1][0])
     cramped |= needed > k / 2
-    wanted = min(max(2 * k, 2 * needed), largest(model, term, x), MOST_FORMED_K)
+    wanted = min(
+        max(2 * k, 2 * needed), largest(model, term, x), MOST_FORMED_K, most or MOST_FORMED_K
+    )
     return wanted if cramped and wanted > 1.2 * k else 0
 
 

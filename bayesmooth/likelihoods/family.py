@@ -186,4 +186,4 @@ class Shifted(Family):
 
 def whole(values: Floats) -> Bools:
     """Mark the whole numbers that are not negative."""
-    return np.asarray((values >= 0) & (np.abs(values - np.rint(values)) <= 1e-9))
+    return np.asarray((values >= 0) & (np.modf(values + 1e-9)[0] <= 2e-9))

@@ -150,7 +150,7 @@ def _solve(
                         z = (x[i] - sign * centres[s, k, i]) * inverse[k, i]
                         squeeze = 1 / (2 + abs(z))
                         place = (z * squeeze + 1) * TABLE
-                        slot[i] = min(max(np.int32(place), 0), 2 * TABLE - 1)
+                        slot[i] = np.int32(min(max(place, 0.0), 2 * TABLE - 1.0))
                         share[i], rate[i] = place - slot[i], squeeze * squeeze * inverse[k, i]
                     for i in range(first, last):
                         above = table[slot[i]]
