@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesmooth.bases.balance import Balance
+from bayesmooth.bases.balance import TEXTBOOK, Balance
 from bayesmooth.bases.basis import Basis, BasisOptions, Covariate
 from bayesmooth.bases.knots import quantiles
 from bayesmooth.bases.periodic import Periodic
@@ -18,6 +18,9 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 
 PLACES = 400  # at least, over which a margin's functions are averaged
+# The roughness of a product of straight lines, which the textbook leaves free. It is slight, so the
+# floor and the mixing decide how far such a product is shrunk.
+PRODUCT = 1e-3
 USUAL = 100  # functions in all, where the automatic sizes start for up to 1,000 rows
 
 
@@ -44,6 +47,9 @@ class Tensor(SurfaceOptions):
         first = int(self.interaction)
         index = first + np.indices([len(own) - first for own in roughness]).reshape(len(bases), -1)
         table = np.array([own[i] for own, i in zip(roughness, index, strict=True)])
+        if not self.interaction and self.floor != TEXTBOOK["floor"]:
+            products = ~table.any(axis=0) & (np.count_nonzero(index, axis=0) > 1)
+            table[(index > 0) & products] = PRODUCT
         whole, rough = reduce(np.kron, [own[:, first:] for own in functions]), table.any(axis=0)
         return Basis(
             Product(tuple(basis.functions for basis in bases)),

@@ -238,3 +238,13 @@ def test_surfaces_are_compared_and_drawn(tmp_path):
     assert not band.differs[band.x < 0.4].any()
     for kind, panels in [("fit", 2), ("se", 2), ("slices", 2), ("contrast", 1), ("terms", 3)]:
         assert [ax.has_data() for ax in np.ravel(fit.plot(kind, Figure()))] == [True] * panels
+
+
+def test_the_default_shrinks_the_product_of_the_coordinates():
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 150))
+    plane = {"x": x, "z": z, "y": x - 2 * z + rng.normal(0, 0.3, 150)}
+    assert bsm.fit("y ~ te(x, z)", plane, lam=(np.inf, np.inf)).edf == pytest.approx(4)
+    assert bsm.fit("y ~ te(x, z)", plane).mixed_model().X.shape[1] == 3
+    twisted = plane | {"y": plane["y"] + 5 * x * z}
+    assert bsm.fit("y ~ te(x, z)", twisted).test("linear").p_value < 1e-3
