@@ -21,7 +21,9 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.spec import Spec
 from bayesmooth.numerics.arrays import Bools, Floats
 
-NEAR_ZERO = 10  # whole numbers that never come this low are taken for measurements
+# Whole numbers are taken for measurements unless they come down to this number, or to this share of
+# the largest of them.
+NEAR_ZERO, NEAR_SHARE = 10, 0.05
 OVERDISPERSED = 2.0  # the fall in −2 log likelihood for which counts are negative binomial
 NORMAL = 6.0  # and the fall for which they are normal after all
 
@@ -87,7 +89,8 @@ def may_be_binomial(spec: Spec) -> bool:
 def may_be_counts(y: Floats) -> Bools:
     """Mark the series of whole numbers that vary and come near zero. NaN is passed over."""
     low, high = np.fmin.reduce(y, axis=-1), np.fmax.reduce(y, axis=-1)
-    return np.asarray((low <= NEAR_ZERO) & (low < high) & (whole(y) | np.isnan(y)).all(axis=-1))
+    near = low <= np.maximum(NEAR_ZERO, NEAR_SHARE * high)
+    return np.asarray(near & (low < high) & (whole(y) | np.isnan(y)).all(axis=-1))
 
 
 def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fitted]) -> Fitted:

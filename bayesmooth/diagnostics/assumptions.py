@@ -5,14 +5,16 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
+from bayesmooth.bases.forms import Form
 from bayesmooth.bases.surface import Covariates
 from bayesmooth.diagnostics import family_checks
 from bayesmooth.inference import residual_tests, sizing, surface_sizing
-from bayesmooth.inference.automatic import FEWEST
+from bayesmooth.inference.automatic import CLEAR, FEWEST
 from bayesmooth.inference.constraints import contradictions
 from bayesmooth.inference.estimate import errors_of, residuals
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import leverages
+from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.inputs.checks import MAX_K
 from bayesmooth.inputs.wording import brief, p_value
@@ -242,19 +244,55 @@ def _outliers(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> F
             "The noise is skewed. The curve is its mean, and prediction bands allow for it.",
         )
     row, p = residual_tests.outliers(standard, fit.n - model.edf)
-    if p >= ALARM:
-        return True, "No reading stands out."
     data = fit.core.data
-    cells = {name: column[row] for name, column in list(data.used_columns.items())[:3]}
-    where = ", ".join(
-        f"{n} = {brief(v)}" for n, v in (cells | {data.response_name: data.y[row]}).items()
-    )
+    if p >= ALARM:
+        if (lone := _lone_turn(model)) is None:
+            return True, "No reading stands out."
+        return False, (
+            f"{_reading(data, lone)} is all that shows a sharp turn in the curve. If it is a slip, "
+            "correct it or leave it out."
+        )
     advice = "If it is a slip, correct it. " + remedy.format("family='t'")[:-1]
     advice += " to follow the bulk of the readings, which is not their mean if the noise is skewed."
     if data.spec.noise.correlation is not None:
         advice = "AR(1) noise takes no heavy tails: transform y, or drop a wrong reading."
-    position = np.flatnonzero(data.used)[row]
-    return (
-        False,
-        f"The reading at position {position} ({where}) is an outlier ({p_value(p)}). {advice}",
-    )
+    return False, f"{_reading(data, row)} is an outlier ({p_value(p)}). {advice}"
+
+
+def _lone_turn(model: Penalised) -> int | None:
+    """Find a reading without which the data would not ask for a curve's uneven roughness.
+
+    The curve passes through such a reading, so its residual is small.
+    """
+    estimate, rows = model.solution.estimate, model.solution.estimate.observations
+    if (
+        estimate.model.random
+        or rows.series is not None
+        or not residual_tests.LONE <= rows.n <= REFITTED
+    ):
+        return None
+    for term, smooth in enumerate(estimate.model.smooths):
+        chosen = smooth.candidates is not None and getattr(smooth.options, "roughness", None)
+        if not (chosen or smooth.profiles):
+            continue
+        even = model.solution.dense().textbook(term)
+        row, p = residual_tests.outliers(
+            residual_tests.standardised(even, rows), rows.n - even.estimate.edf
+        )
+        if p < ALARM:
+            rest = rows.take(np.delete(np.arange(rows.n), row))
+            models = [estimate.model, plain := even.estimate.model]
+            if chosen:  # a smoother prior that is even may do as well
+                formed = (plain.smooths[term].with_form(Form(length)) for length in (0.5, 0.2))
+                models += [plain.replacing(term, own) for own in formed]
+            uneven, *others = (solve(own, rest).estimate.evidence for own in models)
+            if min(others) < uneven + CLEAR:
+                return row
+    return None
+
+
+def _reading(data: Dataset, row: int) -> str:
+    cells = {name: column[row] for name, column in list(data.used_columns.items())[:3]}
+    cells[data.response_name] = data.y[row]
+    where = ", ".join(f"{name} = {brief(value)}" for name, value in cells.items())
+    return f"The reading at position {np.flatnonzero(data.used)[row]} ({where})"

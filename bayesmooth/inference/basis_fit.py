@@ -176,17 +176,17 @@ class BasisSolution:
         penalty = self.marginal.model.penalties[curve]
         if isinstance(penalty.smooth, Surface) and penalty.is_local:
             # A balance that the data chose would flatter the test.
-            return self._textbook(penalty.term).test(curve, whole=whole)
+            return self.textbook(penalty.term).test(curve, whole=whole)
         smooth, found = penalty.smooth, self._test(curve, whole=whole)
         if penalty.profile is None and (
             smooth.candidates is None or not any(smooth.candidates[0, [1, 4]])
         ):
             return found
         cost = smooth.cost if penalty.profile is None else penalty.profile.cost + 2 * np.log(100)
-        plain = self._textbook(penalty.term).test(curve, whole=whole)
+        plain = self.textbook(penalty.term).test(curve, whole=whole)
         return max(plain[0], found[0]), float(shared_with_textbook(plain[1], found[1], cost))
 
-    def _textbook(self, term: int) -> BasisSolution:
+    def textbook(self, term: int) -> BasisSolution:
         """The fit with one smooth under its textbook prior, and the groups held."""
         if term not in self._textbooks:
             marginal, smooth = self.marginal, self.marginal.model.smooths[term]

@@ -134,15 +134,17 @@ def _blended(
     patchiness = adaptive.patchiness(spectrum, design, plain.lam, precision)
     further = automatic.seems_patchy(patchiness, gain) & parts.smooths[0][1]
     further |= rows.n - blend.each(attrgetter("edf")) < LEFT * marginal.scale.dof
-    errors = series[plain.places] - blend.each(lambda batch: batch.predict(rows.frame))
     every = np.arange(rows.n)
-    leverage = blend.each(lambda batch: batch.hat_entries(every, every))
-    standard = rows.standardised(errors) / np.sqrt(np.maximum(1 - leverage, 0.01))
+
+    def standardised(batch: Batch) -> Floats:
+        kept = np.maximum(1 - batch.hat_entries(every, every), 0.01)
+        errors = batch.residuals(series[batch.places], rows)
+        return np.asarray(rows.standardised(errors) / np.sqrt(kept))
+
+    textbook, standard = standardised(plain), blend.each(standardised)
     if parts.along:
         further |= (
             residual_tests.spread(standard, [rows.frame.values[parts.along[0]]]) < automatic.UNEVEN
         )
-    kept = np.maximum(1 - plain.hat_entries(every, every), 0.01)
-    textbook = rows.standardised(plain.residuals(series[plain.places], rows)) / np.sqrt(kept)
     further |= (lattice.kinds[forms[:, 0]] == UNEVEN) & residual_tests.is_wild(textbook, standard)
     return blend, ~(further | residual_tests.is_skewed(standard))

@@ -68,7 +68,7 @@ def seems_unequal(solution: Solution, term: Parametric) -> bool:
     """Whether Bartlett's (1937) test rejects one size, or only some levels are passed through."""
     model, rows = solution.estimate.model, solution.estimate.observations
     frame, standard = residual_tests.standard_sample(solution)
-    some = rows.take(slice(None, None, rows.frame.n // residual_tests.PAIRS + 1))
+    some = rows.take(residual_tests.even_share(rows))
     kept = np.clip(1 - leverages(model, solution.covariance, some), 1e-9, 1.0)
     level = np.unique(cells(term.factors, frame), return_inverse=True)[1]
     counts, dof = np.bincount(level), np.bincount(level, kept)

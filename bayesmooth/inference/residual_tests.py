@@ -72,15 +72,27 @@ def standard_sample(solution: Solution, *, whitened: bool = True) -> tuple[Frame
 
     With correlated noise, those are its fresh shocks if ``whitened``, and else the noise itself.
     """
-    model, rows = solution.estimate.model, solution.estimate.observations
-    share, kept = slice(None, None, rows.frame.n // PAIRS + 1), np.ones(1)
-    if rows.series is not None and whitened:
-        return rows.frame[share], rows.standardised(residuals(solution.estimate))[share]
-    independent, rows = rows.series is None, rows.take(share)
-    if independent:
-        kept = np.maximum(1 - leverages(model, solution.covariance, rows), 0.01)
+    rows = solution.estimate.observations
+    some = rows.take(share := even_share(rows))
+    if rows.series is None:
+        return some.frame, standardised(solution, some)
+    errors = residuals(solution.estimate)
+    return some.frame, rows.standardised(errors)[share] if whitened else some.standardised(
+        errors[share]
+    )
+
+
+def even_share(rows: Observations) -> slice:
+    """Pick enough of the rows in memory for a test."""
+    return slice(None, None, rows.frame.n // PAIRS + 1)
+
+
+def standardised(solution: Solution, rows: Observations) -> Floats:
+    """Give the residuals of some of a fit's independent rows, at one variance."""
+    model = solution.estimate.model
+    kept = np.maximum(1 - leverages(model, solution.covariance, rows), 0.01)
     errors = rows.y - model.evaluate(rows.frame, solution.estimate.coefficients)
-    return rows.frame, rows.standardised(errors) / np.sqrt(kept)
+    return np.asarray(rows.standardised(errors) / np.sqrt(kept))
 
 
 def without_common_curve(standard: Floats, solution: Solution) -> Floats:

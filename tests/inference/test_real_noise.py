@@ -154,3 +154,20 @@ def test_groups_intervals_do_not_move_with_sigma_along_rho():
     formula = "weight ~ s(time, by=diet) + s(time, group=chick, k=5)"
     table = bsm.fit(formula, bsm.datasets.load("chickweight")).variance_components[:2]
     assert np.abs(np.log(table.lower * table.upper / table.estimate**2)).max() < 0.2
+
+
+@pytest.mark.parametrize(("n", "row", "jump"), [(100, 99, 10), (40, 0, 3), (300, 299, 30)])
+def test_a_turn_that_rests_on_one_reading_fails_a_check(n, row, jump):
+    rng = np.random.default_rng(1)
+    x = np.sort(rng.random(n))
+    y = np.sin(5 * x) + rng.normal(0, 0.25, n) + jump * (np.arange(n) == row)
+    found = bsm.smooth(x, y).check().set_index("check").loc["outliers"]
+    assert not found.ok
+    assert f"position {row} " in found.message
+
+
+def test_counts_that_come_near_zero_for_their_size_keep_a_positive_band():
+    rng, t = np.random.default_rng(0), np.arange(100)
+    y = rng.poisson(np.exp(6.5 + 2 * np.sin(t / 3)) * rng.gamma(10, 0.1, 100))
+    assert y.min() > 10
+    assert bsm.smooth(t, y).band(kind="prediction").lower.min() >= 0
