@@ -276,10 +276,10 @@ def _lone_turn(model: Penalised) -> int | None:
         if not (chosen or smooth.profiles):
             continue
         even = model.solution.dense().textbook(term)
-        row, p = residual_tests.outliers(
-            residual_tests.standardised(even, rows), rows.n - even.estimate.edf
-        )
-        if p < ALARM:
+        standard = residual_tests.standardised(even, rows)
+        if residual_tests.outliers(standard, rows.n - even.estimate.edf)[1] < ALARM:
+            kept = 1 - leverages(estimate.model, model.solution.covariance, rows)
+            row = int(np.argmax(np.abs(residuals(estimate)) / kept.clip(1e-9)))  # if left out
             rest = rows.take(np.delete(np.arange(rows.n), row))
             models = [estimate.model, plain := even.estimate.model]
             if chosen:  # a smoother prior that is even may do as well

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +69,10 @@ class File:
     def _records(self, separator: str, header: Header | None = None) -> Iterator[Row]:
         """Split the lines: strictly below a header, and leniently while one is being sought."""
         start = number = header.end if header else 0
-        lines = self._lines[start:]
+        lines: Any = islice(self._lines, start, None)
         if separator == " ":
-            lines = [line.replace("\t", " ").strip() for line in lines]
+            lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = list(lines) if header else lines  # a search for the header reads only the top
         split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
         reader = split(lines, strict=bool(header))
         while number < len(self._lines):
