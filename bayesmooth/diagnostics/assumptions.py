@@ -9,9 +9,10 @@ from bayesmooth.bases.forms import Form
 from bayesmooth.bases.surface import Covariates
 from bayesmooth.diagnostics import family_checks
 from bayesmooth.inference import residual_tests, sizing, surface_sizing
-from bayesmooth.inference.automatic import CLEAR, FEWEST
+from bayesmooth.inference.automatic import FEWEST
 from bayesmooth.inference.constraints import contradictions
 from bayesmooth.inference.estimate import errors_of, residuals
+from bayesmooth.inference.forming import CLEAR
 from bayesmooth.inference.series import Series
 from bayesmooth.inference.solution import leverages
 from bayesmooth.inference.solve import solve

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 from bayesmooth.bases.basis import Covariate
-from bayesmooth.inference import adaptive, automatic, correlation, residual_tests
+from bayesmooth.inference import adaptive, automatic, correlation, forming, residual_tests
 from bayesmooth.inference.basis_fit import LEFT
 from bayesmooth.inference.batch import Batch, grown
 from bayesmooth.inference.form_search import FormSearch
@@ -119,7 +119,7 @@ def _blended(
     """Choose the forms, and mark the series that need nothing more."""
     marginal, spectrum = plain.template, plain.spectrum
     model, rows, (smooth,) = marginal.model, marginal.observations, marginal.model.smooths
-    lattice = automatic.lattice_of(smooth, x, *parts.smooths[0])
+    lattice = forming.lattice_of(smooth, x, *parts.smooths[0])
     design = spectrum.s[:, None] * marginal.coordinates.rotations[0].T
     sums = design[None], spectrum.z[None], spectrum.rss[None]
     search = FormSearch(lattice, *sums, marginal.scale, plain.spread)
@@ -132,7 +132,7 @@ def _blended(
     blend = Blend(plain, lattice, batches, forms, weights)
     precision = marginal.scale.precision(spectrum.likelihood(np.log(plain.lam)[:, None])[0][:, 0])
     patchiness = adaptive.patchiness(spectrum, design, plain.lam, precision)
-    further = automatic.seems_patchy(patchiness, gain) & parts.smooths[0][1]
+    further = forming.seems_patchy(patchiness, gain) & parts.smooths[0][1]
     further |= rows.n - blend.each(attrgetter("edf")) < LEFT * marginal.scale.dof
     every = np.arange(rows.n)
 
