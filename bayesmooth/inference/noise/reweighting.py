@@ -20,7 +20,8 @@ from bayesmooth.numerics.progress import advance
 
 ITERATIONS = 80  # after which the fit is reported as not converged
 STEPS, LONG = 8, 0.5  # of Fisher scoring in one round, at most; and a long one, in log variance
-TOLERANCE = 1e-4  # of the noise, on the change in the curve
+# On the change in the curve: a share of the noise or, if that is more, of its own standard error.
+TOLERANCE, OF_ERROR = 1e-4, 3e-3
 
 
 def fit_noise(
@@ -80,7 +81,8 @@ def fit_noise(
             errors, noise = errors_of(solution.estimate, given), _with_rho(noise, solution)
         change = (errors(given) - settled) / solution.estimate.sigma
         moved = np.sqrt(np.mean(change**2 * noise.precision))
-        if max(moved, np.abs(np.log(noise.precision / before)).max() / 30) < TOLERANCE:
+        tolerance = max(TOLERANCE, OF_ERROR * np.sqrt(freedom))
+        if max(moved, np.abs(np.log(noise.precision / before)).max() / 30) < tolerance:
             return solution, replace(noise, converged=True)
     return solution, replace(noise, converged=bool(moved < 100 * TOLERANCE))
 
