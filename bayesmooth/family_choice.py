@@ -10,22 +10,23 @@ from bayesmooth.baselines import BASELINES
 from bayesmooth.inference.noise.irls import misfit
 from bayesmooth.inference.noise.sites import given_of
 from bayesmooth.inference.observations import Observations
-from bayesmooth.inference.pipeline import Fitted
+from bayesmooth.inference.pipeline import Fitted, evidence
+from bayesmooth.inference.residual_tests import even_share
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.likelihoods.family import Family, Given, whole
 from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.model.dataset import Dataset
-from bayesmooth.model.model import Model
-from bayesmooth.model.spec import Spec
+from bayesmooth.model.spec import SmoothSpec, Spec
 from bayesmooth.numerics.arrays import Bools, Floats
 
 # Whole numbers are taken for measurements unless they come down to this number, or to this share of
 # the largest of them.
 NEAR_ZERO, NEAR_SHARE = 10, 0.05
 OVERDISPERSED = 2.0  # the fall in −2 log likelihood for which counts are negative binomial
-NORMAL = 6.0  # and the fall for which they are normal after all
+NORMAL = 6.0  # and the fall in −2 log evidence for which they are normal after all
+SMALL = 3.0  # a mean, below which counts are far from normal
 
 
 def family_of(spec: Spec) -> Family | None:
@@ -115,6 +116,9 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
     not_binary, not_counts = rows.total(partial(_refused, kinds))[0]
     if not not_binary and "exposure" not in roles and noise.link != "log":
         return under("binomial", "a probability, since every reading is 0 or 1")
+    # A logarithm keeps a curve's direction, but not its bend.
+    if "exposure" not in roles and not noise.link and any(map(_is_bent, spec.smooths)):
+        return fit(spec)
     if not_counts or noise.link not in (None, "log"):
         return under("tweedie") if "exposure" in roles and not noise.link else fit(spec)
     counts = under("negbin", "counts that scatter more than Poisson's")
@@ -122,18 +126,40 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
         counts = under("poisson", "Poisson counts")
     if "exposure" in roles or "offset" in roles or noise.link:
         return counts
-    # Normal noise is judged about the same curve. Its density stands for the probability of a whole
-    # number, which cannot pass 1.
-    estimate = counts[0].estimate
-    squares, count = rows.total(partial(_squares, estimate.model, estimate.coefficients))[0]
-    variance = max(squares / count, 1 / (2 * np.pi))
-    normal = count * np.log(2 * np.pi * variance) + squares / variance
-    return fit(spec) if normal + NORMAL < misfit(*counts) else counts
+    # Counts near zero are skewed, which normal noise of changing size would only mimic.
+    estimate, pinned = counts[0].estimate, noise.pinned
+    sample = rows.frame[even_share(rows)]
+    if estimate.model.evaluate(sample, estimate.coefficients).min() < np.log(SMALL):
+        pinned += ("noise", "correlation")
+    try:
+        normal = fit(replace(spec, noise=replace(noise, pinned=pinned)))
+    except InputError:  # past a limit of size
+        return counts
+    return normal if _is_better(normal, counts, rows) else counts
 
 
-def _squares(model: Model, coefficients: Floats, rows: Observations) -> list[Floats]:
-    errors = rows.y - np.exp(model.evaluate(rows.frame, coefficients))
-    return [np.array([rows.precision @ errors**2, rows.precision.sum()])]
+def _is_bent(smooth: SmoothSpec) -> bool:
+    return bool({"convex", "concave"} & set(smooth.read_options().shapes))
+
+
+def _is_better(normal: Fitted, counts: Fitted, rows: Observations) -> bool:
+    """Whether whole numbers are measurements after all. Each fit is on its own scale.
+
+    A normal fit with varying noise must stay above zero, and with AR(1) noise so must its band.
+    """
+    solution, estimate = normal[0].dense(), normal[0].estimate
+    some = estimate.observations.take(even_share(rows))
+    variances, design = estimate.sigma**2 / some.precision, estimate.model.rows(some.frame)
+    lowest = design @ estimate.coefficients
+    if correlated := estimate.observations.series is not None:
+        lowest -= 2 * estimate.sigma * np.sqrt(solution.covariance.variance(design))
+    if (correlated or normal[1].varies) and lowest.min() < 0:
+        return False
+    # A density stands for the probability of a whole number, which cannot pass 1.
+    excess = rows.n * np.mean(np.maximum(-np.log(2 * np.pi * variances), 0.0))
+    # The flat priors match where a step of 1 in the logarithm is a step of the mean's own size.
+    units = 2 * solution.marginal.scale.nullity * np.log(max(some.y.mean(), 1e-3))
+    return bool(evidence(*normal) + excess + units + NORMAL < evidence(*counts))
 
 
 def _refused(families: list[Family], rows: Observations) -> list[Floats]:

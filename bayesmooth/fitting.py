@@ -17,6 +17,7 @@ from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.distributional import fit_distribution
 from bayesmooth.inference.noise.curve import NoiseCurve
 from bayesmooth.inference.noise.groups_doubt import with_doubt
+from bayesmooth.inference.noise.separation import with_release
 from bayesmooth.inference.noise.sites import less_offset
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
@@ -58,7 +59,7 @@ def fit_penalised(spec: Spec, data: Dataset, rows: Observations) -> tuple[Soluti
     """Fit a penalised model. Its terms are built on ``data``, and every sum is over ``rows``."""
     fit = partial(with_chosen_groups, data, partial(_as_stated, data, rows))
     solution, noise = with_chosen_family(spec, rows, fit)
-    return solution, with_doubt(solution, noise)
+    return solution, with_release(solution, with_doubt(solution, noise))
 
 
 def _rows(data: Dataset) -> Observations:

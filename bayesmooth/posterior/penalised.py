@@ -11,6 +11,7 @@ from bayesmooth.inference.constraints import constrained_mode
 from bayesmooth.inference.estimate import Estimate, criterion_of, residuals
 from bayesmooth.inference.mixture import Mixture
 from bayesmooth.inference.noise.groups_doubt import Widened
+from bayesmooth.inference.noise.separation import released
 from bayesmooth.inference.noise.sites import given_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.noise.vetting import vetted
@@ -229,7 +230,9 @@ class Penalised:
         """The posterior of a family's coefficients."""
         # Under separation the working rows hold only near the fitted λ, so no other is averaged in.
         mixture = self.solution.posterior(conditional=self.errors.firth)
-        if isinstance(self.family, Shash):  # whose median was fitted with its other curves held
+        if self.errors.release is not None:
+            mixture = released(mixture, self.errors.release)
+        elif isinstance(self.family, Shash):  # whose median was fitted with its other curves held
             others = np.mean([own.estimate.edf for own in self.errors.further.solutions])
             excess = self.family.entanglement(given_of(self.errors.observations)) - 1
             mixture = replace(

@@ -110,7 +110,8 @@ def _restored(document: dict[str, Any], array: Callable[[int], Any]) -> tuple[Da
         )
     solution = _solution(data, data.frame, saved["fit"])
     noise = _noise(data, solution.estimate.observations, saved["noise"])
-    _shaped("the doubt about the groups", noise.doubt, solution.estimate.model.starts[-1])
+    for name, own in (("the doubt about the groups", noise.doubt), ("the release", noise.release)):
+        _shaped(name, own, solution.estimate.model.starts[-1])
     return data, (
         _sampled(solution, noise, saved["draws"]) if "draws" in saved else solution,
         noise,
@@ -248,7 +249,8 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
     if len(further.solutions) != len(family.curves):
         raise ValueError("its family lacks a curve")
     noise = replace(noise, observations=further.carried(given), further=further)
-    return replace(noise, family=family, **{n: saved[n] for n in ("firth", "doubt", "inflation")})
+    own: Any = {name: saved[name] for name in ("firth", "doubt", "inflation")}
+    return replace(noise, family=family, release=saved.get("release"), **own)
 
 
 def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolution:

@@ -77,7 +77,8 @@ def _penalised(data: Dataset, solution: Solution, noise: Noise) -> dict[str, Any
     document["noise"]["likelihood"] = {"family": noise.likelihood.family} | asdict(noise.likelihood)
     if noise.family is not None:
         document["noise"]["family"] = {"name": noise.family.name} | asdict(noise.family)
-        document["noise"] |= {n: getattr(noise, n) for n in ("firth", "doubt", "inflation")}
+        names = "firth", "release", "doubt", "inflation"
+        document["noise"] |= {name: getattr(noise, name) for name in names}
     if noise.further.solutions:
         document["noise"]["further"] = [_fit(own, data.y) for own in noise.further.solutions]
     if isinstance(noise.observations, Summed):

@@ -331,3 +331,32 @@ def test_the_sampled_band_is_the_default_one():
 def test_what_a_family_cannot_take_is_named(y, options, message):
     with pytest.raises(bsm.InputError, match=message):
         bsm.smooth(range(4), y, **options)
+
+
+def test_rounded_terms_that_add_on_the_scale_of_y_stay_normal():
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 150))
+    mean = 10 + 500 * x**2 + 400 * z**2
+    for y in (rng.normal(mean, 5).round(), rng.poisson(mean)):
+        fit = bsm.fit("y ~ s(x) + s(z)", {"x": x, "z": z, "y": y})
+        assert "family" not in fit.smoothing
+        assert np.sqrt(np.mean((fit.fitted - mean) ** 2)) < 6
+
+
+def test_a_convex_curve_of_whole_numbers_is_convex_on_their_own_scale():
+    x = np.linspace(0, 1, 100)
+    fit = bsm.smooth(x, np.random.default_rng(0).poisson(5 + 200 * x**2), shape="convex")
+    assert np.abs(fit.fitted - 5 - 200 * x**2).max() < 15
+    assert fit.check().set_index("check").ok["shape"]
+
+
+def test_a_band_opens_on_the_side_where_readings_set_no_limit(tmp_path):
+    x, held = np.linspace(0, 1, 120), []
+    for seed in range(12):
+        y = np.random.default_rng(seed).normal(np.sin(6 * x), 0.3)
+        fit = bsm.smooth(x, np.maximum(y, 0.5), censored=-1 * (y < 0.5))
+        band = fit.band(x)
+        held.append(np.mean((band.lower < np.sin(6 * x)) & (np.sin(6 * x) < band.upper)))
+    assert np.mean(held) > 0.8
+    fit.save(tmp_path / "fit")
+    assert_allclose(bsm.load(tmp_path / "fit").band(x).lower, band.lower, atol=1e-6)

@@ -34,7 +34,7 @@ CONVERGED = 0.5  # the longest last step of a fit that is reported as converged
 LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says little
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
-MADE_UP = 4.0  # readings in all, which make a normal interval hold (Agresti and Coull 1998)
+MADE_UP = 2.0  # readings in all, as in Laplace's rule; they hold rows that have no leverage left
 ADRIFT = 3.0  # a standard error of η that shows the likelihood to be flat on one side
 
 

@@ -74,6 +74,7 @@ class Sites:
     # Under separation, each row gains its leverage's worth of a made-up reading, half a success and
     # half a failure (Firth 1993), and this much more.
     made_up: float = 0.0
+    strength: float = 1.0  # the share of all that which is added
 
     def newton(self, rows: Observations) -> Observations:
         """Take a step of Newton's method towards the mode."""
@@ -161,7 +162,7 @@ class Sites:
             score, weights = site(given, eta, moments[min(1, len(moments) - 1)])
             if self.made_up:
                 expected = self.family.working(given, eta)[2]
-                added = np.minimum(moments[2] * expected, 1.0) + self.made_up
+                added = self.strength * (np.minimum(moments[2] * expected, 1.0) + self.made_up)
                 pull = added * self._slope(given, eta, 2) / expected / 2
                 score, weights = score + pull * pulled, weights * (1 + added) + np.abs(pull) / 10
             return np.array([moments[0] + score / weights, weights])

@@ -29,6 +29,7 @@ class Noise:
     family: Family | None = None  # of the readings, if the fit is to their working rows
     further: Further = field(default_factory=Further)  # that family's other curves
     firth: bool = False  # whether a prior holds a curve that they would let run to infinity
+    release: Floats | None = None  # how far the coefficients move if that prior is all but lifted
     # What the working rows hide of the doubt about the groups' variances, or about the
     # calibration of a quantile: an error in the
     # coefficients, and the factor by which the variance of their logarithms is too small.
