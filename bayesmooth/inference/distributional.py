@@ -22,13 +22,13 @@ from bayesmooth.inference.noise.sites import given_of, less_offset, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import Fitted
-from bayesmooth.inference.residual_tests import is_exact
+from bayesmooth.inference.residual_tests import even_share, is_exact
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.likelihoods.quantile import Quantile
-from bayesmooth.likelihoods.shash import Shash
+from bayesmooth.likelihoods.shash import WILD, Shash
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
 from bayesmooth.model.per_row import CURVES
@@ -41,7 +41,7 @@ FORMED = 2  # the round in which a chart's bases grow and its forms are chosen
 # The round after which every λ is held. A rougher median makes its residuals look more skewed,
 # which calls for a rougher median still.
 HELD = 4
-WILD = 10.0  # standard deviations of a score, at which it is cut off so that one row cannot lead
+LONGEST = 0.3  # step in the mean log scale, in the mean skew, or in log δ
 SKEW_PRIOR, TAIL_PRIOR = 4.0, 6.0  # precisions that hold a small sample near the normal law
 CALIBRATING = 20_000  # rows, which give the law of the errors closely enough
 
@@ -172,9 +172,7 @@ def _chart(
                 noise = _with_tails(median.estimate, noise, pace)
                 continue
             start = curves[which - 1]
-            working = noise.observations.mapped(
-                partial(_scored, median.estimate, noise.family, which, rows.n)
-            )
+            working = _working(median.estimate, noise, which)
             model = side if start is None else start.estimate.model
             if turn == FORMED and step == 0:
                 curves[0] = _formed(model, working, xs)
@@ -216,17 +214,29 @@ def _formed(model: Model, working: Observations, xs: Sequence[Covariate]) -> Bas
     return fit_automatic(fixed, Noise(working), xs, Open(opened))[0].dense()
 
 
+def _working(median: Estimate, noise: Noise, which: int) -> Observations:
+    """Give the working rows of the log scale (1) or of the skew (2), for a step that is not long.
+
+    A step assumes that the earlier curves follow it, and after a long one they would lag too far.
+    """
+    rows = noise.observations
+    scored = partial(_scored, median, noise.family, which, rows.n)
+    some = rows.take(even_share(rows))
+    own, present = scored(0.0, some), some.frame.values.get(CURVES[which - 1], 0.0)
+    step = float(np.average(own.y - present, weights=own.weights))
+    return rows.mapped(partial(scored, step - np.clip(step, -LONGEST, LONGEST)))
+
+
 def _scored(
-    median: Estimate, family: Family | None, which: int, n: int, rows: Observations
+    median: Estimate, family: Family | None, which: int, n: int, excess: float, rows: Observations
 ) -> Observations:
-    """Give the working rows of the log scale (1) or of the skew (2)."""
     score, information = _efficient(median, family, which, rows)
     present = np.broadcast_to(rows.frame.values.get(CURVES[which - 1], 0.0), rows.frame.n)
     if which == 1:  # as in REML, the residuals are smaller for what the median took
         score = score + median.edf / n
     else:
         score, information = score - SKEW_PRIOR / n * present, information + SKEW_PRIOR / n
-    return Observations(rows.frame, present + score / information, information, known=True)
+    return Observations(rows.frame, present + score / information - excess, information, known=True)
 
 
 def _efficient(
@@ -234,8 +244,7 @@ def _efficient(
 ) -> tuple[Floats, Floats]:
     assert isinstance(family, Shash)
     mu = median.model.evaluate(rows.frame, median.coefficients) + offset_of(rows.frame)
-    score, information = family.efficient(given_of(rows), mu, which)
-    return np.clip(score, -WILD * information**0.5, WILD * information**0.5), information
+    return family.efficient(given_of(rows), mu, which)
 
 
 def _with_tails(median: Estimate, noise: Noise, pace: float) -> Noise:
@@ -245,5 +254,7 @@ def _with_tails(median: Estimate, noise: Noise, pace: float) -> Noise:
         lambda rows: [np.sum(_efficient(median, family, 3, rows), axis=1)]
     )
     step = (score - TAIL_PRIOR * family.free[0]) / (information := information + TAIL_PRIOR)
-    free = np.clip(family.free[0] + np.clip(pace * step, -0.3, 0.3), *family.dispersions[0].bounds)
+    free = np.clip(
+        family.free[0] + np.clip(pace * step, -LONGEST, LONGEST), *family.dispersions[0].bounds
+    )
     return replace(noise, family=replace(family, free=(float(free),), errors=(information**-0.5,)))

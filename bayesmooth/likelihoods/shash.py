@@ -17,6 +17,9 @@ from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import normal_rule
 
 NODES, WEIGHTS = normal_rule(60)
+# Standard deviations of a score, at which it is cut off. Under a strong skew the short tail falls
+# so fast that one reading beyond it would lead the whole fit.
+WILD = 10.0
 SKEWS = np.linspace(-2.5, 2.5, 51)  # at which the information is tabulated; more changes no shape
 
 
@@ -52,16 +55,16 @@ class Shash(Shifted):
 
     def slopes(self, given: Given, mu: Floats) -> tuple[Floats, Floats, Floats]:
         information = np.interp(given.skew, SKEWS, self._roots[:, 0, 0] ** 2) / given.size**2
-        return self._scores(given, mu)[0] / given.size, information + 0 * mu, information + 0 * mu
+        score = _tamed(self._scores(given, mu)[0] / given.size, information)
+        return score, information + 0 * mu, information + 0 * mu
 
     def efficient(self, given: Given, mu: Floats, which: int) -> tuple[Floats, Floats]:
         """The score and information for log σ (1), κ (2) or log δ (3), with earlier ones free."""
         rows = np.linalg.inv(self._roots)[:, which] * self._roots[:, which, which, None]
         pairs = zip(rows.T[: which + 1], self._scores(given, mu), strict=False)
         score = sum(np.interp(given.skew, SKEWS, factors) * own for factors, own in pairs)
-        return np.asarray(score), np.interp(
-            given.skew + 0 * mu, SKEWS, self._roots[:, which, which] ** 2
-        )
+        information = np.interp(given.skew + 0 * mu, SKEWS, self._roots[:, which, which] ** 2)
+        return _tamed(np.asarray(score), information), information
 
     def entanglement(self, given: Given) -> float:
         """How many times the median's variance would grow, were σ and κ as free as the median."""
@@ -100,6 +103,10 @@ class Shash(Shifted):
         given = Given(self._errors(SKEWS), skew=SKEWS[:, None])
         scores = np.stack(self._scores(given, np.zeros(1)), axis=1)
         return np.linalg.cholesky(scores * WEIGHTS @ scores.transpose(0, 2, 1))
+
+
+def _tamed(score: Floats, information: Floats) -> Floats:
+    return np.clip(score, -WILD * information**0.5, WILD * information**0.5)
 
 
 def _skew(given: Given) -> Any:

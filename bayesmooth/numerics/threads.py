@@ -31,21 +31,16 @@ def one_thread() -> Iterator[None]:
     if not _limiting.acquire(blocking=False):
         yield
         return
-    before = []
     try:
-        for library in _blas():
-            before.append((library, library.get_num_threads()))
-            library.set_num_threads(1)
-        yield
+        with _blas().limit(limits=1):
+            yield
     finally:
-        for library, count in before:
-            library.set_num_threads(count)
         _limiting.release()
 
 
 @cache
 def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
 
 
 def in_parallel[Item, Result](

@@ -249,8 +249,8 @@ def _noise(data: Dataset, working: Observations, saved: dict[str, Any]) -> Noise
     if len(further.solutions) != len(family.curves):
         raise ValueError("its family lacks a curve")
     noise = replace(noise, observations=further.carried(given), further=further)
-    own: Any = {name: saved[name] for name in ("firth", "doubt", "inflation")}
-    return replace(noise, family=family, release=saved.get("release"), **own)
+    rest: Any = {name: saved[name] for name in ("firth", "doubt", "inflation")}
+    return replace(noise, family=family, release=saved.get("release"), **rest)
 
 
 def _sampled(base: Solution, noise: Noise, draws: dict[str, Any]) -> SampledSolution:

@@ -201,3 +201,13 @@ def test_the_command_line_writes_centiles_and_zscores(tmp_path, monkeypatch):
     assert pd.read_csv("c.csv").centile.unique().tolist() == [3, 50, 97]
     CliRunner().invoke(app, ["predict", "m", "data.csv", "--band", "z.csv"])
     assert_allclose(pd.read_csv("z.csv").zscore, bsm.load("m").zscores(), atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [2, 15, 17])
+def test_a_chart_settles_under_a_strong_skew(seed):
+    rng, law = np.random.default_rng(seed), stats.lognorm(1)
+    x = np.sort(rng.random(400))
+    fit = bsm.smooth(x, np.sin(6 * x) + 0.3 * law.rvs(400, random_state=rng), family="shash")
+    assert fit.check().set_index("check").ok["convergence"]
+    found = fit.centiles([97], [0.25, 0.75])
+    assert np.abs(found.estimate - np.sin(6 * found.x) - 0.3 * law.ppf(0.97)).max() < 1
