@@ -168,7 +168,9 @@ class LogPosterior(Op):  # type: ignore[misc]
 
         if not default.any():
             return 0 * start, np.eye(len(start))
-        wide = WIDEST + np.pad(np.abs(self._noise_start), (len(self.parameters.listed), 0))[default]
+        # The noise's own parameters are no scores, and their mode may lie far from the fit.
+        scores = np.arange(len(start)) < len(self.parameters.listed)
+        wide = np.where(scores[default], WIDEST, np.inf)
         mode = newton(objective, start[default], -wide, wide, tolerance=0.05)[0]
         values, vectors = np.linalg.eigh(objective(mode)[1]()[1])
         root = vectors / np.sqrt(np.maximum(values, 1.0)) @ vectors.T  # no wider than the prior
