@@ -77,9 +77,9 @@ def standard_sample(solution: Solution, *, whitened: bool = True) -> tuple[Frame
     if rows.series is None:
         return some.frame, standardised(solution, some)
     errors = residuals(solution.estimate)
-    return some.frame, rows.standardised(errors)[share] if whitened else some.standardised(
-        errors[share]
-    )
+    if whitened:
+        return some.frame, rows.standardised(errors)[share]
+    return some.frame, some.standardised(errors[share])
 
 
 def even_share(rows: Observations) -> slice:

@@ -1,6 +1,7 @@
 """Rules that replace a distribution by a few weighted points, and quantiles of mixtures."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -119,14 +120,11 @@ def _solve(
 ) -> None:
     """Run Newton's method on the log of the tail, between the components' own limits."""
     sets, count, points = centres.shape
-    inverse, slot = np.empty((count, points)), np.empty(points, np.uint32)
-    low, high, beyond, density = (
-        np.empty(points),
-        np.empty(points),
-        np.empty(points),
-        np.empty(points),
-    )
-    share, rate, moving = np.empty(points), np.empty(points), np.empty(points, np.uint32)
+    # The inner loops run over the points, so that the processor can take several at once.
+    inverse, moving = np.empty((count, points)), np.empty(points, np.uint32)
+    low, high = np.empty(points), np.empty(points)  # that bracket each limit
+    beyond, density = np.empty(points), np.empty(points)
+    slot, share, rate = np.empty(points, np.uint32), np.empty(points), np.empty(points)
     for s in range(sets):
         table, (used,) = tables[which[s]], np.nonzero(weights[s] > 0)
         for k in used:
@@ -150,7 +148,8 @@ def _solve(
                         z = (x[i] - sign * centres[s, k, i]) * inverse[k, i]
                         squeeze = 1 / (2 + abs(z))
                         place = (z * squeeze + 1) * TABLE
-                        slot[i] = np.int32(min(max(place, 0.0), 2 * TABLE - 1.0))
+                        step: Any = np.int32(place)  # bounded as a whole number, in case of NaN
+                        slot[i] = min(max(step, 0), 2 * TABLE - 1)
                         share[i], rate[i] = place - slot[i], squeeze * squeeze * inverse[k, i]
                     for i in range(first, last):
                         above = table[slot[i]]

@@ -169,6 +169,16 @@ def test_the_gradient_is_exact_under_varying_noise(more, span, monkeypatch):
     assert_allclose(evidence(z)[1], slopes, atol=1e-4)
 
 
+def test_the_axes_start_at_a_mode_that_is_far_from_the_fitted_noise():
+    formula = "weight ~ s(time, by=diet) + s(time, group=chick, k=5)"
+    fit = bsm.fit(formula, bsm.datasets.load("chickweight")).core.smoother
+    priors, marginal = parameters_of(fit.solution, fit.errors, {}), fit.solution.marginal
+    posed, varying = Posed(marginal, list(priors.others)), Varying(marginal.unfolded(), fit.errors)
+    op = LogPosterior(Evidence(posed, priors, varying))
+    op.perform(None, [np.zeros(len(op.default))], found := [[None], [None]])
+    assert np.abs(found[1][0]).max() < 0.5
+
+
 @pytest.mark.long
 def test_varying_noise_has_the_posterior_of_the_explicit_model():
     y = np.sin(6 * X) + np.random.default_rng(1).normal(0, 0.1 * np.exp(2 * X))
