@@ -78,11 +78,13 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
-        stalled = 0 if moved < 0.9 * closest[0] or firth != bool(sites.made_up) else stalled + 1
-        if moved < closest[0] or firth != bool(sites.made_up):
-            closest = moved, solution, family
-        if moved < tolerance and firth == bool(sites.made_up) and (turn or not fresh):
+        stalled = 0 if moved < 0.9 * closest[0] else stalled + 1
+        if firth != bool(sites.made_up):  # no fit without the prior may be fallen back on
+            closest, stalled = (np.inf, solution, family), 0
+        elif moved < tolerance and (turn or not fresh):
             break
+        elif moved < closest[0]:
+            closest = moved, solution, family
         if turn == ROUNDS - 1 or (stalled > PATIENCE and closest[0] < NEAR):
             moved, solution, family = closest
             sites, scale = replace(sites, family=family), family.scale
