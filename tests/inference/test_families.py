@@ -360,3 +360,15 @@ def test_a_band_opens_on_the_side_where_readings_set_no_limit(tmp_path):
     assert np.mean(held) > 0.8
     fit.save(tmp_path / "fit")
     assert_allclose(bsm.load(tmp_path / "fit").band(x).lower, band.lower, atol=1e-6)
+
+
+@pytest.mark.parametrize(("family", "seed"), [("binomial", 2), ("binomial", 6), ("poisson", 5)])
+def test_a_level_with_no_events_has_an_honest_limit_beside_groups(family, seed):
+    """With no event in 90 readings, the rule of three puts the limit near 0.03."""
+    rng, g = np.random.default_rng(seed), np.arange(240) // 6
+    x, a = rng.random(240), np.where(g < 15, "a", "b")
+    mean = np.exp(2 * x - 1 + rng.normal(0, 1, 40)[g])
+    y = rng.poisson(mean) if family == "poisson" else rng.binomial(1, mean / (1 + mean))
+    data = {"x": x, "a": a, "g": g, "y": y * (a == "b")}
+    band = bsm.fit("y ~ s(x) + a + re(g)", data, family=family).band({"x": [0.5], "a": ["a"]})
+    assert 0.01 < band.upper[0] < 0.06

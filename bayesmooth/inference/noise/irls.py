@@ -35,6 +35,7 @@ LONGEST = 4.0  # step in η, beyond which the expansion of the likelihood says l
 WATCHED = 5_000  # rows, on which the steps are measured
 PLENTY = 300  # readings' information for each degree of freedom, past which η is as good as known
 MADE_UP = 2.0  # readings in all, as in Laplace's rule; they hold rows that have no leverage left
+RUNNING = 0.5  # a last step in η that shows it to be running away, as it does by about 1 a round
 ADRIFT = 3.0  # a standard error of η that shows the likelihood to be flat on one side
 
 
@@ -69,8 +70,7 @@ def fit_family(
             model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
         )
         model = solution.estimate.model
-        if not firth and not family.curves and (firth := _is_adrift(solution, unit)):
-            pace, last = 1.0, np.inf
+        firth = firth or (not family.curves and _is_adrift(solution, unit))
         found = _pilot(solution, firth)
         change = np.subtract(
             *(p.model.evaluate(watched.frame, p.coefficients) for p in (found, pilot))
@@ -78,9 +78,14 @@ def fit_family(
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
+        # With groups, the sites overstate a lost row's weight, which can hide its drift.
+        # But a step that is long in η and short in standard errors still shows it.
+        ending = moved < tolerance or (stalled >= PATIENCE and moved < NEAR)
+        if model.random and not (firth or family.curves) and ending:
+            firth = bool(np.abs(change).max() > RUNNING * unit)
         stalled = 0 if moved < 0.9 * closest[0] else stalled + 1
         if firth != bool(sites.made_up):  # no fit without the prior may be fallen back on
-            closest, stalled = (np.inf, solution, family), 0
+            closest, stalled, pace, last = (np.inf, solution, family), 0, 1.0, np.inf
         elif moved < tolerance and (turn or not fresh):
             break
         elif moved < closest[0]:

@@ -121,7 +121,12 @@ class Sites:
                 pull, precision = pull + mean / spread, precision + 1 / spread - 1
             return pull / sd, np.maximum(precision / sd**2, expected / 100)
 
-        return self._rows(rows, site)
+        if not self.made_up:
+            return self._rows(rows, site)
+        # Under separation the other terms are held at their mode, since their doubt is one-sided.
+        eta, variance, common = self.moments(rows)
+        own = np.array([eta, np.maximum(variance - common, 0.0), common])
+        return replace(self, moments=lambda _: own)._rows(rows, site)  # noqa: SLF001
 
     def misfits(self, trials: list[Family], rows: Observations) -> list[Floats]:
         """Give the part of Laplace's criterion that depends on the dispersions, at several."""
