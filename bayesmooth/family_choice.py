@@ -47,11 +47,10 @@ def family_of(spec: Spec) -> Family | None:
         family = kind.of(link and checks.choice(f"link for {name!r}", link, kind.links))
     if "exposure" in roles and (family is None or family.link != "log"):
         raise InputError("exposure multiplies the mean, so it needs link='log'; or give offset.")
-    stated = {
-        "correlation": noise.correlation,
-        "noise": noise.noise == "varying",
-        "sigma": noise.known,
-    }
+    if family and family.curves and noise.correlation:
+        other = "quantile" if noise.quantile else f"family={name!r}"
+        raise InputError(f"correlation cannot go with {other}: leave one of them out.")
+    stated = {"noise": noise.noise == "varying", "sigma": noise.known}
     if family and (clash := [option for option, value in stated.items() if value]):
         other = "quantile" if noise.quantile else f"family={name!r}, a link or censoring"
         raise InputError(
@@ -106,7 +105,7 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
         return fit(spec)
     if "trials" in roles or noise.success is not None:
         return under("binomial")
-    plain = not (noise.correlation or noise.time or noise.known or noise.noise == "varying")
+    plain = not (noise.known or noise.noise == "varying")
     is_open = "exposure" in roles or (spec.is_automatic and plain and noise.link != "identity")
     if not is_open or not (
         "exposure" in roles or (whole(rows.y[:100]).all() and may_be_counts(rows.y))

@@ -71,17 +71,20 @@ def _as_stated(
 ) -> tuple[Solution, Noise]:
     """Fit one model, with whichever open parts of the noise are ``sought``."""
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
-    options = spec.noise
-    if (family := family_of(spec)) is not None:
+    options, family = spec.noise, family_of(spec)
+    series = series_of(data, model) if options.correlation else None
+    if family is not None:
         require_range(family, data, rows)
-        noise = Noise(rows, family=family)
-        parts = Open(open_parts(data, rows).smooths) if data.spec.is_automatic else None
+        given = rows if series is None else replace(rows, series=replace(series, nugget=0.0))
+        noise = Noise(given, family=family)
+        opened = open_parts(data, rows)
+        time = None if family.curves or sought == "plain" else opened.time
+        parts = Open(opened.smooths, time) if data.spec.is_automatic else None
         if family.curves:
             return fit_distribution(model, noise, xs, parts)
         return fit_automatic(model, noise, xs, parts) if parts else fit_model(model, noise, xs)
     if spec.per_row:
         rows = rows.mapped(less_offset)
-    series = series_of(data, model) if options.correlation else None
     likelihood = ERRORS[options.family](1.0 if options.family == "gaussian" else rows.spread)
     noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
 
@@ -112,7 +115,8 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and data.time is not None
     plain = options.family == "gaussian" and not options.known
-    serial = ordered and plain and "correlation" not in options.pinned
+    heavy = options.family in ("t", "laplace")
+    serial = ordered and not (heavy or options.known or "correlation" in options.pinned)
     even = options.known or "noise" in options.pinned
     by_level = plain and (options.noise == "varying" or not even)
     return Open(smooths, time_of(data) if serial else None, () if even else data.along, by_level)

@@ -56,17 +56,30 @@ def _means(model: Penalised) -> Floats:
 
 def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Finding:
     xs, working = model.needs(None).xs, model.estimate.observations
-    series = Series.of(working.frame.values[xs[0]], model.model, working.frame) if xs else None
-    if series is None:
+    if (series := working.series) is not None:
+        standard, advice = series.whitening(working.rho) @ standard, "Add"
+    elif xs and (series := Series.of(working.frame.values[xs[0]], model.model, working.frame)):
+        advice = "Add" if model.errors.further.solutions else "Give correlation='ar1', or add"
+    else:
         return True, "Not tested: x has ties, so the rows have no order."
     taken = residual_tests.shared_leverage(model.solution, series, working)
     # The random part of a count's residual is not fitted, so the fit takes less than it might.
     if (p := float(residual_tests.serial(standard, series, taken / 2)[1])) >= alarm:
-        return True, "Neighbouring errors look independent."
+        return True, "Neighbouring errors look independent" + _beyond(model) + "."
     return False, (
-        f"Neighbouring errors are correlated ({p_value(p)}), and may pass for signal. Add a term "
-        "for what they share, such as a cycle or the day of the week."
+        f"Neighbouring errors are correlated{_beyond(model)} ({p_value(p)}), and may pass for "
+        f"signal. {advice} a term for what they share, such as a cycle or the day of the week."
     )
+
+
+def _beyond(model: Penalised) -> str:
+    return "" if model.errors.observations.series is None else ", beyond their AR(1) part"
+
+
+def _redundancy(model: Penalised) -> float:
+    """The factor by which any modelled correlation raises the variance of a test's sum."""
+    rows = model.errors.observations
+    return 1.0 if rows.series is None else rows.series.redundancy(rows.rho)
 
 
 def _dispersion(model: Penalised, standard: Floats, alarm: float) -> Finding:
@@ -75,6 +88,7 @@ def _dispersion(model: Penalised, standard: Floats, alarm: float) -> Finding:
     given, mu = given_of(rows), _means(model)
     if family.dispersions:  # its size is estimated, so only its law can be wrong
         places = [mu, *(rows.frame.values[x] for x in model.needs(None).xs[:3])]
+        standard = standard if rows.series is None else rows.series.whitening(rows.rho) @ standard
         if (p := float(residual_tests.spread(standard, places))) >= alarm:
             return True, "The readings scatter as the family says."
         return False, (
@@ -87,14 +101,16 @@ def _dispersion(model: Penalised, standard: Floats, alarm: float) -> Finding:
     skew = 1.0 if family.name == "poisson" else growth * mu * (1 - mu)
     excess = np.sum(errors**2 - skew * errors - variance * (1 - model.edf / rows.n))
     share = 1.0 if family.name == "poisson" else 1 - 1 / given.trials
-    if (p := float(ndtr(-excess / np.sqrt(2 * np.sum(share * variance**2))))) >= alarm:
+    error = np.sqrt(2 * _redundancy(model) * np.sum(share * variance**2))
+    if (p := float(ndtr(-excess / error))) >= alarm:
         return True, "The readings scatter as the family says."
     advice = (
         "family='negbin'" if family.name == "poisson" else "each row an effect of its own, re(row)"
     )
+    bands = "bands" if rows.series is None else "prediction bands"
     return False, (
         f"The readings are overdispersed ({p_value(p)}), with {1 + excess / variance.sum():.2g} "
-        f"times the family's variance, so the bands are too narrow. Give {advice}."
+        f"times the family's variance, so the {bands} are too narrow. Give {advice}."
     )
 
 
@@ -103,7 +119,8 @@ def _zeros(model: Penalised, alarm: float) -> Finding:
     assert family is not None
     chances = family.cdf(given._replace(y=0 * given.y), _means(model))
     seen, expected = np.count_nonzero(given.y == 0), chances.sum()
-    if ndtr((expected + 0.5 - seen) / np.sqrt(chances @ (1 - chances) + 0.1)) >= alarm:
+    error = np.sqrt(_redundancy(model) * chances @ (1 - chances) + 0.1)
+    if ndtr((expected + 0.5 - seen) / error) >= alarm:
         return True, "There are about as many zeros as the family allows."
     return False, (
         f"{seen:,} readings are zero, where the fit expects {expected:,.0f}. Try family='negbin' "

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesmooth.inference.estimate import errors_of
 from bayesmooth.inference.marginal import Gaussian
+from bayesmooth.inference.noise.irls import normal_misfit
 from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.observations import Observations, deviation, sums_of_squares
 from bayesmooth.inference.solution import COARSE
@@ -110,6 +111,10 @@ def aic(fit: Fitted) -> float:
             closer = replace(noise, family=noise.family.widened(2 * (best - fitted) / n + 1e-9))
             again = partial(_log_likelihoods, replace(model, errors=closer), 0.0)
             fitted = noise.observations.total(again)[0][1]
+        if (rows := model.estimate.observations).series is not None:
+            count += 2  # for ρ and the nugget, which gain what they do in the working rows
+            fitted += normal_misfit(model.solution, replace(rows, series=None)) / 2
+            fitted -= normal_misfit(model.solution, rows) / 2
         return float(2 * (count + len(noise.family.free) - fitted))
     rows = noise.observations.mapped(noise.weighted) if noise.curve else noise.observations
     count += (not rows.known) + (rows.series is not None) + (likelihood.nu < np.inf)

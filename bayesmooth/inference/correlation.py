@@ -24,6 +24,7 @@ from bayesmooth.numerics.arrays import Bools, Floats
 SHORTEST = 30  # rows, below which no correlation can be told from the curve
 SLIGHT = 0.05  # a correlation that would widen a band by only 5%, and so is not worth fitting
 HIDDEN = (0.55, 0.85)  # values of ρ from which it is sought, beside the one that is seen
+FAINT = ((0.7, 2.0), (0.9, 12.0))  # and of ρ and the nugget, for runs beneath a family's scatter
 ACROSS = 0.005  # the p-value at which noise is taken to run on from one level of by into another
 # Each pair is for scattered x, and then for evenly spaced x, which are more often a time series.
 SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
@@ -62,16 +63,25 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     # A curve that has followed the noise leaves too little correlation in the residuals.
     starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
     with suppress(InputError):  # the noise may join more levels than can be solved together
-        trials = (replace(rows, series=series, rho=rho) for rho in starts)
-        fits = (solve(estimate.model, noise.weighted(own), xs, solution) for own in trials)
+        working = (
+            replace(estimate.observations, known=False) if noise.family else noise.weighted(rows)
+        )
+        if noise.family is not None:  # correlated working rows have a σ, so their rival needs one
+            estimate = solve(estimate.model, working, xs, solution).estimate
+            series = replace(series, nugget=0.0)
+        trials = [replace(working, series=series, rho=rho) for rho in starts]
+        for rho, nugget in FAINT if noise.family else ():
+            trials.append(replace(working, series=replace(series, nugget=nugget), rho=rho))
+        fits = (solve(estimate.model, own, xs, solution) for own in trials)
         start = min(fits, key=lambda fit: fit.estimate.evidence)
         if lag < 0.2 and start.estimate.evidence > estimate.evidence + rows.n * 0.2**2:
             return None  # the score is about a parabola in ρ, and its lowest point is below zero
         near = solve(estimate.model, start.estimate.observations, xs, start, "near")
         rho = near.estimate.observations.rho
         if rho > 0 and estimate.evidence - near.estimate.evidence > NEEDED[series.regular] / 2:
-            noise = replace(noise, observations=replace(rows, series=series, rho=rho))
-            return fit_noise(estimate.model, noise, xs, near, "near" if noise.varies else "held")
+            noise = replace(noise, observations=rows.correlated_as(near.estimate.observations))
+            settled = not noise.varies and noise.family is None  # else the weights will move
+            return fit_noise(estimate.model, noise, xs, near, "held" if settled else "near")
     return None
 
 
@@ -84,8 +94,14 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
     before, after = independent[0].estimate, correlated[0].estimate
     rows = after.observations
     assert rows.series is not None
-    raised = max(2 * np.log(after.sigma / before.sigma), 0.0)
+    raised = 2 * np.log(after.sigma / before.sigma)
+    if correlated[1].family is not None:  # whose dispersion lies in the weights
+        raised += 2 * np.log(before.observations.unit / rows.unit)
+    raised = max(raised, 0.0)
     found = evidence(*independent) - evidence(*correlated)
     # The two fits may differ in their bases too, so ρ must also earn its place in its own fit.
-    needed, own = NEEDED[rows.series.regular], rows.n * max(rows.rho, 0.0) ** 2
+    needed, own = (
+        NEEDED[rows.series.regular],
+        rows.n * max(rows.rho * rows.series.shared(rows.rho), 0.0) ** 2,
+    )
     return found if found > min(needed + ERASED * raised, DECISIVE) and own > needed else 0.0

@@ -17,6 +17,7 @@ from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.mixture import Diagonal, Mixture, Node
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.path import Path
+from bayesmooth.inference.series import independent_share
 from bayesmooth.inference.shapes import Shape, form_nodes, reformed, shapes_of
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Floats
@@ -121,8 +122,11 @@ class Integral:
     def variances(self) -> Variances:
         """Plausible values of σ², of each random term's covariance, and of any ρ."""
         shares, rng = (np.arange(DRAWS) + 0.5) / DRAWS, np.random.default_rng(0)
-        correlated = self.fit.marginal.observations.series is not None
-        others = {"rho": np.tanh(self._profiles[-1].quantile(shares))} if correlated else {}
+        rows = self.fit.marginal.observations
+        others = {"rho": np.tanh(self._profiles[-1].quantile(shares))} if rows.series else {}
+        if rows.series is not None and rows.series.nugget is not None:
+            ratios = np.expm1(self._profiles[-2].quantile(rng.permutation(shares)))
+            others["nugget"] = independent_share(ratios, others["rho"])
         mixture, inner = self.mixture, self._inner
         found = Variances.of_noise(mixture.noise[mixture.pick(DRAWS, rng)], mixture.dof, others)
         if not isinstance(inner, Joint):

@@ -26,6 +26,7 @@ ROUNDING = 1e-14  # of y: noise below this is the arithmetic's own
 
 type Rowwise = Callable[[Observations], Floats]  # gives a value for each of some rows
 type Work = Callable[[Observations], list[Floats]]  # gives arrays that add up over rows
+type Design = Callable[[Frame, slice | Ints], Rows]  # takes some rows, and their places among all
 type Change = Callable[[Observations], Observations]
 
 
@@ -121,6 +122,11 @@ class Observations:
         weights = None if self.weights is None else self.weights[rows]
         return Observations(self.frame[rows], self.y[rows], weights, self.known)
 
+    def correlated_as(self, other: Observations) -> Observations:
+        """Take the correlation that was estimated from other values in the same rows."""
+        same = other.rho == self.rho and other.series is self.series
+        return self if same else replace(self, series=other.series, rho=other.rho)
+
     def mapped(self, change: Change) -> Observations:
         """Give the rows another response or other weights, by a rule that suits any of them."""
         return change(self)
@@ -139,26 +145,29 @@ class Observations:
     @cached_property
     def logdet(self) -> float:
         """log|R|."""
-        own = 0.0 if self.weights is None else -np.log(self.weights).sum()
-        return float(own if self.series is None else own + np.log1p(-(self._carried**2)).sum())
+        if self.series is not None:
+            return float(-2 * np.log(self.whitening.value[0]).sum())
+        return 0.0 if self.weights is None else float(-np.log(self.weights).sum())
 
-    def whiten(self, design: Callable[[Frame, slice | Ints], Rows], part: slice | Ints) -> Rows:
-        """Return some rows of R^(−½)·design. The design takes a frame and its place."""
+    def whiten(self, design: Design, part: slice | Ints) -> Rows:
+        """Return some rows of R^(−½)·design."""
+        if self.series is not None:
+            return self._times(self.whitening[part], design)
         rows = design(self.frame[part], part)
-        if self.series is None:
-            return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
-        (own, carried), previous = self.filter, self.series.previous[part]
-        return rows.scaled(own[part]) - design(self.frame[previous], previous).scaled(carried[part])
+        return rows if self.weights is None else rows.scaled(np.sqrt(self.weights[part]))
 
-    def weigh(self, design: Callable[[Frame, slice | Ints], Rows], part: slice) -> Rows:
+    def weigh(self, design: Design, part: slice) -> Rows:
         """Return some rows of R⁻¹·design."""
-        if self.series is None:
-            rows = design(self.frame[part], part)
-            return rows if self.weights is None else rows.scaled(self.weights[part])
-        (own, carried), after = self.filter, self.series.following[part]
-        ended = after == np.arange(*part.indices(self.n))
-        passed_on = self.whiten(design, after).scaled(carried[after] * ~ended)
-        return self.whiten(design, part).scaled(own[part]) - passed_on
+        if self.series is not None:
+            return self._times(self._inverse[part], design)
+        rows = design(self.frame[part], part)
+        return rows if self.weights is None else rows.scaled(self.weights[part])
+
+    def _times(self, matrix: Rows, design: Design) -> Rows:
+        places = matrix.index.ravel()
+        rows = design(self.frame[places], places).scaled(matrix.value.ravel())
+        shape = rows.width * matrix.width, len(matrix)
+        return Rows(rows.index.reshape(shape), rows.value.reshape(shape), rows.size)
 
     def whitened(self, model: Model, part: slice | Ints, pilot: Floats | None = None) -> Rows:
         """Return some rows of R^(−½)·[B r], without the groups' columns.
@@ -178,25 +187,21 @@ class Observations:
         """Return R^(−½)·errors."""
         if self.series is None:
             return errors if self.weights is None else errors * np.sqrt(self.weights)
-        return np.asarray(self.filter[0] * errors - self.filter[1] * errors[self.series.previous])
-
-    def whitener(self) -> Any:
-        """R^(−½), as a sparse matrix."""
-        rows = np.arange(self.n, dtype=np.int32)
-        ones = Rows(rows[None], np.ones((1, self.n)), self.n)
-        return self.whiten(lambda _, part: ones[part], slice(None)).sparse()
+        return self.whitening @ errors
 
     @cached_property
-    def _carried(self) -> Floats:
-        assert self.series is not None
-        return self.series.correlation(self.rho)
+    def whitening(self) -> Rows:
+        """R^(−½)."""
+        root = np.sqrt(self.precision)
+        if self.series is None:
+            return Rows(np.arange(self.n, dtype=np.int32)[None], root[None], self.n)
+        rows = self.series.whitening(self.rho)
+        return rows if self.weights is None else replace(rows, value=rows.value * root[rows.index])
 
     @cached_property
-    def filter(self) -> tuple[Floats, Floats]:
-        """The factors on a row and on its predecessor."""
-        assert self.series is not None
-        root, fresh = np.sqrt(self.precision), np.sqrt(1 - self._carried**2)
-        return root / fresh, self._carried * root[self.series.previous] / fresh
+    def _inverse(self) -> Rows:
+        root = self.whitening.sparse()
+        return Rows.from_sparse((root.T @ root).tocsr())
 
     def gram(self, model: Model, pilot: Floats | None = None) -> list[Floats]:
         """Return [B r]'R⁻¹[B r], with r as in ``whitened``."""

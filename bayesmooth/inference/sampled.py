@@ -14,10 +14,13 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.predictive import readings_at
 from bayesmooth.likelihoods.readings import Readings
 from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints, lower_root
 from bayesmooth.solvers.covariance import Covariance
+
+OF_NOISE = ("nu", "rho", "nugget")
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class SampledSolution:
 
     def variances(self) -> Variances:
         """The draws of σ², of each random term's covariance, and of any ρ or ν."""
-        others = {name: draws for name, draws in self.extra.items() if name in ("nu", "rho")}
+        others = {name: draws for name, draws in self.extra.items() if name in OF_NOISE}
         return Variances(self.sigma**2, self.factors, others, posterior=True)
 
     def held(self, observations: Observations) -> Solution:
@@ -136,10 +139,12 @@ class SampledSolution:
         for draw, curve, scale in zip(draws.tolist(), curves, scales, strict=True):
             rng = np.random.default_rng([len(self.sigma), draw])
             if noise.family is not None:
-                family = self._family(noise, draw)
-                found.append(
-                    family.draws(given_of(given), family.mean(curve + offset_of(given.frame)), rng)
-                )
+                family, eta = self._family(noise, draw), curve + offset_of(given.frame)
+                if given.series is None:
+                    found.append(family.draws(given_of(given), family.mean(eta), rng))
+                else:
+                    scores = given.series.coloured(rng.standard_normal((1, given.n)), given.rho)
+                    found.append(readings_at(family, given_of(given), eta, scores[0]))
                 continue
             likelihood = noise.likelihood
             if "nu" in self.extra:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 lazy from scipy.sparse.linalg import splu
 
 from bayesmooth.inputs.axes import learn_axis
@@ -14,6 +13,10 @@ from bayesmooth.model.dataset import Dataset
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.jit import compiled
+from bayesmooth.numerics.rows import Rows
+
+MEMORY = 12  # earlier rows from which each is predicted, where part of the noise is independent
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Series:
     previous: Ints  # the row itself, where a series starts
     gaps: Floats  # infinite there
     apart: bool = False  # whether each ``by`` level is a series of its own
+    # The variance of a part of the noise that is independent, if one is modelled, over that of the
+    # AR(1) part's shocks. Unlike its share of the whole, this ratio hardly changes with ρ.
+    nugget: float | None = None
 
     @classmethod
     def of(cls, time: Floats, model: Model, frame: Frame, *, apart: bool = False) -> Series | None:
@@ -53,13 +59,6 @@ class Series:
         return Series(previous, np.where(same, self.gaps, np.inf))
 
     @cached_property
-    def following(self) -> Ints:
-        """Each row's successor; the row itself, where a series ends."""
-        following, later = np.arange(len(self.gaps)), np.flatnonzero(np.isfinite(self.gaps))
-        following[self.previous[later]] = later
-        return following
-
-    @cached_property
     def regular(self) -> bool:
         """Whether every gap is about a whole number of steps, as a negative ρ needs."""
         gaps = self.gaps[np.isfinite(self.gaps)]
@@ -72,12 +71,50 @@ class Series:
             size *= 1 - 2 * (np.where(np.isfinite(self.gaps), self.gaps, 0).round() % 2)
         return np.asarray(np.minimum(size, 1 - 1e-10))
 
+    def shared(self, rho: float) -> float:
+        """The share of the noise's variance that is AR(1)."""
+        return 1 - float(independent_share(self.nugget or 0.0, rho))
+
+    def redundancy(self, rho: float) -> float:
+        """How many rows say as much about the noise's size as one independent row would."""
+        return 1 + 2 * (self.shared(rho) * rho) ** 2 / (1 - rho**2)
+
+    def whitening(self, rho: float) -> Rows:
+        """The matrix that turns errors of variance 1 into independent ones. Its diagonal is first.
+
+        It takes from each error what Kalman's filter predicts of it. With no nugget one earlier row
+        is enough, and otherwise the filter starts a few rows back (Vecchia 1988).
+        """
+        shape = 1 + (MEMORY if self.nugget else 1), len(self.gaps)
+        places, factors = np.empty(shape, np.int32), np.empty(shape)
+        _filter(self.previous, self.correlation(rho), self.shared(rho), places, factors)
+        return Rows(places, factors, len(self.gaps))
+
     def coloured(self, shocks: Floats, rho: float) -> Floats:
         """Turn each row of independent errors into correlated ones of the same size."""
-        carried, rows = self.correlation(rho), np.arange(len(self.gaps))
-        steps = sparse.csc_array((carried, (rows, self.previous)), (len(rows), len(rows)))
-        whitening = sparse.eye_array(len(rows), format="csc") - steps
-        return np.asarray(splu(whitening).solve((shocks * np.sqrt(1 - carried**2)).T).T)
+        return np.asarray(splu(self.whitening(rho).sparse().tocsc()).solve(shocks.T).T)
+
+
+@compiled
+def _filter(previous: Ints, carried: Floats, shared: float, places: Ints, factors: Floats) -> None:
+    lags = len(places) - 1
+    for i in range(len(previous)):
+        places[0, i], variance = i, shared  # of the AR(1) part, given the rows before
+        for lag in range(1, lags + 1):
+            places[lag, i] = previous[places[lag - 1, i]]
+        for lag in range(lags, 0, -1):
+            factors[lag, i] = gain = variance / (variance + (1 - shared))
+            step = carried[places[lag - 1, i]]
+            variance = step**2 * variance * (1 - gain) + shared * (1 - step**2)
+        factors[0, i] = left = 1 / np.sqrt(variance + (1 - shared))
+        for lag in range(1, lags + 1):
+            gain, left = factors[lag, i], left * carried[places[lag - 1, i]]
+            factors[lag, i], left = -gain * left, (1 - gain) * left
+
+
+def independent_share(nugget: Floats | float, rho: Floats | float) -> Floats:
+    """Give a nugget as it is reported: the share of the noise's variance that is not AR(1)."""
+    return np.asarray(1 - 1 / (1 + nugget * (1 - rho**2)))
 
 
 def time_of(data: Dataset) -> Floats:

@@ -20,6 +20,7 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.quadrature import latin_hypercube
 
 RHO_GRID = np.linspace(-2.0, 3.2, 14)  # of arctanh ρ, for ρ from −0.96 to 0.997
+NUGGET_GRID = np.linspace(0.0, 5.0, 6)  # of log(1 + nugget)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Shape:
         """Pose the model at another value. The cross-products serve every length scale."""
         model, rows = marginal.model, marginal.observations
         if self.term is None:
-            rows = replace(rows, rho=float(np.tanh(value)))
+            if self.parameter.name == "rho" or (series := rows.series) is None:
+                rows = replace(rows, rho=float(np.tanh(value)))
+            else:
+                rows = replace(rows, series=replace(series, nugget=float(np.expm1(value))))
             return Marginal.of(model, rows, hierarchy=marginal.hierarchy)
         smooth = model.smooths[self.term]
         assert smooth.x is not None
@@ -55,6 +59,11 @@ def shapes_of(marginal: Marginal) -> list[Shape]:
             grid = np.linspace(np.log(1.5 * span / chosen["k"]), np.log(4 * span), 12)
             prior = grid.mean(), np.ptp(grid) / 2, np.log(chosen["lengthscale"])
             found.append(Shape(Parameter("lengthscale", smooth.name, *prior), grid, term))
+    if rows.series is not None and rows.series.nugget is not None:
+        start = np.log1p(rows.series.nugget)
+        found.append(
+            Shape(Parameter("nugget", None, 2.5, 2.5, start, information=0.1), NUGGET_GRID)
+        )
     if rows.series is not None:  # ρ is uniform: over positive values, if the times are uneven
         grid = RHO_GRID if rows.series.regular else np.linspace(0, RHO_GRID[-1], 9)
         found.append(Shape(rho_parameter(rows.rho), grid))

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp, ndtr, ndtri
 
 from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.numerics.arrays import Floats
@@ -47,7 +48,7 @@ class Predictive:
         """The probability below each given reading, with half that of the reading itself."""
         return np.asarray(self._rule[1] @ sum(self.family.places(self.given, self._means)) / 2)
 
-    def quantile(self, share: float) -> Floats:
+    def quantile(self, share: Any) -> Floats:
         """The least reading that has this probability at or below it, by bisection if need be."""
         family, centre = self.family, self.given.trials * self.family.mean(self.eta)
         if not self.sd.any() and (exact := family.quantile(self.given, centre, share)) is not None:
@@ -61,17 +62,24 @@ class Predictive:
 
         # By Chebyshev's inequality, with room for tails that have no variance. The search is along
         # asinh, since the reach may be many orders of magnitude beyond the answer.
-        reach = 10 * self.se / np.sqrt(min(share, 1 - share)) + family.discrete
+        reach = 10 * self.se / np.sqrt(np.minimum(share, 1 - share)) + family.discrete
         unit = 1e-9 * centre if family.support[0] == 0 else self.se
         low = np.arcsinh(np.maximum(centre - reach, family.support[0]) / unit)
         high = np.arcsinh((centre + reach) / unit)
         for _ in range(44):
             enough = reached(unit * np.sinh(middle := (low + high) / 2))
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+            if family.discrete and np.all(unit * (np.sinh(high) - np.sinh(low)) < 0.4):
+                break
         found = unit * np.sinh(high)
         if family.support[0] == 0:
             found = np.where(reached(0 * found), 0.0, found)
         return np.asarray(np.rint(found) if family.discrete else found)
+
+
+def readings_at(family: Family, given: Given, eta: Floats, scores: Floats) -> Floats:
+    """Give the readings that have these normal scores. Correlated scores make a Gaussian copula."""
+    return Predictive(family, given, eta, 0 * eta).quantile(ndtr(scores.clip(-7, 7)))
 
 
 def quantile_residuals(family: Family, given: Given, mu: Floats) -> Floats:

@@ -30,6 +30,15 @@ class Rows:
         return cls(index, np.ascontiguousarray(columns), len(columns))
 
     @classmethod
+    def from_sparse(cls, matrix: csr_array) -> Rows:
+        """Convert from SciPy's format. Short rows are filled out with zeros."""
+        counts = np.diff(matrix.indptr)
+        entries = np.arange(counts.max())[:, None]
+        places = matrix.indptr[:-1] + np.minimum(entries, counts - 1)
+        index = matrix.indices[places].astype(np.int32)
+        return cls(index, matrix.data[places] * (entries < counts), matrix.shape[1])
+
+    @classmethod
     def empty(cls, n: int, size: int) -> Rows:
         """A matrix of zeros."""
         return cls(np.empty((0, n), dtype=np.int32), np.empty((0, n)), size)
@@ -102,7 +111,11 @@ class Rows:
     def half_gram(self) -> Floats:
         """Return H, where B'B = H + H'."""
         half = np.zeros((self.size, self.size))
-        if self._aligned:
+        if self.width > max(self.size / 4, 24) and not self._aligned:  # BLAS is then the quicker
+            for part in chunks(len(self), 2**17 // self.size):
+                dense = self[part].dense()
+                half += dense.T @ dense / 2
+        elif self._aligned:
             np.add.at(
                 half, np.ix_(self.index[:, 0], self.index[:, 0]), self.value @ self.value.T / 2
             )
@@ -143,7 +156,7 @@ class Rows:
     def dense(self) -> Floats:
         """Convert to an (n, size) array."""
         out = np.zeros((len(self), self.size))
-        np.add.at(out, (np.arange(len(self)), self.index), self.value)
+        _scatter(self.index, self.value, out)
         return out
 
 
@@ -152,6 +165,13 @@ def _dot(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
     for a in range(value.shape[0]):
         for i in range(value.shape[1]):
             out[i] += value[a, i] * right[index[a, i]]
+
+
+@compiled
+def _scatter(index: Ints, value: Floats, out: Floats) -> None:
+    for a in range(value.shape[0]):
+        for i in range(value.shape[1]):
+            out[i, index[a, i]] += value[a, i]
 
 
 @compiled

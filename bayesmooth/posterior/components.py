@@ -28,8 +28,8 @@ def components_table(fit: Penalised) -> pd.DataFrame:
         values = parameters(term, np.concatenate([estimate.sigma * factor[None], draws]))
         rows += [_row(term.name, name, each[0], each[1:]) for name, each in values.items()]
     sigma = np.sqrt(plausible.noise) * fit.sigma / estimate.sigma
-    noise = {"sigma": (fit.sigma, sigma)} | _noise_parameters(fit, plausible.others)
-    noise = noise if fit.family is None else dispersions(fit)
+    noise = {"sigma": (fit.sigma, sigma)} if fit.family is None else dispersions(fit)
+    noise |= _noise_parameters(fit, plausible.others)
     rows += [_row("Residual", name, *found) for name, found in noise.items()]
     table = pd.DataFrame(rows, columns=["term", "parameter", "estimate", "lower", "upper", "mean"])
     table = table.astype(dict.fromkeys(table.columns[2:], float))  # a family may leave no rows
@@ -46,6 +46,8 @@ def _noise_parameters(fit: Penalised, others: dict[str, Floats]) -> dict[str, tu
     """Give each further parameter of the noise, with values whose middle 95% is its interval."""
     given, likelihood = fit.errors.observations, fit.errors.likelihood
     found = {name: (given.rho, draws) for name, draws in others.items()}
+    if given.series is not None and "nugget" in others:
+        found["nugget"] = 1 - given.series.shared(given.rho), others["nugget"]
     if likelihood.is_heavy and not fit.sampled:  # a sample of a Dask frame's rows stands for all
         errors = errors_of(fit.estimate, given)(given) * np.sqrt(fit.errors.precision)
         sizes = Sizes(np.sort(np.abs(errors)), np.full(len(errors), given.n / len(errors)))

@@ -238,8 +238,8 @@ class Penalised:
             mixture = replace(
                 mixture, noise=mixture.noise * (1 + excess * min(others / self.edf, 1))
             )
-        elif (
-            len(mixture.weights) > 1 and not self.model.random and not self.errors.further.solutions
+        elif len(mixture.weights) > 1 and not (
+            self.model.random or self.errors.further.solutions or self.errors.observations.series
         ):
             mixture = vetted(mixture, self.solution.estimate, self.errors)
         if (doubt := self.errors.doubt) is not None:

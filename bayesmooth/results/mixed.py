@@ -126,7 +126,7 @@ def mixed_model(solution: Solution) -> MixedModel:
         fixed_names=dense.marginal.layout.labels,
         blocks=blocks,
         _root=root,
-        _whiten=observations.whitener(),
+        _whiten=observations.whitening.sparse(),
     )
 
 
@@ -134,7 +134,7 @@ def _noise_covariance(observations: Observations) -> Any:
     if observations.series is None:
         return sparse.diags_array(1 / observations.precision)
     checks.square(observations.n, "Fit a subset of the rows to see R.")
-    solver = splu(observations.whitener().tocsc())
+    solver = splu(observations.whitening.sparse().tocsc())
     return solver.solve(solver.solve(np.eye(observations.n), "T"))
 
 

@@ -13,6 +13,7 @@ from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import LAM_WIDTH
 from bayesmooth.inputs import checks
+from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family, Shifted
 from bayesmooth.likelihoods.tweedie import Tweedie
 from bayesmooth.numerics.arrays import Floats
@@ -38,6 +39,11 @@ def explicit_model(
     """
     estimate = solution.estimate
     model, observations = estimate.model, noise.observations
+    if noise.family is not None and observations.series is not None:
+        raise InputError(
+            f"family={noise.family.name!r} with AR(1) noise has no joint likelihood to write out. "
+            "Fit with correlation='none', and add your own latent series to that model."
+        )
     checks.cells("The design", observations.n, model.size, "Fit fewer rows, or lower k.")
     coords = {"row": np.arange(observations.n), "coefficient": model.labels()}
     parameters = parameters_of(solution, noise, priors, explicit=True)

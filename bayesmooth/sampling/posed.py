@@ -24,17 +24,17 @@ KEPT = 500  # posed models
 
 
 def shape_parameters(marginal: Marginal) -> list[Parameter]:
-    """List what is sampled for each shape. A length scale is a share of the way along its range."""
+    """List what is sampled for each shape. All but ρ are shares of the way along a range."""
     found, series = [], marginal.observations.series
     for shape in shapes_of(marginal):
         own, (low, high) = shape.parameter, shape.grid[[0, -1]]
-        if shape.term is None and series is not None and series.regular:
+        if (is_rho := own.name == "rho") and series is not None and series.regular:
             found.append(own)
             continue
         # With uneven times, ρ is uniform over positive values.
-        share = np.tanh(own.start) if shape.term is None else (own.start - low) / (high - low)
+        share = np.tanh(own.start) if is_rho else (own.start - low) / (high - low)
         share = float(np.clip(share, 0.05, 0.95))
-        information = share**2 * (1 - share) / (1 + share) * (shape.term is None)
+        information = share**2 * (1 - share) / (1 + share) * is_rho
         start = np.log(share / (1 - share))
         found.append(Parameter(own.name, own.term, 0.0, 1.0, start, "logit", information))
     return found
@@ -93,6 +93,6 @@ class Posed:
 def _value(shape: Shape, parameter: Parameter, u: Floats) -> Floats:
     if parameter.link == "arctanh":
         return u.clip(-FARTHEST / 2, FARTHEST / 2)
-    if shape.term is None:
+    if parameter.name == "rho":
         return np.asarray(np.arctanh(expit(u)))
     return np.asarray(shape.grid[0] + np.ptp(shape.grid) * expit(u))

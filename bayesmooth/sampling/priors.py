@@ -12,10 +12,12 @@ from pymc.distributions.shape_utils import change_dist_size
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.parameters import Parameter, Parameters
+from bayesmooth.inference.series import independent_share
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.sampling.posed import Posed, shape_parameters
 
+SHARES = ("lengthscale", "nugget")  # are sampled as shares of a range, and take no other prior
 # Each link, and its inverse.
 LINKS = {
     "log": (pt.log, pt.exp),
@@ -43,18 +45,19 @@ def parameters_of(
         others.append(Parameter("nu", None, np.log(6.0), 0.6, np.log(nu), "log", (1 + nu) ** -2))
     if noise.family is not None:  # the priors' units are those of the working rows
         rows, family = solution.marginal.observations, noise.family
-        for own, free, error in zip(family.dispersions, family.free, family.errors, strict=True):
+        each = zip(family.dispersions, family.free, family.errors, strict=True)
+        for own, free, error in () if is_collapsible(noise) else each:
             link: Any = "log" if own.within is None else "logit"
             centre = np.log(noise.observations.spread) if own.name == "sigma" else own.start
             others.append(
                 Parameter(own.name, None, centre, 2.0, free, link, 1 / (rows.n * error**2))
             )
     # Where the coefficients are ``explicit`` or the weights move, a length scale is held.
-    fixed = explicit or noise.reweights or noise.family is not None
+    fixed = explicit or noise.reweights or not is_collapsible(noise)
     others += [p for p in shape_parameters(solution.marginal) if not fixed or p.name == "rho"]
     sigma = likelihood.scale if likelihood.is_heavy else solution.estimate.sigma
     parameters = Parameters.of(solution.gaussian, sigma, rows, others, tuple(given))
-    named = [p for p in parameters.listed if p.link != "identity" and p.name != "lengthscale"]
+    named = [p for p in parameters.listed if p.link != "identity" and p.name not in SHARES]
     known = dict.fromkeys(name for p in named for name in (p.name, p.label))
     for name, prior in given.items():
         if name not in known:
@@ -69,8 +72,12 @@ def parameters_of(
 
 
 def is_collapsible(noise: Noise) -> bool:
-    """Whether the model is Gaussian given a few parameters, so that θ can be integrated out."""
-    return noise.family is None and not noise.likelihood.is_heavy
+    """Whether the model is Gaussian given a few parameters, so that θ can be integrated out.
+
+    A family's correlated readings have no joint likelihood, and their working rows stand for them.
+    """
+    normal = noise.family is None and not noise.likelihood.is_heavy
+    return normal or noise.observations.series is not None
 
 
 def noise_draws(
@@ -78,9 +85,13 @@ def noise_draws(
 ) -> dict[str, Floats]:
     """Name the draws of ν, ρ, any length scales, and a family's dispersions."""
     own = u[:, u.shape[1] - len(parameters.others) :]
-    if noise.family is not None:
-        return {"dispersions": own} if noise.family.free else {}
     shapes, found = shape_parameters(solution.marginal), {}
+    if (family := noise.family) is not None and not is_collapsible(noise):
+        return {"dispersions": own} if family.free else {}
+    if family is not None and family.free:  # which the working rows hold
+        errors = np.random.default_rng(0).standard_normal((len(u), len(family.free)))
+        bounds = np.transpose([each.bounds for each in family.dispersions])
+        found["dispersions"] = np.clip(family.free + errors * family.errors, *bounds)
     for p, draws in zip(parameters.others, own.T, strict=True):
         if p.name == "nu":
             found["nu"] = np.exp(draws)
@@ -90,6 +101,8 @@ def noise_draws(
         ]
         several = sum(other.name == p.name for other in shapes) > 1
         found[p.label if several else p.name] = np.tanh(value) if p.name == "rho" else np.exp(value)
+    if "nugget" in found:
+        found["nugget"] = independent_share(found["nugget"] - 1, found["rho"])
     return found
 
 

@@ -125,7 +125,7 @@ class Varying:
 
         def misfits(rows: Observations) -> tuple[Floats, Floats]:
             """Each row's expected misfit: the parts that go with its own weight, and the last's."""
-            own, carried = rows.filter
+            own, carried = rows.whitening.value * [[1], [-1]]
             shared = own * carried * products
             return own**2 * squares - shared, carried**2 * squares[before] - shared
 

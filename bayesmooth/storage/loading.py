@@ -160,6 +160,8 @@ def _solution(data: Dataset, frame: Frame, saved: dict[str, Any]) -> Solution:
     y = data.y if saved["response"] is None else saved["response"]
     apart = bool(saved.get("apart"))
     series = None if saved["rho"] is None else series_of(data, model, apart=apart)
+    if series is not None and (nugget := saved.get("nugget")) is not None:
+        series = replace(series, nugget=max(float(nugget), 0.0))
     given = frame, y, saved["weights"], saved["known"], series, saved["rho"] or 0.0
     rows = Observations(*given) if sums is None else Summed(*given, **saved["totals"])
     solution: Solution

@@ -104,6 +104,7 @@ def _fit(solution: Solution, y: Floats) -> dict[str, Any]:
         "known": rows.known,
         "rho": None if rows.series is None else rows.rho,
         "apart": rows.series is not None and rows.series.apart,
+        "nugget": rows.series and rows.series.nugget,
         "lam": estimate.lam,
         "factors": list(estimate.factors),
         "coefficients": estimate.coefficients,

@@ -29,7 +29,9 @@ def with_doubt(solution: Solution, noise: Noise) -> Noise:
     """Measure the doubt, along the one direction in which all the groups' effects grow together."""
     if noise.family is None or noise.family.curves:  # whose weights do not follow the fit
         return noise
-    if not any(factor.any() for factor in solution.estimate.factors):
+    if noise.observations.series is not None or not any(
+        factor.any() for factor in solution.estimate.factors
+    ):
         return noise
     fitted = solution.dense()
     fit = fitted.gaussian

@@ -51,7 +51,7 @@ def fit_family(
     scale, fresh = 1.0 if start is None else family.scale, start is None
     if start is None:
         start, family, scale = _started(model, noise, xs, shapes, unit)
-        model = start.estimate.model
+        model, given = start.estimate.model, given.correlated_as(start.estimate.observations)
     watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not model.random:  # the first step is long, so its finer terms do not matter
@@ -70,6 +70,7 @@ def fit_family(
             model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
         )
         model = solution.estimate.model
+        given = given.correlated_as(solution.estimate.observations)
         firth = firth or (not family.curves and _is_adrift(solution, unit))
         found = _pilot(solution, firth)
         change = np.subtract(
@@ -100,7 +101,11 @@ def fit_family(
             coefficients = pilot.coefficients + share * (found.coefficients - pilot.coefficients)
             found = replace(found, coefficients=coefficients)
         pilot = found
-    if family.link != family.canonical and not model.random:
+    noise = replace(noise, observations=given.correlated_as(solution.estimate.observations))
+    if (series := noise.observations.series) is not None:
+        errors = np.multiply(family.errors, series.redundancy(noise.observations.rho) ** 0.5)
+        family = replace(family, errors=tuple(errors.tolist()))
+    elif family.link != family.canonical and not model.random:
         sites = replace(sites, moments=given.once(_pilot(solution, firth).moments))
         if family.by_moments:
             squares, skew = given.total(sites.pearson)[0]
@@ -133,10 +138,20 @@ def misfit(solution: Solution, noise: Noise) -> float:
 
 
 def evidence_beyond_working(solution: Solution, noise: Noise) -> float:
-    """What turns the working rows' −2 log evidence into Laplace's, for the readings."""
+    """What turns the working rows' −2 log evidence into Laplace's, for the readings.
+
+    The family says nothing of correlation, so whatever the working rows gain by it is kept.
+    """
     rows = solution.estimate.observations
-    (squares,) = rows.total(partial(sums_of_squares, errors_of(solution.estimate)))
-    return float(misfit(solution, noise) - squares[0] - rows.logdet - rows.n * np.log(2 * np.pi))
+    independent = rows if rows.series is None else replace(rows, series=None)
+    return misfit(solution, noise) - normal_misfit(solution, independent)
+
+
+def normal_misfit(solution: Solution, rows: Observations) -> float:
+    """−2 log likelihood of working rows at a fit, with any σ at its best."""
+    ((squares,),) = rows.total(partial(sums_of_squares, errors_of(solution.estimate)))
+    squares = squares if rows.known else rows.n * (1 + np.log(squares / rows.n + 1e-300))
+    return float(squares + rows.logdet + rows.n * np.log(2 * np.pi))
 
 
 def _started(
@@ -166,7 +181,13 @@ def _step(
     *,
     exact: bool,
 ) -> Solution:
-    """Choose the smoothing afresh. With groups η is then its posterior mean, and else its mode."""
+    """Choose the smoothing afresh. With groups η is then its posterior mean, and else its mode.
+
+    Correlated readings have no joint likelihood, so η solves the estimating equations of Liang and
+    Zeger (1986), whose weights must not depend on y.
+    """
+    if given.series is not None:
+        return solve(model, given.mapped(sites.fisher), xs, start, shapes)
     if model.random or not exact or sites.family.curves:
         matched = exact and not sites.family.curves
         return solve(

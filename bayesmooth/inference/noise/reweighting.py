@@ -88,9 +88,8 @@ def fit_noise(
 
 
 def _with_rho(noise: Noise, solution: Solution) -> Noise:
-    if (rho := solution.estimate.observations.rho) == noise.observations.rho:
-        return noise
-    return replace(noise, observations=replace(noise.observations, rho=rho))
+    rows = noise.observations.correlated_as(solution.estimate.observations)
+    return noise if rows is noise.observations else replace(noise, observations=rows)
 
 
 def _column_sums(model: Model, rows: Observations) -> list[Floats]:

@@ -66,7 +66,11 @@ class Pilot:
 
 @dataclass(frozen=True)
 class Sites:
-    """Turns readings into working rows, whose σ is known to be 1. Each method suits any rows."""
+    """Turns readings into working rows. Each method suits any rows.
+
+    Their σ is known to be 1, unless they are correlated. Then it is estimated, or ρ would make up
+    for any error in the dispersion.
+    """
 
     family: Family
     moments: Rowwise  # of a ``Pilot``
@@ -173,7 +177,7 @@ class Sites:
             return np.array([moments[0] + score / weights, weights])
 
         response, weights = np.hstack(self._each(rows, own))
-        return Observations(rows.frame, response, weights, known=True)
+        return Observations(rows.frame, response, weights, not rows.series, rows.series, rows.rho)
 
     def _each(
         self, rows: Observations, work: Callable[[Given, Floats, Floats], Floats]
@@ -196,8 +200,8 @@ def first_sites(family: Family, rows: Observations, unit: float) -> Observations
     if not low < middle < high:  # there are no events at all
         middle = float(np.clip(middle, low + 0.5 / count, high - 0.5 / count))
     start = partial(_start, family, middle, (low + middle) / 2 if low > -1e299 else low, high)
-    sites = Sites(family, start, unit)
-    return rows.mapped(lambda own: replace(sites.fisher(own), known=not family.dispersions))
+    sites, known = Sites(family, start, unit), not (family.dispersions or rows.series)
+    return rows.mapped(lambda own: replace(sites.fisher(own), known=known))
 
 
 def _totals(rows: Observations) -> list[Floats]:
