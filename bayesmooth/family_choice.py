@@ -9,9 +9,11 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.inference.noise.irls import misfit
 from bayesmooth.inference.noise.sites import given_of
+from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.residual_tests import even_share
+from bayesmooth.inference.solve import solve
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods import ERRORS, FAMILIES
@@ -26,6 +28,7 @@ from bayesmooth.numerics.arrays import Bools, Floats
 NEAR_ZERO, NEAR_SHARE = 10, 0.05
 OVERDISPERSED = 2.0  # the fall in −2 log likelihood for which counts are negative binomial
 NORMAL = 6.0  # and the fall in −2 log evidence for which they are normal after all
+HOPELESS = 15.0  # or the rise, in a rough normal fit, for which no better one is sought
 SMALL = 3.0  # a mean, below which counts are far from normal
 
 
@@ -125,6 +128,8 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
         counts = under("poisson", "Poisson counts")
     if "exposure" in roles or "offset" in roles or noise.link:
         return counts
+    if _is_hopeless(counts, rows):
+        return counts
     # Counts near zero are skewed, which normal noise of changing size would only mimic.
     estimate, pinned = counts[0].estimate, noise.pinned
     sample = rows.frame[even_share(rows)]
@@ -156,9 +161,33 @@ def _is_better(normal: Fitted, counts: Fitted, rows: Observations) -> bool:
         return False
     # A density stands for the probability of a whole number, which cannot pass 1.
     excess = rows.n * np.mean(np.maximum(-np.log(2 * np.pi * variances), 0.0))
-    # The flat priors match where a step of 1 in the logarithm is a step of the mean's own size.
-    units = 2 * solution.marginal.scale.nullity * np.log(max(some.y.mean(), 1e-3))
-    return bool(evidence(*normal) + excess + units + NORMAL < evidence(*counts))
+    return bool(_on_log_scale(normal, rows) + excess + NORMAL < evidence(*counts))
+
+
+def _is_hopeless(counts: Fitted, rows: Observations) -> bool:
+    """Whether normal noise is far behind even when it is lent the counts' bases and correlation.
+
+    It is tried with their variances too. That spares the whole search for a normal model.
+    """
+    estimate, family = counts[0].estimate, counts[1].family
+    assert family is not None
+
+    def lent(own: Observations) -> Observations:
+        mean = family.mean(estimate.model.evaluate(own.frame, estimate.coefficients))
+        return replace(own, weights=own.precision / (family.variance(mean)[0] + 1 / 12))
+
+    given, needed = counts[1].observations, evidence(*counts) + HOPELESS
+    trials = (solve(estimate.model, own) for own in (given.mapped(lent), given))
+    return all(_on_log_scale((own, Noise(given)), rows) > needed for own in trials)
+
+
+def _on_log_scale(normal: Fitted, rows: Observations) -> float:
+    """Give the evidence under flat priors that match those of counts.
+
+    They do where a step of 1 in the logarithm is a step of the mean's own size.
+    """
+    mean = max(rows.y[even_share(rows)].mean(), 1e-3)
+    return float(evidence(*normal) + 2 * normal[0].dense().marginal.scale.nullity * np.log(mean))
 
 
 def _refused(families: list[Family], rows: Observations) -> list[Floats]:

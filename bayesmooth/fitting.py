@@ -75,8 +75,9 @@ def _as_stated(
     series = series_of(data, model) if options.correlation else None
     if family is not None:
         require_range(family, data, rows)
-        given = rows if series is None else replace(rows, series=replace(series, nugget=0.0))
-        noise = Noise(given, family=family)
+        if series is not None:  # the search starts from a middling correlation
+            rows = replace(rows, series=replace(series, nugget=1.0), rho=0.6)
+        noise = Noise(rows, family=family)
         opened = open_parts(data, rows)
         time = None if family.curves or sought == "plain" else opened.time
         parts = Open(opened.smooths, time) if data.spec.is_automatic else None

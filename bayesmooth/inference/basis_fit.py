@@ -15,16 +15,17 @@ from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.optimise import at_stated_df, optimise
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.path import Path
-from bayesmooth.inference.shapes import Shape, shapes_of
+from bayesmooth.inference.shapes import posed_at, shapes_of
 from bayesmooth.inference.significance import likelihood_ratio, shared_with_textbook
 from bayesmooth.inference.validation import Criteria, by_validation
 from bayesmooth.model.model import Model
 from bayesmooth.model.surface import Surface
 from bayesmooth.numerics.arrays import Floats, lower_root
 from bayesmooth.numerics.progress import advance
-from bayesmooth.numerics.search import Record, downhill, scan
+from bayesmooth.numerics.search import Record, by_differences, downhill, newton, scan
 from bayesmooth.solvers.covariance import Root
 
+GAIN = 1e-4  # in −2 log evidence for each row, below which a joint search takes its last step
 LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
 
 
@@ -53,26 +54,32 @@ def fit_marginal(marginal: Marginal, start: Gaussian | None = None) -> BasisSolu
 def fit_shapes(marginal: Marginal, start: Gaussian | None, *, afresh: bool) -> BasisSolution:
     """Choose each length scale and ρ as well: over its whole range, or near where it stands."""
     shapes, latest = shapes_of(marginal), start
+    if not shapes:
+        return fit_marginal(marginal, start)
+    point = np.array([shape.parameter.start for shape in shapes])
 
-    def at(shape: Shape, value: float) -> BasisSolution:
+    def at(values: Floats) -> BasisSolution:
         nonlocal latest
-        latest = (found := fit_marginal(shape.applied(marginal, value), latest)).gaussian
+        latest = (found := fit_marginal(posed_at(marginal, values.tolist()), latest)).gaussian
         advance()
         return found
 
-    def scores(shape: Shape, points: Floats) -> Floats:
-        return np.array([at(shape, value).estimate.evidence for value in points])
+    def scores(points: Floats) -> Floats:
+        return np.array([at(values).estimate.evidence for values in points])
 
-    for turn in range(len(shapes) * min(len(shapes), 1 + afresh)):
-        shape = shapes_of(marginal)[turn % len(shapes)]
-        criterion = partial(scores, shape)
-        if afresh:
-            best = scan(criterion, shape.grid, criterion(shape.grid), refinements=2)[0]
-        else:
-            best = downhill(criterion, shape.parameter.start, *shape.grid[[0, -1]])
-        found = at(shape, best)
-        marginal = found.gaussian.marginal
-    return found if shapes else fit_marginal(marginal, start)
+    def along(i: int, values: Floats) -> Floats:
+        return scores(np.where(np.arange(len(point)) == i, values[:, None], point))
+
+    low, high = np.transpose([shape.grid[[0, -1]] for shape in shapes])
+    for i in reversed(range(len(shapes))) if afresh else ():
+        criterion, grid = partial(along, i), shapes[i].grid
+        point[i] = scan(criterion, grid, criterion(grid), refinements=2 * (len(shapes) == 1))[0]
+    if len(shapes) > 1:  # they often lie along a ridge, which turns about would only creep up
+        tolerance = GAIN * max(marginal.scale.n, 200)
+        point = newton(by_differences(scores, len(shapes), 0.01), point, low, high, tolerance)[0]
+    elif not afresh:
+        point[0] = downhill(partial(along, 0), point[0], low[0], high[0])
+    return at(point)
 
 
 @dataclass(frozen=True)

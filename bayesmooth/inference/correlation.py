@@ -56,7 +56,10 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     # No curve follows noise across levels, and short curves use most of their rows in any case.
     long = rows.n >= SHORTEST * len(estimate.model.penalties)
     (lag, p, seen), chased = found[apart], estimate.edf * (apart and long)
-    if not seems_serial(np.array(p), np.array(chased), rows.n, seen):
+    # In short groups their own effects take up a family's runs, and the independent fit is the less
+    # biased.
+    brief = estimate.model.random and rows.n < SHORTEST * np.isinf(seen.gaps).sum()
+    if (brief and noise.family) or not seems_serial(np.array(p), np.array(chased), rows.n, seen):
         return None
     if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
         return None

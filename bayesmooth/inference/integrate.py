@@ -18,7 +18,7 @@ from bayesmooth.inference.mixture import Diagonal, Mixture, Node
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.path import Path
 from bayesmooth.inference.series import independent_share
-from bayesmooth.inference.shapes import Shape, form_nodes, reformed, shapes_of
+from bayesmooth.inference.shapes import Shape, form_nodes, posed_at, reformed, shapes_of
 from bayesmooth.model.term import Smooth
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import gauss_rule, normalised
@@ -151,10 +151,10 @@ class Integral:
 
     def _at(self, values: list[float | None]) -> tuple[Along | Joint, float]:
         """Give that posterior, and the log density, at other shapes. None leaves one as it is."""
-        marginal, inner, prior = self.fit.marginal, self._inner, 0.0
+        marginal, inner, prior = posed_at(self.fit.marginal, values), self._inner, 0.0
         for shape, value in zip(self._shapes, values, strict=True):
             if value is not None:
-                marginal, p = shape.applied(marginal, value), shape.parameter
+                p = shape.parameter
                 prior -= 2 * np.log(np.cosh((value - p.centre) / p.width / 2))
         inner = replace(inner, marginal=marginal.unfolded())
         if isinstance(inner, Joint) and isinstance(self._inner, Joint):

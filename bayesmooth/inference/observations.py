@@ -164,10 +164,14 @@ class Observations:
         return rows if self.weights is None else rows.scaled(self.weights[part])
 
     def _times(self, matrix: Rows, design: Design) -> Rows:
-        places = matrix.index.ravel()
-        rows = design(self.frame[places], places).scaled(matrix.value.ravel())
-        shape = rows.width * matrix.width, len(matrix)
-        return Rows(rows.index.reshape(shape), rows.value.reshape(shape), rows.size)
+        needed = np.zeros(self.n, dtype=bool)
+        needed[matrix.index] = True
+        places, renamed = np.flatnonzero(needed), np.empty(self.n, dtype=np.int32)
+        renamed[places] = np.arange(len(places))
+        rows = slice(None) if len(places) == self.n else places
+        return Rows(renamed[matrix.index], matrix.value, len(places)).times(
+            design(self.frame[rows], rows)
+        )
 
     def whitened(self, model: Model, part: slice | Ints, pilot: Floats | None = None) -> Rows:
         """Return some rows of R^(−½)·[B r], without the groups' columns.

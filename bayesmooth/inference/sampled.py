@@ -20,8 +20,6 @@ from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints, lower_root
 from bayesmooth.solvers.covariance import Covariance
 
-OF_NOISE = ("nu", "rho", "nugget")
-
 
 @dataclass(frozen=True)
 class SampledSolution:
@@ -76,7 +74,7 @@ class SampledSolution:
 
     def variances(self) -> Variances:
         """The draws of σ², of each random term's covariance, and of any ρ or ν."""
-        others = {name: draws for name, draws in self.extra.items() if name in OF_NOISE}
+        others = {name: draws for name, draws in self.extra.items() if name in ("nu", "rho")}
         return Variances(self.sigma**2, self.factors, others, posterior=True)
 
     def held(self, observations: Observations) -> Solution:

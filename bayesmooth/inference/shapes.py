@@ -1,9 +1,9 @@
-"""Parameters that change the design or the rows: a length scale, a spline's form, and ρ.
+"""Parameters that change the design or the rows: a length scale, a form, a nugget, and ρ.
 
-Each value needs the model posed afresh, so they are searched and integrated one axis at a time,
-outside the variances.
+Each value needs the model posed afresh, so they are searched and integrated outside the variances.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.forms import Form
 from bayesmooth.bases.gp import GaussianProcess
 from bayesmooth.inference.marginal import Marginal
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.parameters import Parameter
 from bayesmooth.inputs.axes import Numbers
 from bayesmooth.model.model import Model
@@ -31,22 +32,30 @@ class Shape:
     grid: Floats  # even steps over its whole range
     term: int | None = None  # the smooth whose length scale it is
 
-    def applied(self, marginal: Marginal, value: float) -> Marginal:
-        """Pose the model at another value. The cross-products serve every length scale."""
-        model, rows = marginal.model, marginal.observations
+    def applied(self, model: Model, rows: Observations, value: float) -> tuple[Model, Observations]:
+        """Give the model and the rows at another value."""
+        if self.parameter.name == "rho":
+            return model, replace(rows, rho=float(np.tanh(value)))
         if self.term is None:
-            if self.parameter.name == "rho" or (series := rows.series) is None:
-                rows = replace(rows, rho=float(np.tanh(value)))
-            else:
-                rows = replace(rows, series=replace(series, nugget=float(np.expm1(value))))
-            return Marginal.of(model, rows, hierarchy=marginal.hierarchy)
+            series = rows.series and replace(rows.series, nugget=float(np.expm1(value)))
+            return model, replace(rows, series=series)
         smooth = model.smooths[self.term]
         assert smooth.x is not None
         x = Covariate("x", np.array([np.nanmin(smooth.reach), np.nanmax(smooth.reach)]), Numbers())
         options = smooth.options.changed(lengthscale=float(np.exp(value)))
         basis = options.build(x, smooth.basis.settings["k"])
-        model = model.with_smooth(self.term, basis=basis, means=smooth.means)
-        return Marginal.of(model, rows, marginal.sums, marginal.hierarchy)
+        return model.with_smooth(self.term, basis=basis, means=smooth.means), rows
+
+
+def posed_at(marginal: Marginal, values: Sequence[float | None]) -> Marginal:
+    """Pose a model at other values of its shapes. None leaves one as it is."""
+    model, rows = marginal.model, marginal.observations
+    for shape, value in zip(shapes_of(marginal), values, strict=True):
+        model, rows = (model, rows) if value is None else shape.applied(model, rows, value)
+    if model is marginal.model and rows is marginal.observations:
+        return marginal
+    sums = marginal.sums if rows is marginal.observations else None  # they serve every length scale
+    return Marginal.of(model, rows, sums, marginal.hierarchy)
 
 
 def shapes_of(marginal: Marginal) -> list[Shape]:

@@ -98,6 +98,17 @@ class Rows:
         _multiply(self.index, self.value, np.ascontiguousarray(right), out)
         return out
 
+    def times(self, right: Rows) -> Rows:
+        """Multiply by another such matrix. A product with an entry for every column is dense."""
+        if self.width * right.width >= right.size:
+            out = np.zeros((len(self), right.size))
+            _product(self.index, self.value, right.index, right.value, out)
+            return Rows.from_dense(out.T)
+        shape = self.width * right.width, len(self)
+        index = right.index[:, self.index].reshape(shape)
+        value = (right.value[:, self.index] * self.value).reshape(shape)
+        return Rows(np.ascontiguousarray(index), np.ascontiguousarray(value), right.size)
+
     def scaled(self, factor: Floats | float) -> Rows:
         """Multiply each row by a number."""
         return Rows(self.index, self.value * factor, self.size)
@@ -111,11 +122,7 @@ class Rows:
     def half_gram(self) -> Floats:
         """Return H, where B'B = H + H'."""
         half = np.zeros((self.size, self.size))
-        if self.width > max(self.size / 4, 24) and not self._aligned:  # BLAS is then the quicker
-            for part in chunks(len(self), 2**17 // self.size):
-                dense = self[part].dense()
-                half += dense.T @ dense / 2
-        elif self._aligned:
+        if self._aligned:
             np.add.at(
                 half, np.ix_(self.index[:, 0], self.index[:, 0]), self.value @ self.value.T / 2
             )
@@ -156,7 +163,7 @@ class Rows:
     def dense(self) -> Floats:
         """Convert to an (n, size) array."""
         out = np.zeros((len(self), self.size))
-        _scatter(self.index, self.value, out)
+        np.add.at(out, (np.arange(len(self)), self.index), self.value)
         return out
 
 
@@ -168,10 +175,12 @@ def _dot(index: Ints, value: Floats, right: Floats, out: Floats) -> None:
 
 
 @compiled
-def _scatter(index: Ints, value: Floats, out: Floats) -> None:
-    for a in range(value.shape[0]):
-        for i in range(value.shape[1]):
-            out[i, index[a, i]] += value[a, i]
+def _product(index: Ints, value: Floats, columns: Ints, entries: Floats, out: Floats) -> None:
+    for i in range(np.uint64(value.shape[1])):
+        for a in range(np.uint64(value.shape[0])):
+            factor, row = value[a, i], np.uint64(index[a, i])
+            for b in range(np.uint64(entries.shape[0])):
+                out[i, np.uint64(columns[b, row])] += factor * entries[b, row]
 
 
 @compiled

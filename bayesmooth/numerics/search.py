@@ -180,6 +180,21 @@ def newton(
     return x, Record("Newton", converged, tuple(scores), largest)
 
 
+def by_differences(criterion: Callable[[Floats], Floats], count: int, step: float) -> Objective:
+    """Give derivatives to a criterion of a few parameters, which takes rows of points at once."""
+    axes, (first, second) = step * np.eye(count), np.triu_indices(count, 1)
+    stencil = np.vstack([axes, -axes, axes[first] + axes[second], np.zeros(count)])
+
+    def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+        rises = (values := criterion(point + stencil))[:-1] - values[-1]
+        above, below = rises[: 2 * count].reshape(2, count)
+        hessian, crossed = np.diag(above + below), rises[2 * count :] - above[first] - above[second]
+        hessian[first, second] = hessian[second, first] = crossed
+        return float(values[-1]), lambda: ((above - below) / (2 * step), hessian / step**2)
+
+    return objective
+
+
 def _direction(gradient: Floats, hessian: Floats) -> Floats:
     if not len(gradient):
         return gradient

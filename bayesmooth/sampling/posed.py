@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameter
-from bayesmooth.inference.shapes import Shape, shapes_of
+from bayesmooth.inference.shapes import Shape, posed_at, shapes_of
 from bayesmooth.numerics.arrays import Floats
 
 SPACING = 0.4  # posterior standard deviations
@@ -23,18 +23,23 @@ FARTHEST = 12.0  # on the parameters' unbounded scales, past which ρ is 1 to fi
 KEPT = 500  # posed models
 
 
+def sampled_shapes(marginal: Marginal) -> list[Shape]:
+    """List all but a nugget, which is held: it lies on a narrow, curved ridge with ρ."""
+    return [shape for shape in shapes_of(marginal) if shape.parameter.name != "nugget"]
+
+
 def shape_parameters(marginal: Marginal) -> list[Parameter]:
-    """List what is sampled for each shape. All but ρ are shares of the way along a range."""
+    """List what is sampled for each shape. A length scale is a share of the way along its range."""
     found, series = [], marginal.observations.series
-    for shape in shapes_of(marginal):
+    for shape in sampled_shapes(marginal):
         own, (low, high) = shape.parameter, shape.grid[[0, -1]]
-        if (is_rho := own.name == "rho") and series is not None and series.regular:
+        if shape.term is None and series is not None and series.regular:
             found.append(own)
             continue
         # With uneven times, ρ is uniform over positive values.
-        share = np.tanh(own.start) if is_rho else (own.start - low) / (high - low)
+        share = np.tanh(own.start) if shape.term is None else (own.start - low) / (high - low)
         share = float(np.clip(share, 0.05, 0.95))
-        information = share**2 * (1 - share) / (1 + share) * is_rho
+        information = share**2 * (1 - share) / (1 + share) * (shape.term is None)
         start = np.log(share / (1 - share))
         found.append(Parameter(own.name, own.term, 0.0, 1.0, start, "logit", information))
     return found
@@ -50,12 +55,12 @@ class Posed:
 
     def values(self, u: Floats) -> list[Floats]:
         """Give arctanh ρ and each log length scale, from the last axis of their parameters."""
-        each = zip(shapes_of(self.marginal), self.listed, np.moveaxis(u, -1, 0), strict=False)
+        each = zip(sampled_shapes(self.marginal), self.listed, np.moveaxis(u, -1, 0), strict=False)
         return [_value(shape, p, own.clip(-FARTHEST, FARTHEST)) for shape, p, own in each]
 
     def angle(self, u: Floats) -> Floats:
         """Give arctanh ρ, where that is the only shape that is listed; or else nothing."""
-        shapes = shapes_of(self.marginal)[-1:]
+        shapes = sampled_shapes(self.marginal)[-1:]
         each = zip(shapes, self.listed, u.clip(-FARTHEST, FARTHEST), strict=False)
         return np.array([_value(*own) for own in each])
 
@@ -84,15 +89,14 @@ class Posed:
         return [SPACING / max(self.marginal.scale.n * p.information, 4) ** 0.5 for p in self.listed]
 
     def _at(self, u: Floats) -> Marginal:
-        marginal = self.marginal
-        for shape, value in zip(shapes_of(marginal), self.values(u), strict=False):
-            marginal = shape.applied(marginal, float(value))
-        return marginal.unfolded()
+        found = dict(zip((p.label for p in self.listed), map(float, self.values(u)), strict=True))
+        values = [found.get(shape.parameter.label) for shape in shapes_of(self.marginal)]
+        return posed_at(self.marginal, values).unfolded()
 
 
 def _value(shape: Shape, parameter: Parameter, u: Floats) -> Floats:
     if parameter.link == "arctanh":
         return u.clip(-FARTHEST / 2, FARTHEST / 2)
-    if parameter.name == "rho":
+    if shape.term is None:
         return np.asarray(np.arctanh(expit(u)))
     return np.asarray(shape.grid[0] + np.ptp(shape.grid) * expit(u))

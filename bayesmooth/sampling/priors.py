@@ -12,12 +12,10 @@ from pymc.distributions.shape_utils import change_dist_size
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.parameters import Parameter, Parameters
-from bayesmooth.inference.series import independent_share
 from bayesmooth.inputs.errors import InputError, unknown
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.sampling.posed import Posed, shape_parameters
 
-SHARES = ("lengthscale", "nugget")  # are sampled as shares of a range, and take no other prior
 # Each link, and its inverse.
 LINKS = {
     "log": (pt.log, pt.exp),
@@ -57,7 +55,7 @@ def parameters_of(
     others += [p for p in shape_parameters(solution.marginal) if not fixed or p.name == "rho"]
     sigma = likelihood.scale if likelihood.is_heavy else solution.estimate.sigma
     parameters = Parameters.of(solution.gaussian, sigma, rows, others, tuple(given))
-    named = [p for p in parameters.listed if p.link != "identity" and p.name not in SHARES]
+    named = [p for p in parameters.listed if p.link != "identity" and p.name != "lengthscale"]
     known = dict.fromkeys(name for p in named for name in (p.name, p.label))
     for name, prior in given.items():
         if name not in known:
@@ -101,8 +99,6 @@ def noise_draws(
         ]
         several = sum(other.name == p.name for other in shapes) > 1
         found[p.label if several else p.name] = np.tanh(value) if p.name == "rho" else np.exp(value)
-    if "nugget" in found:
-        found["nugget"] = independent_share(found["nugget"] - 1, found["rho"])
     return found
 
 

@@ -24,7 +24,7 @@ from bayesmooth.likelihoods.family import Family
 from bayesmooth.model.model import Model
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
-from bayesmooth.numerics.search import newton
+from bayesmooth.numerics.search import by_differences, newton
 
 ROUNDS = 100  # after which the fit is reported as not converged
 TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
@@ -51,7 +51,7 @@ def fit_family(
     scale, fresh = 1.0 if start is None else family.scale, start is None
     if start is None:
         start, family, scale = _started(model, noise, xs, shapes, unit)
-        model, given = start.estimate.model, given.correlated_as(start.estimate.observations)
+        model = start.estimate.model
     watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not model.random:  # the first step is long, so its finer terms do not matter
@@ -64,7 +64,7 @@ def fit_family(
         sites = Sites(family, given.once(pilot.moments), unit, firth * MADE_UP / given.n)
         before, family = family, _dispersed(sites, given)
         model, scale = with_scale(model, family.scale / scale), family.scale
-        sought = sought_in(turn, shapes)
+        sought = sought_in(0 if given.series else turn, shapes)  # ρ follows the weights closely
         sites = replace(sites, family=family)
         solution = _step(
             model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
@@ -161,12 +161,17 @@ def _started(
     given, family = noise.observations, noise.family
     assert family is not None
     chain = model.smooths and isinstance(model.smooths[0].functions, States)
+
+    def fitted(rows: Observations) -> tuple[Solution, Family, float]:
+        rough, found = fit_family(model, replace(noise, observations=rows), xs, None, shapes)
+        assert found.family is not None
+        return rough, found.family, found.family.scale
+
+    if given.series is not None:  # weights that followed each y would pass for correlation
+        return fitted(replace(given, series=None))
     if given.is_whole and given.n > 20 * WATCHED and not model.random and not chain:
-        some = replace(noise, observations=given.take(slice(None, None, given.n // (4 * WATCHED))))
         with suppress(InputError):  # these rows alone may leave an unpenalised curve undetermined
-            rough, found = fit_family(model, some, xs, None, shapes)
-            assert found.family is not None
-            return rough, found.family, found.family.scale
+            return fitted(given.take(slice(None, None, given.n // (4 * WATCHED))))
     rough = solve(model, first_sites(family, given, unit), xs, None, shapes)
     return rough, family.widened(rough.estimate.sigma**2), 1.0
 
@@ -224,19 +229,20 @@ def _is_adrift(solution: Solution, unit: float) -> bool:
 
 def _dispersed(sites: Sites, given: Observations) -> Family:
     """Estimate the dispersions, with η and its variance held, by differences of the criterion."""
-    family, step = sites.family, 0.01
+    family = sites.family
     if not (count := len(family.free)) or family.curves:  # those have a loop of their own
         return family
-    axes, curvature = step * np.eye(count), np.eye(count)
-    stencil = np.vstack([np.zeros(count), axes, -axes, *[np.full(count, step)] * (count - 1)])
+
+    def misfits(points: Floats) -> Floats:
+        trials = [replace(family, free=tuple(each)) for each in points]
+        return given.total(partial(sites.misfits, trials))[0]
+
+    differenced, curvature = by_differences(misfits, count, 0.01), np.eye(count)
 
     def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-        trials = [replace(family, free=tuple(each)) for each in point + stencil]
-        (values,) = given.total(partial(sites.misfits, trials))
-        above, below = values[1 : 2 * count + 1].reshape(2, count) - values[0]
-        crossed = values[-1] - values[0] - above.sum()
-        curvature[:] = (np.diag(above + below) + crossed * (1 - np.eye(count))) / step**2
-        return float(values[0]), lambda: ((above - below) / (2 * step), curvature.copy())
+        value, derivatives = differenced(point)
+        curvature[:] = derivatives()[1]
+        return value, derivatives
 
     low, high = np.transpose([each.bounds for each in family.dispersions])
     free = newton(objective, np.array(family.free), low, high, tolerance=1e-4)[0]

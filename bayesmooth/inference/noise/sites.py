@@ -200,8 +200,8 @@ def first_sites(family: Family, rows: Observations, unit: float) -> Observations
     if not low < middle < high:  # there are no events at all
         middle = float(np.clip(middle, low + 0.5 / count, high - 0.5 / count))
     start = partial(_start, family, middle, (low + middle) / 2 if low > -1e299 else low, high)
-    sites, known = Sites(family, start, unit), not (family.dispersions or rows.series)
-    return rows.mapped(lambda own: replace(sites.fisher(own), known=known))
+    sites = Sites(family, start, unit)
+    return rows.mapped(lambda own: replace(sites.fisher(own), known=not family.dispersions))
 
 
 def _totals(rows: Observations) -> list[Floats]:
