@@ -31,6 +31,7 @@ SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
 CHASING = (0.25, 0.12)  # or the share of the rows that a curve uses, since it may be hiding it
 NEEDED = (4.0, 0.5)  # the least gain in −2 log evidence for which it is kept
 ERASED = 5.0  # and the further gain for each e-fold by which it raises the noise's variance
+QUIET = 0.5  # of the scatter that a family implies; what is less is the error of the curve alone
 DECISIVE = 7.0  # a gain that always suffices, since it is odds of over 30 to 1
 
 
@@ -99,6 +100,8 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
     assert rows.series is not None
     raised = 2 * np.log(after.sigma / before.sigma)
     if correlated[1].family is not None:  # whose dispersion lies in the weights
+        if after.sigma < QUIET:
+            return 0.0
         raised += 2 * np.log(before.observations.unit / rows.unit)
     raised = max(raised, 0.0)
     found = evidence(*independent) - evidence(*correlated)

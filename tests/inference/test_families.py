@@ -324,7 +324,7 @@ def test_the_sampled_band_is_the_default_one():
         ([0, 1, 2, 3], {"exposure": [1, -1, 1, 1]}, "exposure is -1 at position 1"),
         ([0, 1, 2, 3], {"family": "poisson", "trials": 3}, "trials is for family='binomial'"),
         ([0, 1, 2, 3], {"family": "poisson", "link": "logit"}, "link for 'poisson'"),
-        ([0, 1, 2, 3], {"family": "poisson", "correlation": "ar1"}, "cannot go with"),
+        ([0, 1, 2, 3], {"family": "poisson", "noise": "varying"}, "cannot go with"),
         ([0, 1, 2, 3], {"family": "poisson", "censored": 0}, "censored is for normal"),
     ],
 )

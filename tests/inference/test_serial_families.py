@@ -64,6 +64,11 @@ def test_the_default_takes_runs_of_counts_for_noise(fit):
     assert np.mean((band.lower < mean) & (mean < band.upper)) > 0.9
 
 
+def test_a_clean_step_is_not_a_run():
+    x = np.linspace(0, 1, 150)
+    assert "correlation" not in bsm.smooth(x, x > 0.45).smoothing
+
+
 def test_its_smoothing_gives_the_same_curve(fit):
     again = bsm.smooth(*daily(2)[:2], **fit.smoothing)
     assert np.abs(again.fitted / fit.fitted - 1).max() < 0.005
@@ -80,8 +85,10 @@ def test_simulated_counts_have_the_fitted_correlation(fit):
     found = fit.variance_components.set_index("parameter").estimate
     counts = fit.simulate(100, seed=0)
     errors = (counts - fit.fitted) / np.sqrt(fit.fitted + fit.fitted**2 / found["theta"])
-    seen = np.mean(errors[:, 2:] * errors[:, :-2]) / np.mean(errors**2)
-    assert seen == pytest.approx((1 - found["nugget"]) * found["rho"] ** 2, abs=0.06)
+    # Differences leave out the doubt about the curve, which neighbours share.
+    near, far = (np.mean((errors[:, lag:] - errors[:, :-lag]) ** 2) / 2 for lag in (1, 4))
+    rho = found["rho"]
+    assert far - near == pytest.approx((1 - found["nugget"]) * (rho - rho**4), abs=0.04)
     assert np.array_equal(counts, counts.round())
 
 
