@@ -70,7 +70,7 @@ class Options(TypedDict, total=False):
     exposure: Any
     offset: Any
     censored: Any
-    correlation: Literal["ar1", "none"]
+    correlation: Literal["ar1", "ar1+nugget", "none"]
     time: Any
     noise: Literal["constant", "varying"]
     sigma: Any

@@ -72,11 +72,12 @@ def _as_stated(
     """Fit one model, with whichever open parts of the noise are ``sought``."""
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options, family = spec.noise, family_of(spec)
-    series = series_of(data, model) if options.correlation else None
+    if options.correlation:
+        rows = replace(rows, series=series_of(data, model))
+    if rows.series and (family or options.correlation == "ar1+nugget"):  # from a middling start
+        rows = replace(rows, series=replace(rows.series, nugget=1.0), rho=0.6)
     if family is not None:
         require_range(family, data, rows)
-        if series is not None:  # the search starts from a middling correlation
-            rows = replace(rows, series=replace(series, nugget=1.0), rho=0.6)
         noise = Noise(rows, family=family)
         opened = open_parts(data, rows)
         time = None if family.curves or sought == "plain" else opened.time
@@ -87,7 +88,7 @@ def _as_stated(
     if spec.per_row:
         rows = rows.mapped(less_offset)
     likelihood = ERRORS[options.family](1.0 if options.family == "gaussian" else rows.spread)
-    noise = Noise(rows if series is None else replace(rows, series=series), likelihood)
+    noise = Noise(rows, likelihood)
 
     def flat(factors: Sequence[Parametric] = ()) -> NoiseCurve:
         along = [covariate(Expression.of(name), data) for name in data.along]

@@ -194,11 +194,8 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
     if p >= ALARM:
         return True, "Neighbouring errors look independent."
     if modelled:
-        return (
-            False,
-            f"Correlation of {lag:.2f} remains beyond AR(1): "
-            "add a term for a missing cycle, or raise k.",
-        )
+        advice = "add a term for a missing cycle, or raise k"
+        return False, f"Correlation of {lag:.2f} remains beyond AR(1): {advice}."
     option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
     option += " in place of family" * (model.errors.likelihood.is_heavy)
     return (

@@ -118,6 +118,7 @@ def aic(fit: Fitted) -> float:
         return float(2 * (count + len(noise.family.free) - fitted))
     rows = noise.observations.mapped(noise.weighted) if noise.curve else noise.observations
     count += (not rows.known) + (rows.series is not None) + (likelihood.nu < np.inf)
+    count += rows.series is not None and rows.series.nugget is not None
     if likelihood.is_heavy:
         sizes = noise.sizes(errors_of(model.estimate, noise.observations))
         density = likelihood.log_density(sizes.values / likelihood.scale, likelihood.nu)

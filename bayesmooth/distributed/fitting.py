@@ -113,7 +113,7 @@ def _reduce(table: Any, each: Callable[[Any], Any], join: Callable[[Any], Any]) 
 
 
 def _refuse_the_impossible(spec: Spec, precision: Any) -> None:
-    wanted = ["correlation='ar1'"] * (spec.noise.correlation is not None)
+    wanted = [f"correlation={spec.noise.correlation!r}"] * (spec.noise.correlation is not None)
     terms: list[SmoothSpec | RandomSpec] = [*spec.smooths, *spec.random]
     for term in terms:
         if term.method in BASES:

@@ -4,7 +4,7 @@ A curve can follow correlated noise, and correlated noise can stand in for a cur
 the residuals only says whether a trial is worth its time, and the evidence decides.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,9 +14,11 @@ from scipy.special import ndtr
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import residual_tests
 from bayesmooth.inference.noise.reweighting import fit_noise
+from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import Fitted, evidence
 from bayesmooth.inference.residual_tests import PAIRS
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.series import Series, beneath
+from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Bools, Floats
@@ -24,7 +26,9 @@ from bayesmooth.numerics.arrays import Bools, Floats
 SHORTEST = 30  # rows, below which no correlation can be told from the curve
 SLIGHT = 0.05  # a correlation that would widen a band by only 5%, and so is not worth fitting
 HIDDEN = (0.55, 0.85)  # values of ρ from which it is sought, beside the one that is seen
-FAINT = ((0.7, 2.0), (0.9, 12.0))  # and of ρ and the nugget, for runs beneath a family's scatter
+# Nuggets from which one is sought, each with how much correlation a curve may then have hidden.
+NUGGETS = ((0.5, 0.0), (3.0, 0.05), (20.0, 0.15))
+NUGGET = 2.0  # what a nugget must gain in −2 log evidence, as in AIC
 ACROSS = 0.005  # the p-value at which noise is taken to run on from one level of by into another
 # Each pair is for scattered x, and then for evenly spaced x, which are more often a time series.
 SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
@@ -57,9 +61,9 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     # No curve follows noise across levels, and short curves use most of their rows in any case.
     long = rows.n >= SHORTEST * len(estimate.model.penalties)
     (lag, p, seen), chased = found[apart], estimate.edf * (apart and long)
-    # In short groups their own effects take up a family's runs, and the independent fit is the less
-    # biased.
-    brief = estimate.model.random and rows.n < SHORTEST * np.isinf(seen.gaps).sum()
+    # In short groups their own effects take up any slow runs. There a family's independent fit is
+    # also the less biased.
+    brief = bool(estimate.model.random) and rows.n < SHORTEST * np.isinf(seen.gaps).sum()
     if (brief and noise.family) or not seems_serial(np.array(p), np.array(chased), rows.n, seen):
         return None
     if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
@@ -67,26 +71,52 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     # A curve that has followed the noise leaves too little correlation in the residuals.
     starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
     with suppress(InputError):  # the noise may join more levels than can be solved together
-        working = (
-            replace(estimate.observations, known=False) if noise.family else noise.weighted(rows)
-        )
+        working = noise.weighted(rows)
         if noise.family is not None:  # correlated working rows have a σ, so their rival needs one
+            working = replace(estimate.observations, known=False)
             estimate = solve(estimate.model, working, xs, solution).estimate
-            series = replace(series, nugget=0.0)
-        trials = [replace(working, series=series, rho=rho) for rho in starts]
-        for rho, nugget in FAINT if noise.family else ():
-            trials.append(replace(working, series=replace(series, nugget=nugget), rho=rho))
-        fits = (solve(estimate.model, own, xs, solution) for own in trials)
-        start = min(fits, key=lambda fit: fit.estimate.evidence)
+        start = _best(solution, xs, (replace(working, series=series, rho=rho) for rho in starts))
         if lag < 0.2 and start.estimate.evidence > estimate.evidence + rows.n * 0.2**2:
             return None  # the score is about a parabola in ρ, and its lowest point is below zero
         near = solve(estimate.model, start.estimate.observations, xs, start, "near")
-        rho = near.estimate.observations.rho
-        if rho > 0 and estimate.evidence - near.estimate.evidence > NEEDED[series.regular] / 2:
-            noise = replace(noise, observations=rows.correlated_as(near.estimate.observations))
-            settled = not noise.varies and noise.family is None  # else the weights will move
-            return fit_noise(estimate.model, noise, xs, near, "held" if settled else "near")
+        near = near if brief else _with_nugget(near, xs)
+        own, gained = near.estimate.observations, estimate.evidence - near.estimate.evidence
+        if own.rho <= 0 or gained - _cost(own) <= NEEDED[series.regular] / 2:
+            return None
+        if noise.family is not None and own.series is series:
+            own = replace(own, series=replace(series, nugget=0.0))
+        noise = replace(noise, observations=rows.correlated_as(own))
+        settled = not noise.varies and noise.family is None  # else the weights will move
+        return fit_noise(estimate.model, noise, xs, near, "held" if settled else "near")
     return None
+
+
+def _best(start: Solution, xs: Sequence[Covariate], trials: Iterable[Observations]) -> Solution:
+    fits = (solve(start.estimate.model, rows, xs, start) for rows in trials)
+    return min(fits, key=lambda fit: fit.estimate.evidence)
+
+
+def _with_nugget(pure: Solution, xs: Sequence[Covariate]) -> Solution:
+    """Let part of the noise be independent, if that is better.
+
+    AR(1) noise that lies beneath errors of measurement has far longer runs than the correlation
+    of neighbours suggests. The trials keep about that correlation, which the data know best.
+    """
+    rows, score = pure.estimate.observations, pure.estimate.evidence
+    series = rows.series
+    assert series is not None
+    trials = []
+    for nugget, hidden in NUGGETS:
+        rho = beneath(nugget, max(rows.rho, 0.1) + hidden * (1 - rows.rho))
+        trials.append(replace(rows, series=replace(series, nugget=nugget), rho=min(rho, 0.99)))
+    if (start := _best(pure, xs, trials)).estimate.evidence > score + NUGGET / 2:
+        return pure
+    found = solve(start.estimate.model, start.estimate.observations, xs, start, "near")
+    return found if found.estimate.evidence + NUGGET < score else pure
+
+
+def _cost(rows: Observations) -> float:
+    return NUGGET if rows.series and rows.series.nugget else 0.0
 
 
 def gain(independent: Fitted, correlated: Fitted) -> float:
@@ -104,7 +134,7 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
             return 0.0
         raised += 2 * np.log(before.observations.unit / rows.unit)
     raised = max(raised, 0.0)
-    found = evidence(*independent) - evidence(*correlated)
+    found = evidence(*independent) - evidence(*correlated) - _cost(rows)
     # The two fits may differ in their bases too, so ρ must also earn its place in its own fit.
     needed, own = (
         NEEDED[rows.series.regular],

@@ -159,7 +159,7 @@ class Observations:
     def weigh(self, design: Design, part: slice) -> Rows:
         """Return some rows of R⁻¹·design."""
         if self.series is not None:
-            return self._times(self._inverse[part], design)
+            return self._times(self.inverse[part], design)
         rows = design(self.frame[part], part)
         return rows if self.weights is None else rows.scaled(self.weights[part])
 
@@ -203,7 +203,8 @@ class Observations:
         return rows if self.weights is None else replace(rows, value=rows.value * root[rows.index])
 
     @cached_property
-    def _inverse(self) -> Rows:
+    def inverse(self) -> Rows:
+        """R⁻¹."""
         root = self.whitening.sparse()
         return Rows.from_sparse((root.T @ root).tocsr())
 

@@ -108,24 +108,21 @@ class SampledSolution:
         return "The posterior may be unreliable: " + "; ".join(faults) + "." if faults else ""
 
     def log_density(self, noise: Noise, draws: Ints, rows: Ints) -> Floats:
-        """The log density of some rows under some draws; with AR(1) noise, given the row before."""
+        """The log density of some rows under some draws; with AR(1) noise, given those before."""
         given = noise.observations
         if noise.family is not None:
             family, mu = self._family(noise, draws), self._curve(given.frame[rows], draws)
             eta = mu + offset_of(given.frame[rows])
             return family.log_density(given_of(given.take(rows)), family.mean(eta))
 
-        def standardised(rows: Ints) -> tuple[Floats, Floats]:
-            scale = self._scale(noise, draws, rows)
-            return (given.y[rows] - self._curve(given.frame[rows], draws)) / scale, scale
-
-        errors, scale = standardised(rows)
+        own = rows if given.series is None else np.arange(given.n)
+        scale = self._scale(noise, draws, own)
+        errors = (given.y[own] - self._curve(given.frame[own], draws)) / scale
         if given.series is not None:
-            series = replace(given.series, gaps=given.series.gaps[rows])
-            carried = np.array([series.correlation(rho) for rho in self.extra["rho"][draws]])
-            fresh = np.sqrt(1 - carried**2)
-            errors = (errors - carried * standardised(given.series.previous[rows])[0]) / fresh
-            scale = scale * fresh
+            for i, rho in enumerate(self.extra["rho"][draws].tolist()):
+                whitening = given.series.whitening(rho)
+                errors[i], scale[i] = whitening @ errors[i], scale[i] / whitening.value[0]
+            errors, scale = errors[:, rows], scale[:, rows]
         nu = self.extra["nu"][draws, None] if "nu" in self.extra else np.inf
         return np.asarray(noise.likelihood.log_density(errors, nu) - np.log(scale))
 

@@ -117,6 +117,11 @@ def independent_share(nugget: Floats | float, rho: Floats | float) -> Floats:
     return np.asarray(1 - 1 / (1 + nugget * (1 - rho**2)))
 
 
+def beneath(nugget: float, seen: float) -> float:
+    """Give the ρ at which neighbours have the correlation that is ``seen``, beside a nugget."""
+    return float(2 * seen * (1 + nugget) / (1 + np.sqrt(1 + 4 * seen**2 * nugget * (1 + nugget))))
+
+
 def time_of(data: Dataset) -> Floats:
     """Give each row's time."""
     name = data.time
@@ -135,7 +140,7 @@ def series_of(data: Dataset, model: Model, *, apart: bool = False) -> Series:
         )
     if (series := Series.of(time_of(data), model, data.frame, apart=apart)) is None:
         raise InputError(
-            f"correlation='ar1' needs distinct times within each series, but {name} "
+            f"Correlated noise needs distinct times within each series, but {name} "
             "has ties. Give time= another column, or put the series in the model as groups: "
             "re(series)."
         )

@@ -27,7 +27,7 @@ class NoiseOptions:
     """For penalised methods. ``known`` means that the weights are 1/σᵢ², with σ = 1."""
 
     family: str = "gaussian"
-    correlation: Literal["ar1"] | None = None
+    correlation: Literal["ar1", "ar1+nugget"] | None = None
     noise: Literal["constant", "varying"] = "constant"
     time: str | None = None  # a column
     known: bool = False
@@ -41,10 +41,10 @@ class NoiseOptions:
         checks.choice("family", self.family, NAMES)
         checks.choice("noise", self.noise, ("constant", "varying"))
         if self.correlation is not None:
-            checks.choice("correlation", self.correlation, ("ar1", "none"))
+            checks.choice("correlation", self.correlation, ("ar1", "ar1+nugget", "none"))
             if self.family in ("t", "laplace"):
                 raise InputError(
-                    f"family={self.family!r} and correlation='ar1' cannot be combined: an outlier "
+                    f"family={self.family!r} and correlated noise cannot be combined: an outlier "
                     "would be carried into the next row. Give one of them."
                 )
         elif self.time is not None and not self.automatic:

@@ -141,8 +141,8 @@ class Penalised:
             options |= {"family": noise.family.name, "link": noise.family.link}
         if noise.curve is not None:
             options["noise"] = "varying"
-        if noise.observations.series is not None:
-            options["correlation"] = "ar1"
+        if (series := noise.observations.series) is not None:
+            options["correlation"] = "ar1" if series.nugget is None else "ar1+nugget"
         return options
 
     def describe(self) -> dict[str, str]:

@@ -12,6 +12,7 @@ NOISE = {
     ("family", "t"): "followed Student's t distribution",
     ("family", "laplace"): "followed Laplace's distribution",
     ("correlation", "ar1"): "were first-order autoregressive",
+    ("correlation", "ar1+nugget"): "were partly first-order autoregressive and partly independent",
     ("noise", "varying"): "had a standard deviation that varied smoothly",
 }
 

@@ -118,7 +118,12 @@ def _likelihood(built: Any, noise: Noise) -> None:
         pm.Potential("level", -((curve[0] - fitted.estimate.coefficients[0]) ** 2) * given.n / 2)
         pm.Deterministic("noise", curve - level * np.eye(noise.curve.model.size)[0])
         scale = scale * pt.exp((logs - level) / 2)
-    if given.series is not None:
+    if given.series is not None and given.series.nugget is not None:  # and then ρ is held
+        whitening = given.series.whitening(given.rho)
+        earlier = ((given.y - mean) / scale)[whitening.index[1:]] * whitening.value[1:]
+        scale = scale / whitening.value[0]
+        mean = mean - scale * earlier.sum(axis=0)
+    elif given.series is not None:
         previous = given.series.previous
         gaps = np.where(np.isfinite(given.series.gaps), given.series.gaps, 1.0)
         rho, follows = built["rho"], np.isfinite(given.series.gaps)

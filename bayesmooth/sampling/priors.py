@@ -51,8 +51,11 @@ def parameters_of(
                 Parameter(own.name, None, centre, 2.0, free, link, 1 / (rows.n * error**2))
             )
     # Where the coefficients are ``explicit`` or the weights move, a length scale is held.
+    # Beside a nugget, explicit coefficients hold ρ too.
     fixed = explicit or noise.reweights or not is_collapsible(noise)
-    others += [p for p in shape_parameters(solution.marginal) if not fixed or p.name == "rho"]
+    shapes = shape_parameters(solution.marginal)
+    if not (explicit and rows.series and rows.series.nugget is not None):
+        others += [p for p in shapes if not fixed or p.name == "rho"]
     sigma = likelihood.scale if likelihood.is_heavy else solution.estimate.sigma
     parameters = Parameters.of(solution.gaussian, sigma, rows, others, tuple(given))
     named = [p for p in parameters.listed if p.link != "identity" and p.name != "lengthscale"]

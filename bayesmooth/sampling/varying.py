@@ -116,25 +116,23 @@ class Varying:
         """The log likelihood's slopes in any arctanh ρ, and in each row's log weight."""
         rows = fit.marginal.observations
         errors = (rows.y - self._rows @ fit.mean) / sigma
-        squares = errors**2 + fit.covariance.variance(self._rows)
+        variance, design = fit.covariance.variance, self._rows
         if rows.series is None:
-            return np.zeros(0), (1 - rows.precision * squares) / 2
-        before = rows.series.previous
-        changes = (errors - errors[before]) ** 2 + fit.covariance.variance(self._changes)
-        products = (squares + squares[before] - changes) / 2
+            return np.zeros(0), (1 - rows.precision * (errors**2 + variance(design))) / 2
 
-        def misfits(rows: Observations) -> tuple[Floats, Floats]:
-            """Each row's expected misfit: the parts that go with its own weight, and the last's."""
-            own, carried = rows.whitening.value * [[1], [-1]]
-            shared = own * carried * products
-            return own**2 * squares - shared, carried**2 * squares[before] - shared
+        def misfit(angle: float) -> float:
+            """The expected misfit of all the rows."""
+            own = replace(rows, rho=float(np.tanh(angle)))
+            squares = own.standardised(errors) ** 2 + variance(own.whitening.times(design))
+            return float(squares.sum() + own.logdet)
 
-        angles = np.arctanh(rows.rho) + np.array([-STEP, STEP])
-        nudged = (replace(rows, rho=float(rho)) for rho in np.tanh(angles))
-        below, above = (np.sum(misfits(each)) + each.logdet for each in nudged)
-        own, passed = misfits(rows)
-        in_weights = (1 - own - np.bincount(before, passed, rows.n)) / 2
-        return np.array([(below - above) / (4 * STEP)]), in_weights
+        below, above = (misfit(np.arctanh(rows.rho) + step) for step in (-STEP, STEP))
+        # Each row's share of it is the expected product of its error and its weighted error.
+        inverse = rows.inverse.scaled(1 / rows.precision)
+        weighed = inverse.times(design)
+        plus, minus = (variance(design - weighed.scaled(sign)) for sign in (-1, 1))
+        shares = (errors * (inverse @ errors) + (plus - minus) / 4) * rows.precision
+        return np.array([(below - above) / (4 * STEP)]), (1 - shares) / 2
 
     def _coordinates(self, e: Any) -> tuple[Any, Any]:
         """Give the noise curve's coordinates, and the log density of e."""
@@ -173,9 +171,3 @@ class Varying:
     @cached_property
     def _rows(self) -> Rows:
         return self.marginal.model.rows(self.noise.observations.frame)
-
-    @cached_property
-    def _changes(self) -> Rows:
-        """Each row of the design, less its predecessor."""
-        assert self.noise.observations.series is not None
-        return self._rows - self._rows[self.noise.observations.series.previous]
