@@ -73,9 +73,8 @@ def _as_stated(
     model, xs = build_model(spec, data, lambda work: rows.total(lambda p: [work(p.frame)])[0])
     options, family = spec.noise, family_of(spec)
     if options.correlation:
-        rows = replace(rows, series=series_of(data, model))
-    if rows.series and (family or options.correlation == "ar1+nugget"):  # from a middling start
-        rows = replace(rows, series=replace(rows.series, nugget=1.0), rho=0.6)
+        nugget = 1.0 if options.correlation == "ar1+nugget" else None  # where the search starts
+        rows = replace(rows, series=replace(series_of(data, model), nugget=nugget), rho=0.6)
     if family is not None:
         require_range(family, data, rows)
         noise = Noise(rows, family=family)

@@ -1,4 +1,4 @@
-"""The default fit of counts and other families whose errors run together in time.
+"""The default fit of series whose errors run together, beneath a scatter that is independent.
 
     python benchmarks/serial.py [REPLICATES [WORD ...]]
 
@@ -31,6 +31,24 @@ def copula(law, rho):
     return lambda rng, mu: law(mu).ppf(ndtr(runs(rng, len(mu), rho)))
 
 
+def measured(rho, share):
+    """Normal noise of size 0.4, of whose variance this share is AR(1)."""
+
+    def draw(rng, mu):
+        errors = runs(rng, len(mu), rho), rng.normal(size=len(mu))
+        return mu + 0.4 * np.sqrt([share, 1 - share]) @ errors
+
+    return draw
+
+
+def sine(x):
+    return np.sin(4 * x)
+
+
+def blocks(x):
+    return np.array([1, -1.5, 2, -1]) @ (x > np.array([[0.2], [0.45], [0.6], [0.85]]))
+
+
 def swing(level, size=0.8, pace=4):
     return lambda x: level * np.exp(size * np.sin(pace * x))
 
@@ -45,6 +63,10 @@ def gamma(mu):
 
 # A name: n, the mean along x, the readings about it, and any family that must be stated.
 CASES = {
+    "Normal, 60% has ρ = 0.8": (200, sine, measured(0.8, 0.6), None),
+    "Normal, 50% has ρ = 0.95": (1000, sine, measured(0.95, 0.5), None),
+    "Normal, 30% has ρ = 0.9": (2000, sine, measured(0.9, 0.3), None),
+    "Normal, 60% has ρ = 0.85": (100, sine, measured(0.85, 0.6), None),
     "Counts near 8, rate ρ = 0.8": (200, swing(5), latent(0.5, 0.8), None),
     "Counts near 3, rate ρ = 0.7": (300, swing(2), latent(0.5, 0.7), None),
     "Counts up to 100, rate ρ = 0.7": (150, swing(7, 2), latent(0.4, 0.7), None),
@@ -53,6 +75,7 @@ CASES = {
     "Poisson, scores ρ = 0.6": (200, swing(3), copula(stats.poisson, 0.6), None),
     "Binary, scores ρ = 0.8": (300, chance(1, 4), copula(stats.bernoulli, 0.8), None),
     "Gamma, scores ρ = 0.7": (150, swing(1, 1), copula(gamma, 0.7), "gamma"),
+    "Independent, normal, four steps": (300, blocks, measured(0, 0), None),
     "Independent counts": (100, swing(3), latent(0, 0), None),
     "Independent, overdispersed": (60, swing(4, 1, 9), latent(0.5, 0), None),
     "Independent, an outbreak": (

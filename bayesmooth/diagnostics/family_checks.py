@@ -59,7 +59,9 @@ def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Findin
     if (series := working.series) is not None:
         standard, advice = series.whitening(working.rho) @ standard, "Add"
     elif xs and (series := Series.of(working.frame.values[xs[0]], model.model, working.frame)):
-        advice = "Add" if model.errors.further.solutions else "Give correlation='ar1', or add"
+        advice = (
+            "Add" if model.errors.further.solutions else "Give correlation='ar1+nugget', or add"
+        )
     else:
         return True, "Not tested: x has ties, so the rows have no order."
     taken = residual_tests.shared_leverage(model.solution, series, working)

@@ -112,7 +112,7 @@ def aic(fit: Fitted) -> float:
             again = partial(_log_likelihoods, replace(model, errors=closer), 0.0)
             fitted = noise.observations.total(again)[0][1]
         if (rows := model.estimate.observations).series is not None:
-            count += 2  # for ρ and the nugget, which gain what they do in the working rows
+            count += 1 + (rows.series.nugget is not None)  # which gain as in the working rows
             fitted += normal_misfit(model.solution, replace(rows, series=None)) / 2
             fitted -= normal_misfit(model.solution, rows) / 2
         return float(2 * (count + len(noise.family.free) - fitted))

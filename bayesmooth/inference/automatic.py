@@ -97,14 +97,16 @@ def _with_correlation(found: Found, xs: Sequence[Covariate], parts: Open) -> Fou
     Correlation is looked for before the bases grow, or they would grow to follow it.
     """
     first, smooths = found.plain, parts.smooths
-    if parts.time is None or not (serial := correlation.trial(first, xs, parts.time)):
+    most, best = None, None
+    for serial in () if parts.time is None else correlation.trials(first, xs, parts.time):
+        serial = pipeline.settled(serial, xs, shapes="near")
+        if best is None:
+            plain = pipeline.settled(first, xs, most := 2 * max(serial[0].estimate.model.size, 80))
+            best = without_spikes(plain, formed(plain, xs, smooths, most=most), xs, smooths)
+        if gain := correlation.gain(best, rival := formed(serial, xs, smooths)):
+            return Found(serial, rival, (*found.notes, described.of_correlation(gain)))
+    if best is None or most is None:
         return Found(plain := pipeline.settled(first, xs), formed(plain, xs, smooths), found.notes)
-    serial = pipeline.settled(serial, xs, shapes="near")
-    most = 2 * max(serial[0].estimate.model.size, 80)
-    plain = pipeline.settled(first, xs, most)
-    best = without_spikes(plain, formed(plain, xs, smooths, most=most), xs, smooths)
-    if gain := correlation.gain(best, rival := formed(serial, xs, smooths)):
-        return Found(serial, rival, (*found.notes, described.of_correlation(gain)))
     cramped = any(sizing.for_form(best[0], term, xs[term]) > most for term in smooths)
     return Found(plain, formed(plain, xs, smooths) if cramped else best, found.notes)
 
@@ -135,9 +137,9 @@ def _with_hidden_correlation(found: Found, xs: Sequence[Covariate], parts: Open)
     waves = any(getattr(s.options, "cycles", None) for s in best[0].estimate.model.smooths)
     if parts.time is None or best[1].observations.series or not (best[1].varies or waves):
         return found
-    hidden = correlation.trial(best, xs, parts.time)
-    if hidden and (gain := correlation.gain(best, hidden)):
-        return Found(plain, hidden, (*notes, described.of_correlation(gain)))
+    for hidden in correlation.trials(best, xs, parts.time):
+        if gain := correlation.gain(best, hidden):
+            return Found(plain, hidden, (*notes, described.of_correlation(gain)))
     return found
 
 

@@ -4,7 +4,7 @@ A curve can follow correlated noise, and correlated noise can stand in for a cur
 the residuals only says whether a trial is worth its time, and the evidence decides.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -35,6 +35,8 @@ SERIAL = (0.02, 0.15)  # the p-value of the test at which AR(1) noise is tried
 CHASING = (0.25, 0.12)  # or the share of the rows that a curve uses, since it may be hiding it
 NEEDED = (4.0, 0.5)  # the least gain in −2 log evidence for which it is kept
 ERASED = 5.0  # and the further gain for each e-fold by which it raises the noise's variance
+# Noise with a nugget is itself a smoother, which follows peaks and steps as well as a spline does.
+SMOOTHER = 20.0  # So it needs this gain for each e-fold, and no gain always suffices.
 QUIET = 0.5  # of the scatter that a family implies; what is less is the error of the curve alone
 DECISIVE = 7.0  # a gain that always suffices, since it is odds of over 30 to 1
 
@@ -45,18 +47,21 @@ def seems_serial(p: Floats, edf: Floats, n: int, series: Series) -> Bools:
     return np.asarray(((p < level) | (edf > CHASING[series.regular] * n)) & (n >= SHORTEST))
 
 
-def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None:
-    """Fit with AR(1) noise, if the rows form series and there is any sign of it."""
+def trials(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Iterator[Fitted]:
+    """Fit with AR(1) noise, if the rows form series and there is any sign of it.
+
+    Any fit with a nugget comes first, and one without is made only if it is asked for next.
+    """
     solution, noise = first
     estimate, rows = solution.estimate, noise.observations
     if residual_tests.is_exact(estimate):
-        return None
+        return
     # The noise may run within each level of by, or along one series through all of them.
     ways = (True, False) if estimate.model.cells is not None else (True,)
     tests = {way: residual_tests.serial_in_window(solution, time, apart=way) for way in ways}
     found = {way: test for way, test in tests.items() if test is not None}
     if not found:
-        return None
+        return
     apart = True in found and (False not in found or found[False][1] >= min(found[True][1], ACROSS))
     # No curve follows noise across levels, and short curves use most of their rows in any case.
     long = rows.n >= SHORTEST * len(estimate.model.penalties)
@@ -65,9 +70,9 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
     # also the less biased.
     brief = bool(estimate.model.random) and rows.n < SHORTEST * np.isinf(seen.gaps).sum()
     if (brief and noise.family) or not seems_serial(np.array(p), np.array(chased), rows.n, seen):
-        return None
+        return
     if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
-        return None
+        return
     # A curve that has followed the noise leaves too little correlation in the residuals.
     starts = [max(lag, 0.2), *(rho for rho in HIDDEN if rho > lag + 0.15 and rows.n <= PAIRS)]
     with suppress(InputError):  # the noise may join more levels than can be solved together
@@ -77,42 +82,39 @@ def trial(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Fitted | None
             estimate = solve(estimate.model, working, xs, solution).estimate
         start = _best(solution, xs, (replace(working, series=series, rho=rho) for rho in starts))
         if lag < 0.2 and start.estimate.evidence > estimate.evidence + rows.n * 0.2**2:
-            return None  # the score is about a parabola in ρ, and its lowest point is below zero
-        near = solve(estimate.model, start.estimate.observations, xs, start, "near")
-        near = near if brief else _with_nugget(near, xs)
-        own, gained = near.estimate.observations, estimate.evidence - near.estimate.evidence
-        if own.rho <= 0 or gained - _cost(own) <= NEEDED[series.regular] / 2:
-            return None
-        if noise.family is not None and own.series is series:
-            own = replace(own, series=replace(series, nugget=0.0))
-        noise = replace(noise, observations=rows.correlated_as(own))
-        settled = not noise.varies and noise.family is None  # else the weights will move
-        return fit_noise(estimate.model, noise, xs, near, "held" if settled else "near")
-    return None
+            return  # the score is about a parabola in ρ, and its lowest point is below zero
+        pure = solve(estimate.model, start.estimate.observations, xs, start, "near")
+        mixed = None if brief else _with_nugget(pure, xs, always=noise.family is not None)
+        for near in filter(None, (mixed, pure)):
+            own, gained = near.estimate.observations, estimate.evidence - near.estimate.evidence
+            if own.rho > 0 and gained - _cost(own) > NEEDED[series.regular] / 2:
+                serial = replace(noise, observations=rows.correlated_as(own))
+                settled = not noise.varies and noise.family is None  # else the weights will move
+                yield fit_noise(estimate.model, serial, xs, near, "held" if settled else "near")
 
 
-def _best(start: Solution, xs: Sequence[Covariate], trials: Iterable[Observations]) -> Solution:
-    fits = (solve(start.estimate.model, rows, xs, start) for rows in trials)
+def _best(start: Solution, xs: Sequence[Covariate], starts: Iterable[Observations]) -> Solution:
+    fits = (solve(start.estimate.model, rows, xs, start) for rows in starts)
     return min(fits, key=lambda fit: fit.estimate.evidence)
 
 
-def _with_nugget(pure: Solution, xs: Sequence[Covariate]) -> Solution:
-    """Let part of the noise be independent, if that is better.
+def _with_nugget(pure: Solution, xs: Sequence[Covariate], *, always: bool) -> Solution | None:
+    """Let part of the noise be independent, if that is better; or ``always``, as a count's is.
 
     AR(1) noise that lies beneath errors of measurement has far longer runs than the correlation
-    of neighbours suggests. The trials keep about that correlation, which the data know best.
+    of neighbours suggests. The starts keep about that correlation, which the data know best.
     """
     rows, score = pure.estimate.observations, pure.estimate.evidence
     series = rows.series
     assert series is not None
-    trials = []
+    starts = []
     for nugget, hidden in NUGGETS:
         rho = beneath(nugget, max(rows.rho, 0.1) + hidden * (1 - rows.rho))
-        trials.append(replace(rows, series=replace(series, nugget=nugget), rho=min(rho, 0.99)))
-    if (start := _best(pure, xs, trials)).estimate.evidence > score + NUGGET / 2:
-        return pure
+        starts.append(replace(rows, series=replace(series, nugget=nugget), rho=min(rho, 0.99)))
+    if (start := _best(pure, xs, starts)).estimate.evidence > score + NUGGET / 2 and not always:
+        return None
     found = solve(start.estimate.model, start.estimate.observations, xs, start, "near")
-    return found if found.estimate.evidence + NUGGET < score else pure
+    return found if always or found.estimate.evidence + NUGGET < score else None
 
 
 def _cost(rows: Observations) -> float:
@@ -140,4 +142,7 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
         NEEDED[rows.series.regular],
         rows.n * max(rows.rho * rows.series.shared(rows.rho), 0.0) ** 2,
     )
-    return found if found > min(needed + ERASED * raised, DECISIVE) and own > needed else 0.0
+    bar = min(needed + ERASED * raised, DECISIVE)
+    if _cost(rows) and correlated[1].family is None:  # a family's nugget is its own scatter
+        bar = needed + SMOOTHER * raised
+    return found if found > bar and own > needed else 0.0

@@ -13,7 +13,6 @@ import numpy as np
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.marginal import Gaussian, Marginal
 from bayesmooth.inference.noise.state import Noise
-from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.path import LAM_WIDTH
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import normalised

@@ -45,7 +45,7 @@ def test_a_short_memory_keeps_the_variance_of_a_long_mean():
 
 def test_a_line_solves_the_estimating_equations():
     x, y, _ = daily(3)
-    line = bsm.fit("y ~ x", {"x": x, "y": y}, family="negbin", correlation="ar1")
+    line = bsm.fit("y ~ x", {"x": x, "y": y}, family="negbin", correlation="ar1+nugget")
     found, mu = line.variance_components.set_index("parameter").estimate, line.fitted
     sd = np.sqrt(mu + mu**2 / found["theta"])
     covariance = correlations(np.arange(200), found["rho"], found["nugget"]) * np.outer(sd, sd)
@@ -57,7 +57,7 @@ def test_a_line_solves_the_estimating_equations():
 
 def test_the_default_takes_runs_of_counts_for_noise(fit):
     x, y, mean = daily(2)
-    assert fit.smoothing["correlation"] == "ar1"
+    assert fit.smoothing["correlation"] == "ar1+nugget"
     assert fit.edf < 7 < bsm.smooth(x, y, correlation="none").edf
     assert fit.check().ok.all()
     band = fit.band(x)
