@@ -50,9 +50,8 @@ def family_of(spec: Spec) -> Family | None:
         family = kind.of(link and checks.choice(f"link for {name!r}", link, kind.links))
     if "exposure" in roles and (family is None or family.link != "log"):
         raise InputError("exposure multiplies the mean, so it needs link='log'; or give offset.")
-    if family and family.curves and noise.correlation:
-        other = "quantile" if noise.quantile else f"family={name!r}"
-        raise InputError(f"correlation cannot go with {other}: leave one of them out.")
+    if name == "shash" and noise.correlation:
+        raise InputError("correlation cannot go with family='shash', whose rows are independent.")
     stated = {"noise": noise.noise == "varying", "sigma": noise.known}
     if family and (clash := [option for option, value in stated.items() if value]):
         other = "quantile" if noise.quantile else f"family={name!r}, a link or censoring"

@@ -29,6 +29,7 @@ from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
 from bayesmooth.likelihoods import ERRORS
+from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
@@ -79,7 +80,7 @@ def _as_stated(
         require_range(family, data, rows)
         noise = Noise(rows, family=family)
         opened = open_parts(data, rows)
-        time = None if family.curves or sought == "plain" else opened.time
+        time = None if isinstance(family, Shash) or sought == "plain" else opened.time
         parts = Open(opened.smooths, time) if data.spec.is_automatic else None
         if family.curves:
             return fit_distribution(model, noise, xs, parts)

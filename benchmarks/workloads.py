@@ -32,7 +32,7 @@ CURVES += [
         "adaptive": (True,),
         "family": ("t", "laplace"),
         "noise": ("varying",),
-        "correlation": ("ar1",),
+        "correlation": ("ar1", "ar1+nugget"),
         "sigma": (0.3,),
     }.items()
     for value in values

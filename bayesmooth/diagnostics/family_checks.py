@@ -8,6 +8,7 @@ from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.series import Series
 from bayesmooth.inputs.wording import brief, p_value
 from bayesmooth.likelihoods.predictive import quantile_residuals
+from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.penalised import Penalised
@@ -60,7 +61,7 @@ def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Findin
         standard, advice = series.whitening(working.rho) @ standard, "Add"
     elif xs and (series := Series.of(working.frame.values[xs[0]], model.model, working.frame)):
         advice = (
-            "Add" if model.errors.further.solutions else "Give correlation='ar1+nugget', or add"
+            "Add" if isinstance(model.family, Shash) else "Give correlation='ar1+nugget', or add"
         )
     else:
         return True, "Not tested: x has ties, so the rows have no order."

@@ -31,6 +31,7 @@ FORMULAS = {
     "quantile": ("y ~ s(x, k=6)", {"quantile": 0.7}),
     "robust": ("y ~ s(x, k=10, adaptive=True)", {"family": "t", "noise": "varying"}),
     "correlated": ("y ~ s(day, k=8)", {"correlation": "ar1", "sigma": 0.4}),
+    "nugget": ("y ~ x", {"correlation": "ar1+nugget"}),
 }
 OPTIONS = {
     "exact": {"knots": "all"},

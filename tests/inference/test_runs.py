@@ -1,10 +1,12 @@
-"""Counts and other families whose errors run together in time."""
+"""Errors that run together in time, beneath a scatter that is independent."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import minimize
 from scipy.signal import lfilter
+from scipy.stats import multivariate_normal
 
 import bayesmooth as bsm
 from bayesmooth.inference.series import Series
@@ -95,8 +97,80 @@ def test_simulated_counts_have_the_fitted_correlation(fit):
 def test_what_has_no_joint_law_is_refused(fit):
     with pytest.raises(bsm.InputError, match="no joint likelihood"):
         fit.pymc_model()
-    with pytest.raises(bsm.InputError, match="correlation cannot go with quantile"):
-        bsm.smooth(*daily(2)[:2], quantile=0.9, correlation="ar1")
+    with pytest.raises(bsm.InputError, match="correlation cannot go with family"):
+        bsm.smooth(*daily(2)[:2], family="shash", correlation="ar1")
+
+
+def measured(seed, n=600, rho=0.93):
+    rng, x = np.random.default_rng(seed), np.linspace(0, 1, n)
+    spell = lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=n + 200))[200:]
+    return x, np.sin(4 * x) + 0.3 * (spell + rng.normal(size=n))
+
+
+def test_the_default_finds_runs_beneath_errors_of_measurement():
+    x, y = measured(0)
+    fit = bsm.smooth(x, y)
+    found = fit.variance_components.set_index("parameter")
+    assert fit.smoothing["correlation"] == "ar1+nugget"
+    assert fit.edf < 8 < bsm.smooth(x, y, correlation="ar1").edf
+    assert found.lower["rho"] < 0.93 < found.upper["rho"]
+    assert found.lower["nugget"] < 0.5 < found.upper["nugget"]
+    assert np.abs(bsm.smooth(x, y, **fit.smoothing).fitted - fit.fitted).max() < 0.005
+
+
+def test_a_line_with_a_nugget_is_at_the_dense_optimum_of_reml():
+    x, y = measured(1, 120, 0.7)
+    line = bsm.fit("y ~ x", {"x": x, "y": y}, correlation="ar1+nugget")
+    design = np.column_stack([np.ones(120), x])
+
+    def dense(point):
+        inverse = np.linalg.inv(correlations(np.arange(120), *point))
+        information = design.T @ inverse @ design
+        errors = y - design @ np.linalg.solve(information, design.T @ inverse @ y)
+        logs = np.linalg.slogdet(information)[1] - np.linalg.slogdet(inverse)[1]
+        return 118 * np.log(errors @ inverse @ errors) + logs, y - errors
+
+    limits = [(0, 0.99), (0, 0.99)]
+    best = min(minimize(lambda p: dense(p)[0], [r, r], bounds=limits).fun for r in (0.3, 0.6, 0.9))
+    score, fitted = dense(line.variance_components.estimate.to_numpy()[1:])
+    assert score == pytest.approx(best, abs=0.02)
+    np.testing.assert_allclose(line.fitted, fitted, atol=1e-3)
+
+
+def test_two_peaks_are_not_given_up_to_a_nugget():
+    x = np.linspace(0, 1, 400)
+    truth = np.exp(-(((x - 0.2) / 0.03) ** 2)) + 0.7 * np.exp(-(((x - 0.7) / 0.05) ** 2))
+    for seed in range(4):
+        fit = bsm.smooth(x, truth + np.random.default_rng(seed).normal(0, 0.1, 400))
+        assert np.mean((fit.fitted - truth) ** 2) < 0.002
+
+
+def test_a_quantile_does_not_follow_runs():
+    x, y = measured(0, 300, 0.8)
+    free, independent = (bsm.smooth(x, y, quantile=0.7, **o) for o in ({}, {"correlation": "none"}))
+    assert "correlation" in free.smoothing
+    assert free.edf < independent.edf / 2
+
+
+@pytest.mark.long
+@pytest.mark.sampling
+def test_pymc_and_arviz_have_the_likelihood_of_noise_with_a_nugget():
+    x, y = measured(1, 13, 0.7)
+    fit = bsm.fit("y ~ x", {"x": x, "y": y + np.sin(9 * x)}, correlation="ar1+nugget")
+    _, rho, nugget = fit.variance_components.estimate
+    model, y = fit.pymc_model(), y + np.sin(9 * x)
+    point = model.initial_point()
+    outputs = model.replace_rvs_by_values([model["mu"], model["sigma"]])
+    mu, sigma = model.compile_fn(outputs, inputs=model.value_vars)(point)
+    law = multivariate_normal(mu, sigma**2 * correlations(np.arange(13), rho, nugget))
+    assert model.compile_logp(vars=[model["y"]])(point) == pytest.approx(law.logpdf(y))
+
+    idata = fit.sample(600, chains=2, seed=0).idata
+    draw = idata.posterior.isel(chain=0, draw=0)
+    rho, ratio = float(draw["rho"]), nugget / (1 - nugget) / (1 - rho**2)
+    dense = correlations(np.arange(13), rho, 1 - 1 / (1 + ratio * (1 - rho**2)))
+    law = multivariate_normal(np.polyval(draw["beta"][::-1], x), float(draw["sigma"]) ** 2 * dense)
+    assert float(idata.log_likelihood["y"][0, 0].sum()) == pytest.approx(law.logpdf(y))
 
 
 @pytest.mark.long
