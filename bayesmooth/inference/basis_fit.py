@@ -25,6 +25,8 @@ from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import Record, by_differences, downhill, newton, scan
 from bayesmooth.solvers.covariance import Root
 
+# Past the last of these arctanh ρ the criterion is nearly flat, so a search looks at the others too.
+FLAT = (0.6, 1.2, 1.8)
 GAIN = 1e-4  # in −2 log evidence for each row, below which a joint search takes its last step
 LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
 
@@ -74,6 +76,9 @@ def fit_shapes(marginal: Marginal, start: Gaussian | None, *, afresh: bool) -> B
     for i in reversed(range(len(shapes))) if afresh else ():
         criterion, grid = partial(along, i), shapes[i].grid
         point[i] = scan(criterion, grid, criterion(grid), refinements=2 * (len(shapes) == 1))[0]
+    if not afresh and shapes[-1].parameter.name == "rho" and point[-1] > FLAT[-1]:
+        places = np.append(FLAT[:-1], point[-1])
+        point[-1] = places[along(len(point) - 1, places).argmin()]
     if len(shapes) > 1:  # they often lie along a ridge, which turns about would only creep up
         tolerance = GAIN * max(marginal.scale.n, 200)
         point = newton(by_differences(scores, len(shapes), 0.01), point, low, high, tolerance)[0]

@@ -230,18 +230,19 @@ class Penalised:
         """The posterior of a family's coefficients."""
         # Under separation the working rows hold only near the fitted λ, so no other is averaged in.
         mixture = self.solution.posterior(conditional=self.errors.firth)
+        further, correlated = self.errors.further.solutions, self.errors.observations.series
         if self.errors.release is not None:
             mixture = released(mixture, self.errors.release)
         elif isinstance(self.family, Shash):  # whose median was fitted with its other curves held
-            others = np.mean([own.estimate.edf for own in self.errors.further.solutions])
+            others = np.mean([own.estimate.edf for own in further])
             excess = self.family.entanglement(given_of(self.errors.observations)) - 1
             mixture = replace(
                 mixture, noise=mixture.noise * (1 + excess * min(others / self.edf, 1))
             )
-        elif len(mixture.weights) > 1 and not (
-            self.model.random or self.errors.further.solutions or self.errors.observations.series
-        ):
+        elif len(mixture.weights) > 1 and not (self.model.random or further or correlated):
             mixture = vetted(mixture, self.solution.estimate, self.errors)
+        if correlated:  # long runs of zeros have next to no residuals, which would draw σ below 1
+            mixture = replace(mixture, noise=mixture.noise / min(self.estimate.sigma**2, 1.0))
         if (doubt := self.errors.doubt) is not None:
             mixture = replace(mixture, parts=[Widened(part, doubt) for part in mixture.parts])
         dof = max(self.errors.observations.n - self.edf, 3.0)  # a dispersion is uncertain, as σ is

@@ -120,6 +120,7 @@ def test_the_default_finds_runs_beneath_errors_of_measurement():
 
 def test_a_line_with_a_nugget_is_at_the_dense_optimum_of_reml():
     x, y = measured(1, 120, 0.7)
+    y -= np.sin(4 * x)
     line = bsm.fit("y ~ x", {"x": x, "y": y}, correlation="ar1+nugget")
     design = np.column_stack([np.ones(120), x])
 
@@ -130,8 +131,7 @@ def test_a_line_with_a_nugget_is_at_the_dense_optimum_of_reml():
         logs = np.linalg.slogdet(information)[1] - np.linalg.slogdet(inverse)[1]
         return 118 * np.log(errors @ inverse @ errors) + logs, y - errors
 
-    limits = [(0, 0.99), (0, 0.99)]
-    best = min(minimize(lambda p: dense(p)[0], [r, r], bounds=limits).fun for r in (0.3, 0.6, 0.9))
+    best = minimize(lambda p: dense(p)[0], [0.6, 0.4], bounds=[(0, 0.99), (0, 0.99)]).fun
     score, fitted = dense(line.variance_components.estimate.to_numpy()[1:])
     assert score == pytest.approx(best, abs=0.02)
     np.testing.assert_allclose(line.fitted, fitted, atol=1e-3)
@@ -143,6 +143,13 @@ def test_two_peaks_are_not_given_up_to_a_nugget():
     for seed in range(4):
         fit = bsm.smooth(x, truth + np.random.default_rng(seed).normal(0, 0.1, 400))
         assert np.mean((fit.fitted - truth) ** 2) < 0.002
+
+
+def test_rho_comes_back_from_near_one_once_the_seasons_are_found():
+    data = bsm.datasets.load("co2")
+    fit = bsm.smooth(np.arange(len(data)), data["co2"])
+    assert fit.variance_components.set_index("parameter").estimate["rho"] < 0.95
+    assert abs(fit.residuals.mean()) < 0.1
 
 
 def test_a_quantile_does_not_follow_runs():

@@ -50,7 +50,7 @@ def fit_family(
     unit = _unit(family, given)
     scale, fresh = 1.0 if start is None else family.scale, start is None
     if start is None:
-        start, family, scale = _started(model, noise, xs, shapes, unit)
+        start, family, scale, firth = _started(model, noise, xs, shapes, unit)
         model = start.estimate.model
     watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
@@ -59,6 +59,8 @@ def fit_family(
     closest, stalled = (np.inf, solution, family), 0
     # A scale or skew that is itself a rough estimate does not call for an exact mode.
     tolerance = TOLERANCE * (4 if family.curves else 1)
+    # Long runs would loosen η as separation does, so the independent fit has already judged that.
+    may_part = not (family.curves or given.series)
     for turn in range(ROUNDS):
         advance()
         sites = Sites(family, given.once(pilot.moments), unit, firth * MADE_UP / given.n)
@@ -71,7 +73,7 @@ def fit_family(
         )
         model = solution.estimate.model
         given = given.correlated_as(solution.estimate.observations)
-        firth = firth or (not family.curves and _is_adrift(solution, unit))
+        firth = firth or (may_part and _is_adrift(solution, unit))
         found = _pilot(solution, firth)
         change = np.subtract(
             *(p.model.evaluate(watched.frame, p.coefficients) for p in (found, pilot))
@@ -82,7 +84,7 @@ def fit_family(
         # With groups, the sites overstate a lost row's weight, which can hide its drift.
         # But a step that is long in η and short in standard errors still shows it.
         ending = moved < tolerance or (stalled >= PATIENCE and moved < NEAR)
-        if model.random and not (firth or family.curves) and ending:
+        if model.random and may_part and not firth and ending:
             firth = bool(np.abs(change).max() > RUNNING * unit)
         stalled = 0 if moved < 0.9 * closest[0] else stalled + 1
         if firth != bool(sites.made_up):  # no fit without the prior may be fallen back on
@@ -156,16 +158,16 @@ def normal_misfit(solution: Solution, rows: Observations) -> float:
 
 def _started(
     model: Model, noise: Noise, xs: Sequence[Covariate], shapes: str, unit: float
-) -> tuple[Solution, Family, float]:
-    """Give a rough fit, the family to suit it, and the φ that any stated λ is now divided by."""
+) -> tuple[Solution, Family, float, bool]:
+    """Give a rough fit, a family to suit, the φ that divides any stated λ, and any separation."""
     given, family = noise.observations, noise.family
     assert family is not None
     chain = model.smooths and isinstance(model.smooths[0].functions, States)
 
-    def fitted(rows: Observations) -> tuple[Solution, Family, float]:
+    def fitted(rows: Observations) -> tuple[Solution, Family, float, bool]:
         rough, found = fit_family(model, replace(noise, observations=rows), xs, None, shapes)
         assert found.family is not None
-        return rough, found.family, found.family.scale
+        return rough, found.family, found.family.scale, found.firth and rows.n == given.n
 
     if given.series is not None:  # weights that followed each y would pass for correlation
         return fitted(replace(given, series=None))
@@ -173,7 +175,7 @@ def _started(
         with suppress(InputError):  # these rows alone may leave an unpenalised curve undetermined
             return fitted(given.take(slice(None, None, given.n // (4 * WATCHED))))
     rough = solve(model, first_sites(family, given, unit), xs, None, shapes)
-    return rough, family.widened(rough.estimate.sigma**2), 1.0
+    return rough, family.widened(rough.estimate.sigma**2), 1.0, noise.firth
 
 
 def _step(

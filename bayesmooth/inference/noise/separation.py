@@ -27,10 +27,10 @@ def with_release(solution: Solution, noise: Noise) -> Noise:
     """Find how far the coefficients move as the prior is lifted, with the smoothing held."""
     if not noise.firth:
         return noise
-    weaker = solution
+    weaker, given = solution, noise.observations
     for strength in STRENGTHS.tolist():
         sites = replace(sites_at(weaker, noise), strength=strength)
-        weaker = weaker.held(noise.observations.mapped(sites.newton))
+        weaker = weaker.held(given.mapped(sites.newton if given.series is None else sites.fisher))
     return replace(noise, release=weaker.estimate.coefficients - solution.estimate.coefficients)
 
 
