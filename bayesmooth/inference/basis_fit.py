@@ -25,7 +25,7 @@ from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import Record, by_differences, downhill, newton, scan
 from bayesmooth.solvers.covariance import Root
 
-# Past the last of these arctanh ρ the criterion is nearly flat, so a search looks at the others too.
+# Past the last of these arctanh ρ the criterion is nearly flat, so a search tries the others too.
 FLAT = (0.6, 1.2, 1.8)
 GAIN = 1e-4  # in −2 log evidence for each row, below which a joint search takes its last step
 LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
