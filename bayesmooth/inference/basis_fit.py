@@ -27,7 +27,8 @@ from bayesmooth.solvers.covariance import Root
 
 # Past the last of these arctanh ρ the criterion is nearly flat, so a search tries the others too.
 FLAT = (0.6, 1.2, 1.8)
-GAIN = 1e-4  # in −2 log evidence for each row, below which a joint search takes its last step
+STEP = 0.01  # of the differences in a joint search
+GAIN = 1e-4  # in −2 log evidence for each row, below which that search takes its last step
 LEFT = 0.1  # the share of the error contrasts that REML must leave to the noise to estimate σ
 
 
@@ -81,7 +82,8 @@ def fit_shapes(marginal: Marginal, start: Gaussian | None, *, afresh: bool) -> B
         point[-1] = places[along(len(point) - 1, places).argmin()]
     if len(shapes) > 1:  # they often lie along a ridge, which turns about would only creep up
         tolerance = GAIN * max(marginal.scale.n, 200)
-        point = newton(by_differences(scores, len(shapes), 0.01), point, low, high, tolerance)[0]
+        objective = by_differences(scores, len(shapes), STEP)
+        point = newton(objective, point, low + STEP, high, tolerance)[0]  # no nugget is negative
     elif not afresh:
         point[0] = downhill(partial(along, 0), point[0], low[0], high[0])
     return at(point)

@@ -66,10 +66,11 @@ def trials(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Iterator[Fit
     # No curve follows noise across levels, and short curves use most of their rows in any case.
     long = rows.n >= SHORTEST * len(estimate.model.penalties)
     (lag, p, seen), chased = found[apart], estimate.edf * (apart and long)
-    # In short groups their own effects take up any slow runs. There a family's independent fit is
-    # also the less biased.
-    brief = bool(estimate.model.random) and rows.n < SHORTEST * np.isinf(seen.gaps).sum()
-    if (brief and noise.family) or not seems_serial(np.array(p), np.array(chased), rows.n, seen):
+    # The effects of short groups, or any groups' own curves, already take up slow runs. There a
+    # family's independent fit is also the less biased.
+    short = rows.n < SHORTEST * np.isinf(seen.gaps).sum()
+    taken_up = any(short or term.is_curve for term in estimate.model.random)
+    if (taken_up and noise.family) or not seems_serial(np.array(p), np.array(chased), rows.n, seen):
         return
     if (series := Series.of(time, estimate.model, rows.frame, apart=apart)) is None:
         return
@@ -84,7 +85,7 @@ def trials(first: Fitted, xs: Sequence[Covariate], time: Floats) -> Iterator[Fit
         if lag < 0.2 and start.estimate.evidence > estimate.evidence + rows.n * 0.2**2:
             return  # the score is about a parabola in ρ, and its lowest point is below zero
         pure = solve(estimate.model, start.estimate.observations, xs, start, "near")
-        mixed = None if brief else _with_nugget(pure, xs, always=noise.family is not None)
+        mixed = None if taken_up else _with_nugget(pure, xs, always=noise.family is not None)
         for near in filter(None, (mixed, pure)):
             own, gained = near.estimate.observations, estimate.evidence - near.estimate.evidence
             if own.rho > 0 and gained - _cost(own) > NEEDED[series.regular] / 2:

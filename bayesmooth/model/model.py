@@ -147,8 +147,7 @@ class Model:
         sums = [np.zeros(smooth.size) for smooth in self.smooths]
         for smooth, total in zip(self.smooths, sums, strict=True):
             for part in chunks(frame.n):
-                rows = smooth.rows(frame[part]).scaled(weights[part])
-                total += np.bincount(rows.index.ravel(), rows.value.ravel(), smooth.size)
+                total += smooth.rows(frame[part]).sums(weights[part])
         return sums
 
     def centred(self, sums: list[Floats]) -> Model:

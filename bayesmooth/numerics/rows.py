@@ -98,6 +98,10 @@ class Rows:
         _multiply(self.index, self.value, np.ascontiguousarray(right), out)
         return out
 
+    def sums(self, weights: Floats) -> Floats:
+        """Return B'·weights."""
+        return np.bincount(self.index.ravel(), (self.value * weights).ravel(), self.size)
+
     def times(self, right: Rows) -> Rows:
         """Multiply by another such matrix. A product with an entry for every column is dense."""
         if self.width * right.width >= right.size:

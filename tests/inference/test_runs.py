@@ -137,6 +137,12 @@ def test_a_line_with_a_nugget_is_at_the_dense_optimum_of_reml():
     np.testing.assert_allclose(line.fitted, fitted, atol=1e-3)
 
 
+def test_a_nugget_of_zero_at_scattered_times():
+    rng = np.random.default_rng(0)
+    x, y = np.sort(rng.random(180)), np.cumsum(rng.normal(size=180))
+    assert np.isfinite(bsm.smooth(x, y, "spline", correlation="ar1+nugget").band().se).all()
+
+
 def test_two_peaks_are_not_given_up_to_a_nugget():
     x = np.linspace(0, 1, 400)
     truth = np.exp(-(((x - 0.2) / 0.03) ** 2)) + 0.7 * np.exp(-(((x - 0.7) / 0.05) ** 2))

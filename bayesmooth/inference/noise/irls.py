@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from bayesmooth.inference.solve import reposed, solve, sought_in, with_scale
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.model.model import Model
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import by_differences, newton
 
@@ -37,6 +38,15 @@ PLENTY = 300  # readings' information for each degree of freedom, past which η 
 MADE_UP = 2.0  # readings in all, as in Laplace's rule; they hold rows that have no leverage left
 RUNNING = 0.5  # a last step in η that shows it to be running away, as it does by about 1 a round
 ADRIFT = 3.0  # a standard error of η that shows the likelihood to be flat on one side
+
+
+class Round(NamedTuple):
+    """What one round leaves."""
+
+    solution: Solution
+    steering: Observations | None  # the rows that give η, if not those that chose the smoothing
+    pilot: Pilot
+    family: Family
 
 
 def fit_family(
@@ -56,7 +66,7 @@ def fit_family(
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not model.random:  # the first step is long, so its finer terms do not matter
         pilot = replace(pilot, covariance=None)
-    closest, stalled = (np.inf, solution, family), 0
+    closest, stalled = (np.inf, Round(solution, None, pilot, family)), 0
     # A scale or skew that is itself a rough estimate does not call for an exact mode.
     tolerance = TOLERANCE * (4 if family.curves else 1)
     # Long runs would loosen η as separation does, so the independent fit has already judged that.
@@ -68,13 +78,13 @@ def fit_family(
         model, scale = with_scale(model, family.scale / scale), family.scale
         sought = sought_in(0 if given.series else turn, shapes)  # ρ follows the weights closely
         sites = replace(sites, family=family)
-        solution = _step(
-            model, sites, given, xs, solution, sought, exact=pilot.covariance is not None
-        )
+        smoothing, steering = _working(model, sites, given, exact=pilot.covariance is not None)
+        solution = solve(model, smoothing, xs, solution, sought)
         model = solution.estimate.model
         given = given.correlated_as(solution.estimate.observations)
         firth = firth or (may_part and _is_adrift(solution, unit))
-        found = _pilot(solution, firth)
+        found = _pilot(solution, firth, steering)
+        latest = Round(solution, steering, found, family)
         change = np.subtract(
             *(p.model.evaluate(watched.frame, p.coefficients) for p in (found, pilot))
         )
@@ -88,13 +98,13 @@ def fit_family(
             firth = bool(np.abs(change).max() > RUNNING * unit)
         stalled = 0 if moved < 0.9 * closest[0] else stalled + 1
         if firth != bool(sites.made_up):  # no fit without the prior may be fallen back on
-            closest, stalled, pace, last = (np.inf, solution, family), 0, 1.0, np.inf
+            closest, stalled, pace, last = (np.inf, latest), 0, 1.0, np.inf
         elif moved < tolerance and (turn or not fresh):
             break
         elif moved < closest[0]:
-            closest = moved, solution, family
+            closest = moved, latest
         if turn == ROUNDS - 1 or (stalled > PATIENCE and closest[0] < NEAR):
-            moved, solution, family = closest
+            moved, (solution, steering, found, family) = closest
             sites, scale = replace(sites, family=family), family.scale
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
@@ -108,13 +118,15 @@ def fit_family(
         errors = np.multiply(family.errors, series.redundancy(noise.observations.rho) ** 0.5)
         family = replace(family, errors=tuple(errors.tolist()))
     elif family.link != family.canonical and not model.random:
-        sites = replace(sites, moments=given.once(_pilot(solution, firth).moments))
+        sites = replace(sites, moments=given.once(found.moments))
         if family.by_moments:
             squares, skew = given.total(sites.pearson)[0]
             ratio = squares / max(given.n - solution.estimate.edf, 1) / max(1 + skew / given.n, 0.1)
             family = family.widened(max(ratio, 1e-3))
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
+    elif steering is not None:
+        solution = reposed(solution, steering)
     return solution, replace(noise, family=family, firth=firth, converged=bool(moved < CONVERGED))
 
 
@@ -178,37 +190,40 @@ def _started(
     return rough, family.widened(rough.estimate.sigma**2), 1.0, noise.firth
 
 
-def _step(
-    model: Model,
-    sites: Sites,
-    given: Observations,
-    xs: Sequence[Covariate],
-    start: Solution,
-    shapes: str,
-    *,
-    exact: bool,
-) -> Solution:
-    """Choose the smoothing afresh. With groups η is then its posterior mean, and else its mode.
+def _working(
+    model: Model, sites: Sites, given: Observations, *, exact: bool
+) -> tuple[Observations, Observations | None]:
+    """Give the rows that choose the smoothing, and any others, of the same weights, that give η.
 
-    Correlated readings have no joint likelihood, so η solves the estimating equations of Liang and
-    Zeger (1986), whose weights must not depend on y.
+    With groups η is its posterior mean, and else its mode. Correlated readings have no joint
+    likelihood, so η solves the estimating equations of Liang and Zeger (1986), whose weights must
+    not depend on y.
     """
     if given.series is not None:
-        return solve(model, given.mapped(sites.fisher), xs, start, shapes)
-    if model.random or not exact or sites.family.curves:
-        matched = exact and not sites.family.curves
-        return solve(
-            model, given.mapped(sites.matched if matched else sites.newton), xs, start, shapes
-        )
-    smoothed = solve(model, given.mapped(sites.laplace), xs, start, shapes)
-    return reposed(smoothed, given.mapped(sites.newton))
+        return given.mapped(sites.fisher), None
+    if sites.family.curves or not exact:
+        return given.mapped(sites.newton), None
+    if model.random:
+        return given.mapped(sites.matched), None
+    return given.mapped(sites.laplace), given.mapped(sites.newton)
 
 
-def _pilot(solution: Solution, firth: bool) -> Pilot:
+def _pilot(solution: Solution, firth: bool, steering: Observations | None = None) -> Pilot:
     estimate, rows = solution.estimate, solution.estimate.observations
+    model, coefficients = estimate.model, estimate.coefficients
+    if steering is not None:  # only y differs, so the same factorisation serves
+        (pull,) = steering.total(partial(_pull, model, level := rows.offset(model)))
+        coefficients = solution.covariance.times(pull[:, None])[:, 0]
+        coefficients[0] += level
     known = rows.n * min(rows.unit**2, 1.0) > PLENTY * estimate.edf
-    covariance = None if known and not firth and not estimate.model.random else solution.covariance
-    return Pilot(estimate.model, estimate.coefficients, covariance, estimate.sigma**2)
+    covariance = None if known and not firth and not model.random else solution.covariance
+    return Pilot(model, coefficients, covariance, estimate.sigma**2)
+
+
+def _pull(model: Model, level: float, rows: Observations) -> list[Floats]:
+    weighted = rows.precision * (rows.y - level)
+    parts = (model.rows(rows.frame[part]).sums(weighted[part]) for part in chunks(rows.frame.n))
+    return [sum(parts, np.zeros(model.size))]
 
 
 def _is_adrift(solution: Solution, unit: float) -> bool:
@@ -220,9 +235,8 @@ def _is_adrift(solution: Solution, unit: float) -> bool:
     if rows.frame.n > WATCHED and rows.precision.min() > rows.unit**2 / 100:
         return False  # among so many rows, only those that have lost their weight can be adrift
     order = np.argpartition(rows.precision, count := min(200, rows.frame.n - 1))[: count + 1]
-    design = model.rows(
-        rows.frame[order], only={t.name for t in (*model.parametric, *model.smooths)}
-    )
+    frame = rows.frame if len(order) == rows.frame.n else rows.frame[order]  # whose design is kept
+    design = model.rows(frame, only={t.name for t in (*model.parametric, *model.smooths)})
     sd = np.sqrt(solution.covariance.variance(design))
     centre = np.average(rows.y, weights=rows.precision)
     distance = np.abs(design @ solution.estimate.coefficients - centre)
