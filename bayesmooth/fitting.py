@@ -11,7 +11,7 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
-from bayesmooth.family_choice import family_of, require_range, with_chosen_family
+from bayesmooth.family_choice import family_of, never_correlated, require_range, with_chosen_family
 from bayesmooth.group_choice import Sought, with_chosen_groups
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.distributional import fit_distribution
@@ -29,7 +29,6 @@ from bayesmooth.inputs.columns import Column
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.inputs.options import read_options
 from bayesmooth.likelihoods import ERRORS
-from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.model.build import build_model, covariate, require_variation
 from bayesmooth.model.dataset import Dataset, read_dataset, require_representable
 from bayesmooth.model.expressions import Expression
@@ -80,7 +79,7 @@ def _as_stated(
         require_range(family, data, rows)
         noise = Noise(rows, family=family)
         opened = open_parts(data, rows)
-        time = None if isinstance(family, Shash) or sought == "plain" else opened.time
+        time = None if sought == "plain" else opened.time
         parts = Open(opened.smooths, time) if data.spec.is_automatic else None
         if family.curves:
             return fit_distribution(model, noise, xs, parts)
@@ -117,8 +116,8 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and data.time is not None
     plain = options.family == "gaussian" and not options.known
-    heavy = options.family in ("t", "laplace")
-    serial = ordered and not (heavy or options.known or "correlation" in options.pinned)
+    barred = options.known or "correlation" in options.pinned or never_correlated(data.spec)
+    serial = ordered and not barred
     even = options.known or "noise" in options.pinned
     by_level = plain and (options.noise == "varying" or not even)
     return Open(smooths, time_of(data) if serial else None, () if even else data.along, by_level)

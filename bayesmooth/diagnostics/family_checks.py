@@ -60,9 +60,8 @@ def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Findin
     if (series := working.series) is not None:
         standard, advice = series.whitening(working.rho) @ standard, "Add"
     elif xs and (series := Series.of(working.frame.values[xs[0]], model.model, working.frame)):
-        advice = (
-            "Add" if isinstance(model.family, Shash) else "Give correlation='ar1+nugget', or add"
-        )
+        barred = isinstance(model.family, Shash) or np.any(given_of(model.errors.observations).side)
+        advice = "Add" if barred else "Give correlation='ar1+nugget', or add"
     else:
         return True, "Not tested: x has ties, so the rows have no order."
     taken = residual_tests.shared_leverage(model.solution, series, working)

@@ -111,7 +111,9 @@ def _with_nugget(pure: Solution, xs: Sequence[Covariate], *, always: bool) -> So
     starts = []
     for nugget, hidden in NUGGETS:
         rho = beneath(nugget, max(rows.rho, 0.1) + hidden * (1 - rows.rho))
-        starts.append(replace(rows, series=replace(series, nugget=nugget), rho=min(rho, 0.99)))
+        starts.append(
+            replace(rows, series=replace(series, nugget=nugget), rho=min(rho, series.slowest))
+        )
     if (start := _best(pure, xs, starts)).estimate.evidence > score + NUGGET / 2 and not always:
         return None
     found = solve(start.estimate.model, start.estimate.observations, xs, start, "near")

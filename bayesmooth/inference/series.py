@@ -16,6 +16,7 @@ from bayesmooth.numerics.arrays import Floats, Ints
 from bayesmooth.numerics.jit import compiled
 from bayesmooth.numerics.rows import Rows
 
+RUNS = 5  # at least, in a series: the times that noise with a nugget forgets all but 1/e of itself
 MEMORY = 12  # earlier rows from which each is predicted, where part of the noise is independent
 
 
@@ -63,6 +64,12 @@ class Series:
         """Whether every gap is about a whole number of steps, as a negative ρ needs."""
         gaps = self.gaps[np.isfinite(self.gaps)]
         return bool(np.abs(gaps - np.maximum(gaps.round(), 1)).max() < 0.15)
+
+    @cached_property
+    def slowest(self) -> float:
+        """The highest ρ beside a nugget. Longer runs could not be told from the curve."""
+        steps = self.gaps[follows := np.isfinite(self.gaps)].sum() / np.count_nonzero(~follows)
+        return float(max(np.exp(-RUNS / steps), 0.8))
 
     def correlation(self, rho: float) -> Floats:
         """Each row's correlation with its predecessor."""

@@ -68,14 +68,15 @@ def shapes_of(marginal: Marginal) -> list[Shape]:
             grid = np.linspace(np.log(1.5 * span / chosen["k"]), np.log(4 * span), 12)
             prior = grid.mean(), np.ptp(grid) / 2, np.log(chosen["lengthscale"])
             found.append(Shape(Parameter("lengthscale", smooth.name, *prior), grid, term))
-    if rows.series is not None and rows.series.nugget is not None:
-        start = np.log1p(rows.series.nugget)
-        found.append(
-            Shape(Parameter("nugget", None, 2.5, 2.5, start, information=0.1), NUGGET_GRID)
-        )
-    if rows.series is not None:  # ρ is uniform: over positive values, if the times are uneven
-        grid = RHO_GRID if rows.series.regular else np.linspace(0, RHO_GRID[-1], 9)
-        found.append(Shape(rho_parameter(rows.rho), grid))
+    if (series := rows.series) is None:
+        return found
+    # ρ is uniform: over positive values, if the times are uneven or there is a nugget.
+    grid = RHO_GRID if series.regular else np.linspace(0, RHO_GRID[-1], 9)
+    if series.nugget is not None:
+        own = Parameter("nugget", None, 2.5, 2.5, np.log1p(series.nugget), information=0.1)
+        found.append(Shape(own, NUGGET_GRID))
+        grid = np.linspace(0, min(np.arctanh(series.slowest), RHO_GRID[-1]), 9)
+    found.append(Shape(rho_parameter(rows.rho), grid))
     return found
 
 

@@ -30,14 +30,15 @@ def sampled_shapes(marginal: Marginal) -> list[Shape]:
 
 def shape_parameters(marginal: Marginal) -> list[Parameter]:
     """List what is sampled for each shape. A length scale is a share of the way along its range."""
-    found, series = [], marginal.observations.series
+    found = []
     for shape in sampled_shapes(marginal):
         own, (low, high) = shape.parameter, shape.grid[[0, -1]]
-        if shape.term is None and series is not None and series.regular:
+        if shape.term is None and low < 0:
             found.append(own)
             continue
-        # With uneven times, ρ is uniform over positive values.
-        share = np.tanh(own.start) if shape.term is None else (own.start - low) / (high - low)
+        share = (own.start - low) / (high - low)
+        if shape.term is None:  # ρ is uniform over positive values
+            share = np.tanh(own.start) / np.tanh(high)
         share = float(np.clip(share, 0.05, 0.95))
         information = share**2 * (1 - share) / (1 + share) * (shape.term is None)
         start = np.log(share / (1 - share))
@@ -98,5 +99,5 @@ def _value(shape: Shape, parameter: Parameter, u: Floats) -> Floats:
     if parameter.link == "arctanh":
         return u.clip(-FARTHEST / 2, FARTHEST / 2)
     if shape.term is None:
-        return np.asarray(np.arctanh(expit(u)))
+        return np.asarray(np.arctanh(expit(u) * np.tanh(shape.grid[-1])))
     return np.asarray(shape.grid[0] + np.ptp(shape.grid) * expit(u))

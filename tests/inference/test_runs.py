@@ -99,6 +99,17 @@ def test_what_has_no_joint_law_is_refused(fit):
         fit.pymc_model()
     with pytest.raises(bsm.InputError, match="correlation cannot go with family"):
         bsm.smooth(*daily(2)[:2], family="shash", correlation="ar1")
+    with pytest.raises(bsm.InputError, match="correlation cannot go with censored"):
+        bsm.smooth(*daily(2)[:2], censored=np.arange(200) % 2, correlation="ar1")
+
+
+@pytest.mark.parametrize("correlation", ["ar1", "ar1+nugget"])
+def test_a_long_run_of_zeros_takes_a_stated_correlation(correlation):
+    x = np.arange(200)
+    y = np.random.default_rng(0).poisson(3 * (x > 80))
+    band = bsm.smooth(x, y, correlation=correlation).band([30, 150])
+    assert band.upper[0] < 0.3
+    assert band.lower[1] < 3 < band.upper[1]
 
 
 def measured(seed, n=600, rho=0.93):
@@ -119,8 +130,9 @@ def test_the_default_finds_runs_beneath_errors_of_measurement():
 
 
 def test_a_line_with_a_nugget_is_at_the_dense_optimum_of_reml():
-    x, y = measured(1, 120, 0.7)
-    y -= np.sin(4 * x)
+    # The nugget is modest here. Under a very large one, the filter's short memory would show.
+    rng, x = np.random.default_rng(1), np.linspace(0, 1, 120)
+    y = x + lfilter([1], [1, -0.7], rng.normal(size=120)) + 0.8 * rng.normal(size=120)
     line = bsm.fit("y ~ x", {"x": x, "y": y}, correlation="ar1+nugget")
     design = np.column_stack([np.ones(120), x])
 
