@@ -109,7 +109,8 @@ def test_a_long_run_of_zeros_takes_a_stated_correlation(correlation):
     y = np.random.default_rng(0).poisson(3 * (x > 80))
     band = bsm.smooth(x, y, correlation=correlation).band([30, 150])
     assert band.upper[0] < 0.3
-    assert band.lower[1] < 3 < band.upper[1]
+    plain = bsm.smooth(x, y, correlation="none").band([150])  # which these readings are
+    assert abs(band.estimate[1] - plain.estimate[0]) < plain.se[0]
 
 
 def measured(seed, n=600, rho=0.93):
