@@ -13,6 +13,7 @@ from scipy.special import ndtr
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.inference import residual_tests
+from bayesmooth.inference.estimate import residuals
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import Fitted, evidence
@@ -138,6 +139,8 @@ def gain(independent: Fitted, correlated: Fitted) -> float:
         if after.sigma < QUIET:
             return 0.0
         raised += 2 * np.log(before.observations.unit / rows.unit)
+    if correlated[1].varies:  # the weights could hide a tall peak that has been given up
+        raised = np.log(np.sum(residuals(after) ** 2) / np.sum(residuals(before) ** 2))
     raised = max(raised, 0.0)
     found = evidence(*independent) - evidence(*correlated) - _cost(rows)
     # The two fits may differ in their bases too, so ρ must also earn its place in its own fit.
