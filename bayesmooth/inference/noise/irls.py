@@ -64,9 +64,7 @@ def fit_family(
         model = start.estimate.model
     watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
-    if fresh and not (
-        model.random or firth
-    ):  # the first step is long, so its finer terms do not matter
+    if fresh and not (model.random or firth):  # the first step is too long for finer terms
         pilot = replace(pilot, covariance=None)
     closest, stalled = (np.inf, Round(solution, None, pilot, family)), 0
     # A scale or skew that is itself a rough estimate does not call for an exact mode.
