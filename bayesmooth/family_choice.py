@@ -50,7 +50,7 @@ def family_of(spec: Spec) -> Family | None:
         family = kind.of(link and checks.choice(f"link for {name!r}", link, kind.links))
     if "exposure" in roles and (family is None or family.link != "log"):
         raise InputError("exposure multiplies the mean, so it needs link='log'; or give offset.")
-    if noise.correlation and (other := never_correlated(spec)):
+    if noise.correlation and (other := spec.uncorrelated):
         raise InputError(f"correlation cannot go with {other}: leave one of them out.")
     stated = {"noise": noise.noise == "varying", "sigma": noise.known}
     if family and (clash := [option for option, value in stated.items() if value]):
@@ -60,14 +60,6 @@ def family_of(spec: Spec) -> Family | None:
             f"{other}: leave one of them out."
         )
     return family
-
-
-def never_correlated(spec: Spec) -> str:
-    """Name the option, if any, under which the rows must be independent."""
-    if "censored" in dict(spec.per_row):  # whose weights follow y, which would bias the curve
-        return "censored"
-    name = spec.noise.family
-    return f"family={name!r}" if name in ("t", "laplace", "shash") else ""
 
 
 def require_range(family: Family, data: Dataset, rows: Observations) -> None:

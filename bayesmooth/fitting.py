@@ -11,7 +11,7 @@ import numpy as np
 from bayesmooth.baselines import BASELINES
 from bayesmooth.baselines.engine import Sample
 from bayesmooth.bases import BASES
-from bayesmooth.family_choice import family_of, never_correlated, require_range, with_chosen_family
+from bayesmooth.family_choice import family_of, require_range, with_chosen_family
 from bayesmooth.group_choice import Sought, with_chosen_groups
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.distributional import fit_distribution
@@ -116,7 +116,7 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and data.time is not None
     plain = options.family == "gaussian" and not options.known
-    barred = options.known or "correlation" in options.pinned or never_correlated(data.spec)
+    barred = options.known or "correlation" in options.pinned or data.spec.uncorrelated
     serial = ordered and not barred
     even = options.known or "noise" in options.pinned
     by_level = plain and (options.noise == "varying" or not even)

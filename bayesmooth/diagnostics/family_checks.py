@@ -8,7 +8,6 @@ from bayesmooth.inference.noise.sites import given_of, offset_of
 from bayesmooth.inference.series import Series
 from bayesmooth.inputs.wording import brief, p_value
 from bayesmooth.likelihoods.predictive import quantile_residuals
-from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.posterior.fitted import Fitted
 from bayesmooth.posterior.penalised import Penalised
@@ -26,7 +25,7 @@ def findings(fit: Fitted, model: Penalised, standard: Floats, alarm: float) -> d
     """Run each check that the family calls for. ``alarm`` is the size of each test."""
     family = model.family
     assert family is not None
-    found = {"autocorrelation": _autocorrelation(model, standard, alarm)}
+    found = {"autocorrelation": _autocorrelation(fit, model, standard, alarm)}
     if not family.has_law:  # so it assumes nothing more
         return found
     binary = family.name == "binomial" and np.all(given_of(model.errors.observations).trials == 1)
@@ -55,13 +54,14 @@ def _means(model: Penalised) -> Floats:
     return model.family.mean(eta)
 
 
-def _autocorrelation(model: Penalised, standard: Floats, alarm: float) -> Finding:
+def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, alarm: float) -> Finding:
     xs, working = model.needs(None).xs, model.estimate.observations
     if (series := working.series) is not None:
         standard, advice = series.whitening(working.rho) @ standard, "Add"
     elif xs and (series := Series.of(working.frame.values[xs[0]], model.model, working.frame)):
-        barred = isinstance(model.family, Shash) or np.any(given_of(model.errors.observations).side)
-        advice = "Add" if barred else "Give correlation='ar1+nugget', or add"
+        advice = (
+            "Add" if fit.core.data.spec.uncorrelated else "Give correlation='ar1+nugget', or add"
+        )
     else:
         return True, "Not tested: x has ties, so the rows have no order."
     taken = residual_tests.shared_leverage(model.solution, series, working)

@@ -6,6 +6,7 @@ weighed by their evidence, once the noise is settled.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -97,16 +98,16 @@ def _with_correlation(found: Found, xs: Sequence[Covariate], parts: Open) -> Fou
     Correlation is looked for before the bases grow, or they would grow to follow it.
     """
     first, smooths = found.plain, parts.smooths
-    most, best = None, None
-    for serial in () if parts.time is None else correlation.trials(first, xs, parts.time):
-        serial = pipeline.settled(serial, xs, shapes="near")
-        if best is None:
-            plain = pipeline.settled(first, xs, most := 2 * max(serial[0].estimate.model.size, 80))
-            best = without_spikes(plain, formed(plain, xs, smooths, most=most), xs, smooths)
+    trials = () if parts.time is None else correlation.trials(first, xs, parts.time)
+    serials = (pipeline.settled(trial, xs, shapes="near") for trial in trials)
+    if (likeliest := next(serials, None)) is None:
+        return Found(plain := pipeline.settled(first, xs), formed(plain, xs, smooths), found.notes)
+    most = 2 * max(likeliest[0].estimate.model.size, 80)
+    plain = pipeline.settled(first, xs, most)
+    best = without_spikes(plain, formed(plain, xs, smooths, most=most), xs, smooths)
+    for serial in chain([likeliest], serials):
         if gain := correlation.gain(best, rival := formed(serial, xs, smooths)):
             return Found(serial, rival, (*found.notes, described.of_correlation(gain)))
-    if best is None or most is None:
-        return Found(plain := pipeline.settled(first, xs), formed(plain, xs, smooths), found.notes)
     cramped = any(sizing.for_form(best[0], term, xs[term]) > most for term in smooths)
     return Found(plain, formed(plain, xs, smooths) if cramped else best, found.notes)
 

@@ -61,7 +61,8 @@ class Estimate:
                 found.append(f"a combination of the {effects} of {term.name}")
             if c < len(factor) and not factor[c, c]:
                 found.append(f"the wiggle of {term.name}")
-        return replace(self, record=replace(self.record, boundary=tuple(found)))
+        same = tuple(found) == self.record.boundary
+        return self if same else replace(self, record=replace(self.record, boundary=tuple(found)))
 
 
 @dataclass(frozen=True)

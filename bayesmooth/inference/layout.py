@@ -78,7 +78,7 @@ def _balanced(columns: Floats, kept: list[int], levels: Bools) -> tuple[Floats, 
     """
     parts = np.eye(len(levels))[:, kept]
     shares = parts.sum(axis=1)
-    if len(dropped := np.flatnonzero(levels & (shares == 0))):
+    if len(kept) < len(levels) and len(dropped := np.flatnonzero(levels & (shares == 0))):
         norms = np.linalg.norm(columns[:, kept], axis=0)
         spanned = np.linalg.lstsq(columns[:, kept] / norms, columns[:, dropped], rcond=None)[0]
         spanned *= np.abs(spanned) > 1e-9 * np.linalg.norm(columns[:, dropped], axis=0)

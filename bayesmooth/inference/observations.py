@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesmooth.inference.series import Series
+from bayesmooth.inference.series import Series, squared
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.model.frame import Factor, Frame
 from bayesmooth.model.model import Model
@@ -40,7 +40,7 @@ def deviation(y: Floats, weights: Floats | None) -> Floats:
 
 def rounding_floor(largest: Floats | float, weight: float) -> Floats:
     """The sum of squares that rounding alone leaves, given the largest |y| and the total weight."""
-    return weight * (ROUNDING * np.where(largest > 0, largest, 1.0)) ** 2
+    return np.asarray(weight * (ROUNDING * (largest + (largest == 0))) ** 2)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Observations:
     @cached_property
     def unit(self) -> float:
         """The root of the mean weight."""
-        return 1.0 if self.weights is None else float(np.sqrt(self.weights.mean()))
+        return 1.0 if self.weights is None else (float(self.weights.sum()) / self.n) ** 0.5
 
     @cached_property
     def spread(self) -> float:
@@ -96,7 +96,7 @@ class Observations:
 
     @cached_property
     def _mean(self) -> float:
-        return float(self.y.mean()) if self.level is None else self.level
+        return float(self.y.sum()) / len(self.y) if self.level is None else self.level
 
     def idle(self, model: Model) -> int:
         """Count the error contrasts in levels of ``by`` whose y is constant, if others vary.
@@ -164,14 +164,9 @@ class Observations:
         return rows if self.weights is None else rows.scaled(self.weights[part])
 
     def _times(self, matrix: Rows, design: Design) -> Rows:
-        needed = np.zeros(self.n, dtype=bool)
-        needed[matrix.index] = True
-        places, renamed = np.flatnonzero(needed), np.empty(self.n, dtype=np.int32)
-        renamed[places] = np.arange(len(places))
+        places, local = matrix.compact
         rows = slice(None) if len(places) == self.n else places
-        return Rows(renamed[matrix.index], matrix.value, len(places)).times(
-            design(self.frame[rows], rows)
-        )
+        return local.times(design(self.frame[rows], rows))
 
     def whitened(self, model: Model, part: slice | Ints, pilot: Floats | None = None) -> Rows:
         """Return some rows of R^(−½)·[B r], without the groups' columns.
@@ -204,9 +199,8 @@ class Observations:
 
     @cached_property
     def inverse(self) -> Rows:
-        """R⁻¹."""
-        root = self.whitening.sparse()
-        return Rows.from_sparse((root.T @ root).tocsr())
+        """R⁻¹, for correlated rows."""
+        return squared(self.whitening)
 
     def gram(self, model: Model, pilot: Floats | None = None) -> list[Floats]:
         """Return [B r]'R⁻¹[B r], with r as in ``whitened``."""

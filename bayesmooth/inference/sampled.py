@@ -8,13 +8,12 @@ import numpy as np
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate, Variances, prior_variance
 from bayesmooth.inference.mixture import Mixture
-from bayesmooth.inference.noise.sites import given_of, offset_of
+from bayesmooth.inference.noise.sites import given_of, new_readings, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
-from bayesmooth.likelihoods.predictive import readings_at
 from bayesmooth.likelihoods.readings import Readings
 from bayesmooth.model.frame import Frame
 from bayesmooth.numerics.arrays import Floats, Ints, lower_root
@@ -135,11 +134,7 @@ class SampledSolution:
             rng = np.random.default_rng([len(self.sigma), draw])
             if noise.family is not None:
                 family, eta = self._family(noise, draw), curve + offset_of(given.frame)
-                if given.series is None:
-                    found.append(family.draws(given_of(given), family.mean(eta), rng))
-                else:
-                    scores = given.series.coloured(rng.standard_normal((1, given.n)), given.rho)
-                    found.append(readings_at(family, given_of(given), eta, scores[0]))
+                found.append(new_readings(family, given_of(given), eta[None], rng, given, every)[0])
                 continue
             likelihood = noise.likelihood
             if "nu" in self.extra:

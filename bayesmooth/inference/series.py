@@ -119,6 +119,27 @@ def _filter(previous: Ints, carried: Floats, shared: float, places: Ints, factor
             factors[lag, i], left = -gain * left, (1 - gain) * left
 
 
+def squared(whitening: Rows) -> Rows:
+    """Give W'W, whose row i has entries for as many rows after i as W's has before it."""
+    index = np.tile(whitening.index[0], (2 * whitening.width - 1, 1))
+    value = np.zeros(index.shape)
+    _square(whitening.index, whitening.value, index, value)
+    return Rows(index, value, whitening.size)
+
+
+@compiled
+def _square(places: Ints, factors: Floats, index: Ints, value: Floats) -> None:
+    lags = len(places) - 1
+    for i in range(places.shape[1]):
+        count = 1  # of the rows that there are, since a series' first stands for any before it
+        while count <= lags and places[count, i] != places[count - 1, i]:
+            count += 1
+        for a in range(count):
+            for b in range(count):
+                index[lags + b - a, places[a, i]] = places[b, i]
+                value[lags + b - a, places[a, i]] += factors[a, i] * factors[b, i]
+
+
 def independent_share(nugget: Floats | float, rho: Floats | float) -> Floats:
     """Give a nugget as it is reported: the share of the noise's variance that is not AR(1)."""
     return np.asarray(1 - 1 / (1 + nugget * (1 - rho**2)))

@@ -1,6 +1,7 @@
 """Fit a Gaussian model whose bases are settled, with whichever solver suits it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -92,6 +93,16 @@ def reposed(solution: Solution, rows: Observations, growth: float = 1.0) -> Solu
         np.isinf(solution.estimate.lam), marginal.coordinates.infinite, fit.solved.lam / growth
     )
     return BasisSolution(marginal.given(fit.factors, lam), solution.record)
+
+
+def responding(solution: Solution, rows: Observations) -> Solution:
+    """Fit another response under the same weights and λ, in a model with no groups."""
+    if not isinstance(solution, BasisSolution):
+        return reposed(solution, rows)
+    marginal, sums = solution.marginal, rows.reduce(solution.marginal.model)
+    coordinates = marginal.coordinates.responding(sums)
+    marginal = replace(marginal, observations=rows, sums=sums, coordinates=coordinates)
+    return replace(solution, gaussian=marginal.given((), solution.gaussian.solved.lam))
 
 
 def with_scale(model: Model, growth: float) -> Model:

@@ -42,11 +42,6 @@ class NoiseOptions:
         checks.choice("noise", self.noise, ("constant", "varying"))
         if self.correlation is not None:
             checks.choice("correlation", self.correlation, ("ar1", "ar1+nugget", "none"))
-            if self.family in ("t", "laplace"):
-                raise InputError(
-                    f"family={self.family!r} and correlated noise cannot be combined: an outlier "
-                    "would be carried into the next row. Give one of them."
-                )
         elif self.time is not None and not self.automatic:
             raise InputError("time orders correlated noise: it needs correlation='ar1'.")
         if self.quantile is not None:

@@ -143,13 +143,13 @@ class Family:
     def mean(self, eta: Floats) -> Floats:
         """Give μ, which an identity link may have to hold within its range."""
         link = LINKS[self.link]
-        mu = link.inverse(np.clip(eta, *link.limits))
+        mu = link.inverse(link.within(eta))
         return np.maximum(mu, self.support[0] + 1e-10) if self.link == "identity" else mu
 
     def working(self, given: Given, eta: Floats) -> tuple[Floats, Floats, Floats]:
         """The score for η, and the observed and the expected information, which are positive."""
         link, mu = LINKS[self.link], self.mean(eta)
-        eta = np.clip(eta, *link.limits)
+        eta = link.within(eta)
         (score, observed, expected), slope = self.slopes(given, mu), link.slope(eta, mu)
         score = score * slope
         # A reading that is all but impossible would have an endless working response.

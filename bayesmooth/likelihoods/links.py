@@ -21,6 +21,10 @@ class Link:
     bend: Callable[[Floats, Floats], Floats | float]  # d²μ/dη² over dμ/dη
     limits: tuple[float, float]  # of η, past which μ is lost to rounding or overflows
 
+    def within(self, eta: Floats) -> Floats:
+        """Hold η within its limits."""
+        return np.asarray(np.minimum(np.maximum(eta, self.limits[0]), self.limits[1]))
+
 
 LINKS = {
     "identity": Link(

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtr, ndtri
+from scipy.special import logsumexp, ndtri
 
 from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.numerics.arrays import Floats
@@ -75,11 +75,6 @@ class Predictive:
         if family.support[0] == 0:
             found = np.where(reached(0 * found), 0.0, found)
         return np.asarray(np.rint(found) if family.discrete else found)
-
-
-def readings_at(family: Family, given: Given, eta: Floats, scores: Floats) -> Floats:
-    """Give the readings that have these normal scores. Correlated scores make a Gaussian copula."""
-    return Predictive(family, given, eta, 0 * eta).quantile(ndtr(scores.clip(-7, 7)))
 
 
 def quantile_residuals(family: Family, given: Given, mu: Floats) -> Floats:

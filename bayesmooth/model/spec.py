@@ -110,6 +110,17 @@ class Spec:
         terms: list[SmoothSpec | RandomSpec] = [*self.smooths, *self.random]
         return self.noise.automatic and any(term.is_automatic for term in terms)
 
+    @property
+    def uncorrelated(self) -> str:
+        """Name the option, if any, under which the rows must be independent.
+
+        Their weights then follow y, so a wild reading would be carried into the next row.
+        """
+        if "censored" in dict(self.per_row):
+            return "censored"
+        name = self.noise.family
+        return f"family={name!r}" if name in ("t", "laplace", "shash") else ""
+
     @cached_property
     def xs(self) -> list[Expression]:
         """What the curves and random slopes run along."""

@@ -1,6 +1,7 @@
 """Array types, and splitting long work into pieces."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,12 @@ def thin_qr(columns: Floats) -> tuple[Floats, Floats]:
 
 def upper_part(matrix: Floats) -> Floats:
     """Set the entries below the diagonal to zero."""
-    return np.where(np.arange(len(matrix))[:, None] > np.arange(matrix.shape[1]), 0.0, matrix)
+    return np.where(_below(*matrix.shape), 0.0, matrix)
+
+
+@lru_cache(8)
+def _below(rows: int, columns: int) -> Bools:
+    return np.tri(rows, columns, -1, dtype=bool)
 
 
 def lower_root(root: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """A design matrix with the same few entries in every row."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -28,15 +28,6 @@ class Rows:
         index = np.empty(columns.shape, dtype=np.int32)
         index[:] = np.arange(len(columns), dtype=np.int32)[:, None]
         return cls(index, np.ascontiguousarray(columns), len(columns))
-
-    @classmethod
-    def from_sparse(cls, matrix: csr_array) -> Rows:
-        """Convert from SciPy's format. Short rows are filled out with zeros."""
-        counts = np.diff(matrix.indptr)
-        entries = np.arange(counts.max())[:, None]
-        places = matrix.indptr[:-1] + np.minimum(entries, counts - 1)
-        index = matrix.indices[places].astype(np.int32)
-        return cls(index, matrix.data[places] * (entries < counts), matrix.shape[1])
 
     @classmethod
     def empty(cls, n: int, size: int) -> Rows:
@@ -120,8 +111,13 @@ class Rows:
     @cached_property
     def compact(self) -> tuple[Ints, Rows]:
         """List the columns that have entries, and give the matrix of those alone."""
-        used, index = np.unique(self.index, return_inverse=True)
-        return used, Rows(index.reshape(self.index.shape).astype(np.int32), self.value, len(used))
+        needed = np.zeros(self.size, dtype=bool)
+        needed[self.index] = True
+        used, renamed = np.flatnonzero(needed), np.empty(self.size, dtype=np.int32)
+        if len(used) == self.size:
+            return used, replace(self)
+        renamed[used] = np.arange(len(used))
+        return used, Rows(renamed[self.index], self.value, len(used))
 
     def half_gram(self) -> Floats:
         """Return H, where B'B = H + H'."""

@@ -7,10 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import ndtri
 
-from bayesmooth.inference.noise.sites import offset_of
+from bayesmooth.inference.noise.sites import new_readings, offset_of
 from bayesmooth.inference.observations import Observations
 from bayesmooth.likelihoods.family import Family, Given
-from bayesmooth.likelihoods.predictive import Predictive, readings_at
+from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.likelihoods.readings import Readings
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.posterior import bands
@@ -109,12 +109,9 @@ class Law:
             return self.scaled.on_original(eta + errors)
         assert parts.family is not None
         assert parts.given is not None
-        if rows is not None and rows.series is not None:
-            scores = rng.standard_normal(eta.shape)
-            scores[:, used] = rows.series.coloured(scores[:, used], rows.rho)
-            each = map(partial(readings_at, parts.family, parts.given), eta, scores, strict=True)
-            return self.scaled.on_original(np.array(list(each)))
-        return self.scaled.on_original(parts.family.draws(parts.given, parts.family.mean(eta), rng))
+        return self.scaled.on_original(
+            new_readings(parts.family, parts.given, eta, rng, rows, used)
+        )
 
     @cached_property
     def parts(self) -> Parts:

@@ -13,6 +13,7 @@ from bayesmooth.numerics.arrays import Floats, chunks
 from bayesmooth.numerics.rows import Rows
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.posterior.query import Query
+from bayesmooth.solvers.covariance import between
 from bayesmooth.solvers.products import Reduced
 
 FEW = 600  # coefficients, past which four refits cost less than their dense cross-products
@@ -40,15 +41,12 @@ class BasisOperator:
         precision = self._data.precision
         if self._data.series is None:
             return precision * self._variance(self.solution, Query(self._data.frame))
-        covariance = self.solution.covariance
 
-        def between(part: slice) -> Floats:
-            """Each covariance follows from the variances of a sum and of a difference."""
-            own, weighed = self._plain(part), self._weighed(part).scaled(1 / precision[part])
-            plus, minus = (covariance.variance(own - weighed.scaled(s)) for s in (-1, 1))
-            return np.asarray((plus - minus) * precision[part] / 4)
+        def own(part: slice) -> Floats:
+            weighed = self._weighed(part).scaled(1 / precision[part])
+            return between(self.solution.covariance, self._plain(part), weighed)
 
-        return np.concatenate([between(part) for part in chunks(self._data.n)])
+        return np.asarray(precision * np.concatenate([own(part) for part in chunks(self._data.n)]))
 
     def squared_weights(self, query: Query) -> Floats:
         """Σᵢ lᵢ(x)²."""

@@ -213,6 +213,9 @@ class Penalised:
         if conditional not in self._mixtures:
             own = self.family is not None and not conditional and not self.sampled
             found = self._of_family() if own else self.solution.posterior(conditional=conditional)
+            if self.family is not None and self.estimate.sigma < 1:
+                # Correlated working rows have a σ, which long runs of zeros would draw below 1.
+                found = replace(found, noise=found.noise / self.estimate.sigma**2)
             if (curve := self.errors.curve) and curve.solution and not (conditional or found.draws):
                 # The noise at any x is known only from its share of the residuals (Satterthwaite).
                 dof = (self.errors.observations.n - self.edf) / curve.solution.estimate.edf
@@ -241,8 +244,6 @@ class Penalised:
             )
         elif len(mixture.weights) > 1 and not (self.model.random or further or correlated):
             mixture = vetted(mixture, self.solution.estimate, self.errors)
-        if correlated:  # long runs of zeros have next to no residuals, which would draw σ below 1
-            mixture = replace(mixture, noise=mixture.noise / min(self.estimate.sigma**2, 1.0))
         if (doubt := self.errors.doubt) is not None:
             mixture = replace(mixture, parts=[Widened(part, doubt) for part in mixture.parts])
         dof = max(self.errors.observations.n - self.edf, 3.0)  # a dispersion is uncertain, as σ is

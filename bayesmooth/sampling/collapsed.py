@@ -76,9 +76,9 @@ class Evidence:
             return total, slope, e
         value, own, fit = _at(varying.at(e, angle := self.posed.angle(shapes)), *here)
         assert fit is not None
-        in_angle, in_noise = varying.slopes(e, fit, here[0])
+        prior, in_angle, in_noise = varying.slopes(e, fit, here[0])
         in_shapes = in_angle * (self.posed.angle(shapes + 1e-6) - angle) / 1e-6
-        return value + varying.log_prior(e), np.append(own, in_shapes), in_noise
+        return value + prior, np.append(own, in_shapes), in_noise
 
     def with_prior(self, z: Floats) -> float:
         """Add the log density of the default priors."""

@@ -17,6 +17,7 @@ from bayesmooth.inference.path import LAM_WIDTH
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import normalised
 from bayesmooth.numerics.rows import Rows
+from bayesmooth.solvers.covariance import between
 
 VAGUE = 100.0  # the unpenalised coefficients' prior, in standard deviations of y
 STEP = 1e-6  # of arctanh ρ, in a central difference
@@ -31,7 +32,7 @@ def standardisation(
     """
     solved, observations = dense.gaussian.solved, dense.marginal.observations
     coordinates, information = solved.problem.coordinates, solved.problem.information
-    spread = np.sqrt(observations.precision.sum()) * (observations.y.std() + dense.estimate.sigma)
+    spread = observations.n**0.5 * (observations.spread + observations.unit * dense.estimate.sigma)
     vague = (sigma / (VAGUE * spread)) ** 2 * np.ones(coordinates.nullity)
     ridge = xp.concatenate([vague, xp.exp(log_lam)[coordinates.owner]])
     centre = solved.mean * (information + solved.ridge) / (information + ridge)
@@ -71,13 +72,9 @@ class Varying:
     def at(self, e: Floats, angle: Floats) -> Marginal:
         """Pose the model at e, and at any arctanh ρ."""
         given = self.noise.observations
-        weights = given.precision * np.exp(-self._logs(e))
+        weights = given.precision * np.exp(-(self._noise_rows @ self.coefficients(e)))
         rho = float(np.tanh(angle.sum()))
         return self.marginal.reweighted(replace(given, weights=weights, rho=rho))
-
-    def log_prior(self, e: Floats) -> float:
-        """The log density of e."""
-        return float(self._coordinates(e)[1]) - self._excess(self._logs(e))[0] ** 2 / 2
 
     def _excess(self, logs: Floats) -> tuple[float, Floats]:
         """Say by how many e-folds the least variance is below the fit's own floor, with slopes.
@@ -88,11 +85,11 @@ class Varying:
         lowest = normalised(-logs)
         return max(-float(lowest @ logs) - self.noise.curve.span, 0.0), lowest
 
-    def _logs(self, e: Floats) -> Floats:
-        return self._noise_rows @ self.coefficients(e)
+    def slopes(self, e: Floats, fit: Gaussian, sigma: float) -> tuple[float, Floats, Floats]:
+        """Give the log prior of e, and the log posterior's slopes in any arctanh ρ and in e.
 
-    def slopes(self, e: Floats, fit: Gaussian, sigma: float) -> tuple[Floats, Floats]:
-        """Give the log posterior's slopes in any arctanh ρ, and in e. ``fit`` is posed there."""
+        ``fit`` is posed there.
+        """
         rows = fit.marginal.observations
         in_angle, in_weights = self._row_slopes(fit, sigma)
         shares = self.noise.observations.precision / rows.precision / rows.n
@@ -109,28 +106,33 @@ class Varying:
         count = len(self._fitted.gaussian.solved.lam)
         in_lam = [expanded(e + 1e-30j * axis).imag / 1e-30 for axis in np.eye(count, len(e))]
         centre, sd, wide = self._standardisation(e[:count])
-        return in_angle, np.append(in_lam, sd * (pull - (centre + sd * e[count:]) / wide**2))
+        in_noise = np.append(in_lam, sd * (pull - (centre + sd * e[count:]) / wide**2))
+        return float(self._coordinates(e)[1]) - excess**2 / 2, in_angle, in_noise
 
     def _row_slopes(self, fit: Gaussian, sigma: float) -> tuple[Floats, Floats]:
         """The log likelihood's slopes in any arctanh ρ, and in each row's log weight."""
         rows = fit.marginal.observations
         errors = (rows.y - self._rows @ fit.mean) / sigma
-        variance, design = fit.covariance.variance, self._rows
+        covariance, design = fit.covariance, self._rows
         if rows.series is None:
-            return np.zeros(0), (1 - rows.precision * (errors**2 + variance(design))) / 2
+            return np.zeros(0), (1 - rows.precision * (errors**2 + covariance.variance(design))) / 2
+
+        # R⁻¹ is banded and symmetric, so only the products of each error with those just before it
+        # matter. Each of those stands for two entries.
+        lags = rows.whitening.width - 1
+        earlier = rows.inverse.index[lags:]
+        pairs = design[np.tile(earlier[0], lags + 1)], design[earlier.ravel()]
+        products = errors * errors[earlier] + between(covariance, *pairs).reshape(earlier.shape)
+        products[1:] *= 2
 
         def misfit(angle: float) -> float:
             """The expected misfit of all the rows."""
             own = replace(rows, rho=float(np.tanh(angle)))
-            squares = own.standardised(errors) ** 2 + variance(own.whitening.times(design))
-            return float(squares.sum() + own.logdet)
+            return float(np.vdot(own.inverse.value[lags:], products) + own.logdet)
 
         below, above = (misfit(np.arctanh(rows.rho) + step) for step in (-STEP, STEP))
-        # Each row's share of it is the expected product of its error and its weighted error.
-        inverse = rows.inverse.scaled(1 / rows.precision)
-        weighed = inverse.times(design)
-        plus, minus = (variance(design - weighed.scaled(sign)) for sign in (-1, 1))
-        shares = (errors * (inverse @ errors) + (plus - minus) / 4) * rows.precision
+        halves = rows.inverse.value[lags:] * products / 2
+        shares = halves.sum(axis=0) + np.bincount(earlier.ravel(), halves.ravel(), rows.n)
         return np.array([(below - above) / (4 * STEP)]), (1 - shares) / 2
 
     def _coordinates(self, e: Any) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
 """Coordinates in which the unpenalised columns are orthonormal, and each penalty is a ridge."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -103,6 +103,17 @@ class Coordinates:
     def infinite(self) -> Floats:
         """For each penalty, a λ that stands for infinity."""
         return np.array([spectrum.infinite for spectrum in self.spectra])
+
+    def responding(self, reduced: Reduced) -> Coordinates:
+        """The same coordinates, with the spectra of another response to the same design."""
+        root, transform, spectra = reduced.root, self.transform, []
+        fixed = reduced.z @ root @ transform * (np.arange(transform.shape[1]) < self.nullity)
+        response = reduced.z - root @ (transform @ fixed)
+        pull, whole = response @ root @ transform, float(response @ response)
+        for block, own in zip(self.blocks, self.spectra, strict=True):
+            z = pull[block] / np.where(own.s > 0, own.s, np.inf)
+            spectra.append(replace(own, z=z, rss=reduced.rss + max(whole - float(z @ z), 0.0)))
+        return replace(self, spectra=tuple(spectra))
 
     def split(self, penalties: Sequence[int]) -> Coordinates:
         """Give each wiggle of some penalties its own λ."""

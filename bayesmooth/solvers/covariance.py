@@ -29,6 +29,12 @@ class Covariance(Protocol):
         """V times a (size, m) matrix."""
 
 
+def between(covariance: Covariance, left: Rows, right: Rows) -> Floats:
+    """The diagonal of A V B', for rows of like size: from the variances of A + B and A − B."""
+    plus, minus = (covariance.variance(left - right.scaled(sign)) for sign in (-1, 1))
+    return np.asarray((plus - minus) / 4)
+
+
 @dataclass(frozen=True)
 class Root:
     """V = FF' + SS', for a dense F and, where there are groups or cells, a sparse S."""

@@ -271,7 +271,7 @@ def test_each_option_samples(options):
     ("options", "message"),
     [
         ({"correlation": "ar1"}, "has ties"),
-        ({"family": "t", "correlation": "ar1"}, "cannot be combined"),
+        ({"family": "t", "correlation": "ar1"}, "cannot go with"),
         ({"sigma": 1, "noise": "varying"}, "already gives"),
         ({"sigma": 1, "weights": MCYCLE.w}, "only one"),
         ({"sigma": 0 * MCYCLE.w}, "must be positive"),

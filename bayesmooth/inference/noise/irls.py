@@ -19,16 +19,17 @@ from bayesmooth.inference.noise.sites import Pilot, Sites, first_sites
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations, sums_of_squares
 from bayesmooth.inference.solution import Solution
-from bayesmooth.inference.solve import reposed, solve, sought_in, with_scale
+from bayesmooth.inference.solve import reposed, responding, solve, sought_in, with_scale
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
 from bayesmooth.model.model import Model
-from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
 from bayesmooth.numerics.search import by_differences, newton
 
 ROUNDS = 100  # after which the fit is reported as not converged
 TOLERANCE = 0.05  # on the length of a step, in posterior standard deviations
+FORESEEN = 0.1  # the share of it within which the next step must be due, if that is not to be taken
 # A step so short ends the search, once so many rounds have not shortened it.
 NEAR, PATIENCE = 1.0, 5
 CONVERGED = 0.5  # the longest last step of a fit that is reported as converged
@@ -44,7 +45,6 @@ class Round(NamedTuple):
     """What one round leaves."""
 
     solution: Solution
-    steering: Observations | None  # the rows that give η, if not those that chose the smoothing
     pilot: Pilot
     family: Family
 
@@ -62,11 +62,11 @@ def fit_family(
     if start is None:
         start, family, scale, firth = _started(model, noise, xs, shapes, unit)
         model = start.estimate.model
-    watched = given.take(slice(None, None, given.frame.n // WATCHED + 1))
+    watched = given.frame[:: given.frame.n // WATCHED + 1]
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
     if fresh and not (model.random or firth):  # the first step is too long for finer terms
         pilot = replace(pilot, covariance=None)
-    closest, stalled = (np.inf, Round(solution, None, pilot, family)), 0
+    closest, stalled = (np.inf, Round(solution, pilot, family)), 0
     # A scale or skew that is itself a rough estimate does not call for an exact mode.
     tolerance = TOLERANCE * (4 if family.curves else 1)
     # Long runs would loosen η as separation does, so the independent fit has already judged that.
@@ -80,31 +80,33 @@ def fit_family(
         sites = replace(sites, family=family)
         smoothing, steering = _working(model, sites, given, exact=pilot.covariance is not None)
         solution = solve(model, smoothing, xs, solution, sought)
+        solution = solution if steering is None else responding(solution, steering)
         model = solution.estimate.model
         given = given.correlated_as(solution.estimate.observations)
         firth = firth or (may_part and _is_adrift(solution, unit))
-        found = _pilot(solution, firth, steering)
-        latest = Round(solution, steering, found, family)
-        change = np.subtract(
-            *(p.model.evaluate(watched.frame, p.coefficients) for p in (found, pilot))
-        )
+        found = _pilot(solution, firth)
+        latest = Round(solution, found, family)
+        change = found.beyond(pilot, watched)
         weights = solution.estimate.observations.precision[:: given.frame.n // WATCHED + 1]
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
+        # Newton's steps shrink at least as fast as they last did, so the next can be foreseen.
+        foreseen = last < np.inf and moved < CONVERGED and moved**2 < FORESEEN * tolerance * last
+        settled = moved < tolerance or foreseen
         # With groups, the sites overstate a lost row's weight, which can hide its drift.
         # But a step that is long in η and short in standard errors still shows it.
-        ending = moved < tolerance or (stalled >= PATIENCE and moved < NEAR)
+        ending = settled or (stalled >= PATIENCE and moved < NEAR)
         if model.random and may_part and not firth and ending:
             firth = bool(np.abs(change).max() > RUNNING * unit)
         stalled = 0 if moved < 0.9 * closest[0] else stalled + 1
         if firth != bool(sites.made_up):  # no fit without the prior may be fallen back on
             closest, stalled, pace, last = (np.inf, latest), 0, 1.0, np.inf
-        elif moved < tolerance and (turn or not fresh):
+        elif settled and (turn or not fresh):
             break
         elif moved < closest[0]:
             closest = moved, latest
         if turn == ROUNDS - 1 or (stalled > PATIENCE and closest[0] < NEAR):
-            moved, (solution, steering, found, family) = closest
+            moved, (solution, found, family) = closest
             sites, scale = replace(sites, family=family), family.scale
             break
         pace, last = max(pace / 2, 0.2) if moved > last else min(1.3 * pace, 1.0), moved
@@ -125,8 +127,6 @@ def fit_family(
             family = family.widened(max(ratio, 1e-3))
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
-    elif steering is not None:
-        solution = reposed(solution, steering)
     return solution, replace(noise, family=family, firth=firth, converged=bool(moved < CONVERGED))
 
 
@@ -208,22 +208,11 @@ def _working(
     return given.mapped(sites.laplace), given.mapped(sites.newton)
 
 
-def _pilot(solution: Solution, firth: bool, steering: Observations | None = None) -> Pilot:
+def _pilot(solution: Solution, firth: bool) -> Pilot:
     estimate, rows = solution.estimate, solution.estimate.observations
-    model, coefficients = estimate.model, estimate.coefficients
-    if steering is not None:  # only y differs, so the same factorisation serves
-        (pull,) = steering.total(partial(_pull, model, level := rows.offset(model)))
-        coefficients = solution.covariance.times(pull[:, None])[:, 0]
-        coefficients[0] += level
     known = rows.n * min(rows.unit**2, 1.0) > PLENTY * estimate.edf
-    covariance = None if known and not firth and not model.random else solution.covariance
-    return Pilot(model, coefficients, covariance, estimate.sigma**2)
-
-
-def _pull(model: Model, level: float, rows: Observations) -> list[Floats]:
-    weighted = rows.precision * (rows.y - level)
-    parts = (model.rows(rows.frame[part]).sums(weighted[part]) for part in chunks(rows.frame.n))
-    return [sum(parts, np.zeros(model.size))]
+    covariance = None if known and not firth and not estimate.model.random else solution.covariance
+    return Pilot(estimate.model, estimate.coefficients, covariance, estimate.sigma**2)
 
 
 def _is_adrift(solution: Solution, unit: float) -> bool:
@@ -232,8 +221,11 @@ def _is_adrift(solution: Solution, unit: float) -> bool:
     Its normal band would then reach back past the bulk of the readings, which they contradict.
     """
     model, rows = solution.estimate.model, solution.estimate.observations
-    if rows.frame.n > WATCHED and rows.precision.min() > rows.unit**2 / 100:
-        return False  # among so many rows, only those that have lost their weight can be adrift
+    # No η is less certain than its own reading leaves it. Among many rows, only those that have
+    # lost their weight can be adrift.
+    least = rows.unit**2 / 100 if rows.frame.n > WATCHED else np.inf
+    if rows.precision.min() > min(least, (ADRIFT * unit) ** -2):
+        return False
     order = np.argpartition(rows.precision, count := min(200, rows.frame.n - 1))[: count + 1]
     frame = rows.frame if len(order) == rows.frame.n else rows.frame[order]  # whose design is kept
     design = model.rows(frame, only={t.name for t in (*model.parametric, *model.smooths)})

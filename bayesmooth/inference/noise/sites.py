@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtr
 
 from bayesmooth.inference.observations import Observations, Rowwise
 from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.likelihoods.links import LINKS
+from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.model.frame import Frame
 from bayesmooth.model.model import Model
 from bayesmooth.model.per_row import CURVES, OFFSET, SIDE, TRIALS
-from bayesmooth.numerics.arrays import Floats, chunks
+from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.numerics.quadrature import normal_rule, normalised
 from bayesmooth.numerics.threads import in_parallel
 from bayesmooth.solvers.covariance import Covariance
@@ -38,6 +40,26 @@ def less_offset(rows: Observations) -> Observations:
     return replace(rows, y=rows.y - offset_of(rows.frame))
 
 
+def new_readings(
+    family: Family,
+    given: Given,
+    eta: Floats,
+    rng: np.random.Generator,
+    rows: Observations | None,
+    used: Ints | None,
+) -> Floats:
+    """Draw a set of readings for each row of η.
+
+    Those at the places ``used`` have any correlation of these ``rows``, through a Gaussian copula.
+    """
+    if rows is None or rows.series is None:
+        return family.draws(given, family.mean(eta), rng)
+    scores = rng.standard_normal(eta.shape)
+    scores[:, used] = rows.series.coloured(scores[:, used], rows.rho)
+    pairs = zip(eta, ndtr(scores.clip(-7, 7)), strict=True)
+    return np.array([Predictive(family, given, own, 0 * own).quantile(p) for own, p in pairs])
+
+
 @dataclass(frozen=True)
 class Pilot:
     """The fit about which the likelihood is expanded."""
@@ -46,6 +68,13 @@ class Pilot:
     coefficients: Floats
     covariance: Covariance | None = None  # if the doubt about η matters
     scale: float = 1.0  # of that covariance
+
+    def beyond(self, other: Pilot, frame: Frame) -> Floats:
+        """How far its η is from another's, at some rows."""
+        if self.model is other.model:
+            return self.model.evaluate(frame, self.coefficients - other.coefficients)
+        ours, theirs = (own.model.evaluate(frame, own.coefficients) for own in (self, other))
+        return np.asarray(ours - theirs)
 
     def moments(self, rows: Observations) -> Floats:
         """Stack η, less any offset; its variance; and the variance of its part outside groups."""
@@ -61,7 +90,7 @@ class Pilot:
                 common = self.scale * covariance.variance(model.rows(frame, only=shared))
             return np.array([design @ self.coefficients, variance, common])
 
-        return np.hstack(list(in_parallel(own, chunks(rows.frame.n))))
+        return np.concatenate(list(in_parallel(own, chunks(rows.frame.n))), axis=1)
 
 
 @dataclass(frozen=True)
@@ -157,7 +186,7 @@ class Sites:
     def _slope(self, given: Given, eta: Floats, which: int) -> Floats:
         """The slope in η of the observed or the expected information."""
         step = 1e-4 * self.unit
-        above, below = (self.family.working(given, eta + s)[which] for s in (step, -step))
+        above, below = self.family.working(given, eta + np.array([[step], [-step]]))[which]
         return np.asarray((above - below) / (2 * step))
 
     def _rows(
@@ -176,16 +205,17 @@ class Sites:
                 score, weights = score + pull * pulled, weights * (1 + added) + np.abs(pull) / 10
             return np.array([moments[0] + score / weights, weights])
 
-        response, weights = np.hstack(self._each(rows, own))
+        response, weights = np.concatenate(self._each(rows, own), axis=1)
         return Observations(rows.frame, response, weights, not rows.series, rows.series, rows.rho)
 
     def _each(
         self, rows: Observations, work: Callable[[Given, Floats, Floats], Floats]
     ) -> list[Floats]:
-        moments, offset = self.moments(rows), np.broadcast_to(offset_of(rows.frame), rows.frame.n)
+        moments, offset = self.moments(rows), rows.frame.values.get(OFFSET)
 
         def own(part: slice) -> Floats:
-            return work(given_of(rows, part), moments[0, part] + offset[part], moments[:, part])
+            eta = moments[0, part] if offset is None else moments[0, part] + offset[part]
+            return work(given_of(rows, part), eta, moments[:, part])
 
         return list(in_parallel(own, chunks(rows.frame.n, PIECE)))
 

@@ -22,10 +22,11 @@ def vetted(mixture: Mixture, estimate: Estimate, noise: Noise) -> Mixture:
     """Lower each node's weight by how far the likelihood falls short of its expansion there."""
     family, given = noise.family, noise.observations
     assert family is not None
-    some = np.arange(0, given.frame.n, given.frame.n // 20_000 + 1)
-    some = some[np.argsort(estimate.observations.precision[some], kind="stable")]
-    some = some[np.unique(np.linspace(0, len(some) - 1, ROWS).astype(np.intp))]
-    rows, working = given.take(some), estimate.observations.take(some)
+    stride = given.frame.n // 20_000 + 1
+    some = stride * estimate.observations.precision[::stride].argsort(kind="stable")
+    count = min(ROWS, len(some))
+    some = some[np.arange(count) * (len(some) - 1) // max(count - 1, 1)]
+    rows, weights = given.take(some), estimate.observations.precision[some]
     design = estimate.model.rows(rows.frame)
     means, variances = mixture.moments(design)
     centre, eta = design @ estimate.coefficients, means + NODES[:, None, None] * np.sqrt(variances)
@@ -33,6 +34,8 @@ def vetted(mixture: Mixture, estimate: Estimate, noise: Noise) -> Mixture:
     real, fitted = (family.log_density(readings, family.mean(e + offset)) for e in (eta, centre))
     score, observed, _ = family.working(readings, centre + offset)
     moved = eta - centre
-    quadratic = fitted + score * moved - np.maximum(observed, working.precision) * moved**2 / 2
-    shortfall = np.maximum(np.tensordot(WEIGHTS, quadratic - real, 1), 0.0).mean(axis=1) * given.n
+    quadratic = fitted + score * moved - np.maximum(observed, weights) * moved**2 / 2
+    shortfall = (
+        np.maximum((quadratic - real).transpose(1, 2, 0) @ WEIGHTS, 0.0).mean(axis=1) * given.n
+    )
     return replace(mixture, weights=normalised(np.log(mixture.weights + 1e-300) - shortfall))
