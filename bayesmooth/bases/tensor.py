@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from math import prod
 from typing import Any, ClassVar
 
@@ -18,6 +18,7 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 
 PLACES = 400  # at least, over which a margin's functions are averaged
+BEYOND = 1 / 6  # so many more are added past each end, as a share of those
 # The roughness of a product of straight lines, which the textbook leaves free. It is slight, so the
 # floor and the mixing decide how far such a product is shrunk.
 PRODUCT = 1e-3
@@ -43,7 +44,9 @@ class Tensor(SurfaceOptions):
                 f"The surface has {' × '.join(str(basis.size) for basis in bases)} = {size:,} "
                 f"functions, and the limit is {checks.MAX_K:,}. k is for each margin: lower it."
             )
-        functions, roughness = zip(*map(_eigenbasis, bases, x.margins, strict=True), strict=True)
+        # An interaction must average zero over the readings themselves.
+        eigenbasis = partial(_eigenbasis, beyond=0.0 if self.interaction else BEYOND)
+        functions, roughness = zip(*map(eigenbasis, bases, x.margins, strict=True), strict=True)
         first = int(self.interaction)
         index = first + np.indices([len(own) - first for own in roughness]).reshape(len(bases), -1)
         table = np.array([own[i] for own, i in zip(roughness, index, strict=True)])
@@ -83,16 +86,21 @@ class Tensor(SurfaceOptions):
         return found | ({"basis": self.bases} if set(self.bases) != {"spline"} else {})
 
 
-def _eigenbasis(basis: Basis, x: Covariate) -> tuple[Floats, Floats]:
+def _eigenbasis(basis: Basis, x: Covariate, beyond: float) -> tuple[Floats, Floats]:
     """Give functions that are orthonormal over x and penalised apart, and the roughness of each.
 
-    The constant comes first, and then the rest from the smoothest.
+    The constant comes first, and then the rest from the smoothest. A penalty that stopped at the
+    last reading would leave a surface's edges and corners far looser than its middle. So each
+    function is continued ``beyond`` both ends, by turning it about its value there.
     """
     count = max(PLACES, 4 * basis.size)
     places = quantiles(x.distinct, count)
     if basis.period is not None:
         places = x.distinct[0] + basis.period * np.arange(count) / count
-    rows = basis.functions.rows(places).scaled(len(places) ** -0.5)
+    rows = basis.functions.rows(places).dense()
+    more = round(beyond * len(rows)) * (basis.period is None)
+    rows = np.pad(rows, ((more, more), (0, 0)), mode="reflect", reflect_type="odd")
+    rows /= len(rows) ** 0.5
     q, upper = np.linalg.qr(rows @ basis.null)
     null = basis.null @ np.linalg.inv(upper * np.sign(upper.diagonal())[:, None])
     wiggle = basis.wiggle - null @ ((q * np.sign(upper.diagonal())).T @ (rows @ basis.wiggle))

@@ -29,17 +29,21 @@ def field(n=300, seed=0, surface=truth, sigma=0.2):
 DATA, AT = field(), field(20, 1)
 
 
-def margin(values, k):
+def margin(values, k, beyond):
     """Give B-splines, a root of their mean squares over the quantiles, and their penalty's root."""
     functions, root = spline(np.quantile(values, np.linspace(0, 1, k - 2)))
-    mass = np.linalg.qr(functions(np.quantile(values, np.linspace(0, 1, 400))) / 20, mode="r")
+    rows = functions(np.quantile(values, np.linspace(0, 1, 400)))
+    rows = np.r_[2 * rows[0] - rows[1 : beyond + 1], rows, 2 * rows[-1] - rows[-1 - beyond : -1]]
+    mass = np.linalg.qr(rows / np.sqrt(len(rows)), mode="r")
     sizes = np.linalg.svd(root @ np.linalg.inv(mass), compute_uv=False)
     return functions, mass, root / sizes[k - 3]  # so that the gentlest wiggle has a penalty of 1
 
 
 def tensor(k, lam, interaction=False):
     """Give the design at any rows, and the root of the penalty."""
-    parts = [margin(DATA[name], size) for name, size in zip("xz", k, strict=True)]
+    parts = [
+        margin(DATA[x], size, 0 if interaction else 67) for x, size in zip("xz", k, strict=True)
+    ]
     if interaction:  # keep the functions that average zero
         for j, (functions, mass, root) in enumerate(parts):
             kept = np.linalg.svd((mass.T @ mass).sum(axis=0)[None])[2][1:].T
