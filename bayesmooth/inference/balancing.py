@@ -5,6 +5,7 @@ every λ together. That needs only Cholesky factors, and leaves the one decompos
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,8 +17,8 @@ from bayesmooth.inference.parameters import balance_parameters
 from bayesmooth.inference.path import Scale
 from bayesmooth.model.model import Model, Penalty
 from bayesmooth.model.surface import Surface
-from bayesmooth.numerics.arrays import Floats
-from bayesmooth.numerics.search import newton
+from bayesmooth.numerics.arrays import Floats, Ints
+from bayesmooth.numerics.search import Objective, newton
 from bayesmooth.solvers.coordinates import Coordinates
 from bayesmooth.solvers.dense import Problem
 from bayesmooth.solvers.products import Reduced
@@ -25,6 +26,7 @@ from bayesmooth.solvers.products import Reduced
 STEP = 1e-3  # of the differences that carry the derivatives over to the parameters
 REACH = 5.0  # the most standard deviations of its prior by which a parameter may stray
 RATIO = 30.0  # the largest log ratio of two margins' λ, which leaves one of them straight
+MANY = 400  # wiggles, past which the search starts from the best balance of the gentlest alone
 # Other starts: a fine wave shows only when λ is far smaller, and best under a high floor.
 LEVELS, HIGH_FLOOR = (-5.0, -9.0, -13.0), 8.0
 
@@ -45,7 +47,8 @@ def rebalanced(
     """
     layout, penalties = Layout.of(model, reduced), model.penalties
     scale = Scale(rows.n, len(layout.labels), rows.known)
-    problem, totals = _problem(model, reduced, layout)
+    parts, response = _wiggles(reduced, layout)
+    totals = [float(np.vdot(part, part)) + 1e-100 for part in parts]
     # Each penalty has its log λ, and then the open parameters of any balance.
     start, low, high, centre, precision = np.vstack(
         [_ranges(p, totals[j], None if lam is None else lam[j]) for j, p in enumerate(penalties)]
@@ -53,23 +56,35 @@ def rebalanced(
     edges = np.cumsum([0, *(1 + len(balance_parameters(penalty)) for penalty in penalties)])
     own = [slice(*ends) for ends in pairwise(edges)]
 
-    def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-        logs = [_logs(penalty, point[part]) for penalty, part in zip(penalties, own, strict=True)]
-        solved = problem.solve(np.exp(np.concatenate(logs)))
+    def objective_over(kept: list[slice | Ints]) -> Objective:
+        """The criterion of a model that has only some of each penalty's wiggles."""
+        some = [part[:, columns] for part, columns in zip(parts, kept, strict=True)]
+        problem = _problem(penalties, some, response, reduced.rss)
+        curves = [partial(_logs, p, columns) for p, columns in zip(penalties, kept, strict=True)]
 
-        def derivatives() -> tuple[Floats, Floats]:
-            gradient, hessian = scale.derivatives(solved)
-            slopes = np.split(gradient, np.cumsum([len(each) for each in logs])[:-1])
-            parts = map(_differences, penalties, (point[part] for part in own), slopes, strict=True)
-            jacobian, bend = (block_diag(*each) for each in zip(*parts, strict=True))
-            return (
-                jacobian @ gradient + 2 * precision * (point - centre),
-                jacobian @ hessian @ jacobian.T + bend + 2 * np.diag(precision),
-            )
+        def objective(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
+            logs = [curve(point[part]) for curve, part in zip(curves, own, strict=True)]
+            solved = problem.solve(np.exp(np.concatenate(logs)))
 
-        score = scale.score(solved.deviance, solved.logdet)
-        return float(score + precision @ (point - centre) ** 2), derivatives
+            def derivatives() -> tuple[Floats, Floats]:
+                gradient, hessian = scale.derivatives(solved)
+                slopes = np.split(gradient, np.cumsum([len(each) for each in logs])[:-1])
+                each = map(_differences, curves, (point[part] for part in own), slopes, strict=True)
+                jacobian, bend = (block_diag(*blocks) for blocks in zip(*each, strict=True))
+                return (
+                    jacobian @ gradient + 2 * precision * (point - centre),
+                    jacobian @ hessian @ jacobian.T + bend + 2 * np.diag(precision),
+                )
 
+            score = scale.score(solved.deviance, solved.logdet)
+            return float(score + precision @ (point - centre) ** 2), derivatives
+
+        return objective
+
+    objective = objective_over([slice(None)] * len(parts))
+    if lam is None and max(part.shape[1] for part in parts) > MANY:
+        coarse = objective_over([_gentlest(penalty) for penalty in penalties])
+        start = newton(coarse, start, low, high, tolerance=1e-2)[0]
     for penalty, part, total in zip(penalties, own, totals, strict=True) if afresh else ():
         if penalty.is_local and isinstance(penalty.smooth, Surface):
             trials = np.tile(start, (1 + len(LEVELS), 1))
@@ -85,23 +100,30 @@ def rebalanced(
     return model
 
 
-def _problem(model: Model, reduced: Reduced, layout: Layout) -> tuple[Problem, list[float]]:
-    """Pose the ridge problem in which each wiggle of a surface has a λ of its own.
-
-    Also give each penalty's sum of squares.
-    """
+def _wiggles(reduced: Reduced, layout: Layout) -> tuple[list[Floats], Floats]:
+    """Give each penalty's design, and the response, beyond the unpenalised columns."""
     root = np.asarray(reduced.root)
     q = np.linalg.qr(root @ layout.fixed)[0]
     parts = [root[:, columns] @ wiggle for columns, wiggle in layout.wiggles]
-    parts = [part - q @ (q.T @ part) for part in parts]
+    return [part - q @ (q.T @ part) for part in parts], reduced.z - q @ (reduced.z @ q)
+
+
+def _problem(penalties: list[Penalty], parts: list[Floats], z: Floats, rss: float) -> Problem:
+    """Pose the ridge problem in which each wiggle of a surface has a λ of its own."""
     widths = []
-    for penalty, part in zip(model.penalties, parts, strict=True):
+    for penalty, part in zip(penalties, parts, strict=True):
         widths += [1] * part.shape[1] if isinstance(penalty.smooth, Surface) else [part.shape[1]]
     blocks = tuple(slice(*ends) for ends in pairwise(np.cumsum([0, *widths]).tolist()))
     none = np.zeros((0, sum(widths)))
-    coordinates = Coordinates(none, none, 0, blocks, (), 0.0, ())
-    problem = Problem(coordinates, np.hstack(parts), reduced.z - q @ (reduced.z @ q), reduced.rss)
-    return problem, [float(np.vdot(part, part)) + 1e-100 for part in parts]
+    return Problem(Coordinates(none, none, 0, blocks, (), 0.0, ()), np.hstack(parts), z, rss)
+
+
+def _gentlest(penalty: Penalty) -> slice | Ints:
+    """Pick the third of a surface's wiggles that the textbook penalises least; or all a curve's."""
+    if not isinstance(surface := penalty.smooth, Surface):
+        return slice(None)
+    order = surface.balance.logs(surface.balance.textbook).argsort(kind="stable")
+    return np.asarray(order[: len(order) // 3])
 
 
 def _ranges(penalty: Penalty, total: float, lam: float | None) -> Floats:
@@ -121,22 +143,25 @@ def _ranges(penalty: Penalty, total: float, lam: float | None) -> Floats:
     return np.array([first, *rest])
 
 
-def _logs(penalty: Penalty, own: Floats) -> Floats:
-    """Give the log λ of a penalty's blocks, from its parameters along the last axis."""
+def _logs(penalty: Penalty, kept: slice | Ints, own: Floats) -> Floats:
+    """Give the log λ of some of a penalty's blocks, from its parameters along the last axis."""
     if not isinstance(surface := penalty.smooth, Surface):
         return own
     fitted = surface.balances[penalty.cell]
     u = np.tile(fitted, (*own.shape[:-1], 1))
     u[..., surface.open] = own[..., 1:]
-    return np.asarray(own[..., :1] + surface.balance.logs(u) - surface.balance.logs(fitted))
+    logs = surface.balance.logs(u) - surface.balance.logs(fitted)
+    return np.asarray(own[..., :1] + logs[..., kept])
 
 
-def _differences(penalty: Penalty, own: Floats, slope: Floats) -> tuple[Floats, Floats]:
+def _differences(
+    logs: Callable[[Floats], Floats], own: Floats, slope: Floats
+) -> tuple[Floats, Floats]:
     """Give the Jacobian of those log λ, and their Hessians weighted by the criterion's slope."""
     steps = STEP * np.eye(len(own))
 
     def jacobian(points: Floats) -> Floats:
-        above, below = (_logs(penalty, points[..., None, :] + s * steps) for s in (1, -1))
+        above, below = (logs(points[..., None, :] + s * steps) for s in (1, -1))
         return np.asarray((above - below) / (2 * STEP))
 
     middle, moved = jacobian(own), jacobian(own + steps)

@@ -86,7 +86,8 @@ class Scale:
         """The score's gradient and Hessian, from a fit's own at a fixed σ."""
         rise, gradient, hessian = fit.derivatives(self.precision(fit.deviance))
         share = rise / fit.deviance
-        return gradient, hessian - self.dof * (not self.known) * np.outer(share, share)
+        hessian -= np.outer(self.dof * (not self.known) * share, share)
+        return gradient, hessian
 
     def log_density(
         self, log_lam: Floats, deviance: Floats, logdet: Floats, spread: Floats

@@ -106,25 +106,25 @@ class Solved:
             np.sqrt(self.ridge),
         )
         penalised, totals = slice(coordinates.nullity, None), coordinates.totals
-        # With V the weighted inverse, sum u·V·u' and V² over each pair of penalties.
-        u, full = weight * self.mean, weight[:, None] * root.border
+        # With V the weighted inverse, sum V·(V + uu') over each pair of penalties.
+        u, full = (2 * precision) ** 0.5 * weight * self.mean, weight[:, None] * root.border
         own, pull, pieces = full[penalised], u[penalised], []
         for part in chunks(len(own), 2**21 // len(weight)):
-            inverse = own @ own[part].T
-            pieces.append([totals(pull[:, None] * inverse * pull[part]), totals(inverse**2)])
-        sums = [totals(np.hstack(each).T) for each in zip(*pieces, strict=True)]
+            inverse, products = own @ own[part].T, np.outer(pull, pull[part])
+            products += inverse
+            products *= inverse
+            pieces.append(totals(products).T)
+        sums = totals(np.concatenate(pieces) if pieces[1:] else pieces[0])
         if root.blocks.size:  # each cell adds its own part to V
             blocks, near, u = weight[root.rows, None] * root.blocks, full[root.rows], u[root.rows]
             local = blocks @ blocks.transpose(0, 2, 1)
             owner = np.pad(coordinates.owner, (coordinates.nullity, 0))[root.rows]
             pairs = (owner[:, :, None] * len(self.lam) + owner[:, None]).ravel()
-            others = u[:, :, None] * u[:, None], local + 2 * near @ near.transpose(0, 2, 1)
-            for total, other in zip(sums, others, strict=True):
-                total += np.bincount(pairs, (local * other).ravel(), total.size).reshape(
-                    total.shape
-                )
+            others = u[:, :, None] * u[:, None] + local + 2 * near @ near.transpose(0, 2, 1)
+            sums += np.bincount(pairs, (local * others).ravel(), sums.size).reshape(sums.shape)
         penalty, left = self.penalties, totals(self.shrinkage[penalised])
-        hessian = np.diag(precision * penalty + left) - 2 * precision * sums[0] - sums[1]
+        hessian = np.negative(sums, out=sums)
+        hessian[np.diag_indices(len(left))] += precision * penalty + left
         return penalty, precision * penalty - self.edf, hessian
 
     def conditional(self, j: int) -> Conditional:

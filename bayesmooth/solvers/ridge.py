@@ -30,14 +30,17 @@ class Ridge:
         if not len(ridge):
             return self._gram, 0.0
         scale = 1 / np.sqrt(self._gram.diagonal() + ridge)
-        matrix = self._gram * scale * scale[:, None]
+        matrix = self._gram * scale  # which is worked on in place, since it may be large
+        matrix *= scale[:, None]
         matrix.flat[:: len(ridge) + 1] = 1.0
-        upper, failed = lapack.dpotrf(matrix)
+        upper, failed = lapack.dpotrf(matrix.T, overwrite_a=True)
         if failed:  # so small a ridge is lost in the cross-products, but not beside their root
             stacked = np.vstack([self.design, np.diag(np.sqrt(ridge))]) * scale
             upper = np.linalg.qr(stacked, mode="r")
         logdet = 2 * float(np.log(np.abs(upper.diagonal()) / scale).sum())
-        return scale[:, None] * lapack.dtrtri(upper)[0], logdet
+        root = lapack.dtrtri(upper, overwrite_c=True)[0]
+        root *= scale[:, None]
+        return root, logdet
 
 
 @dataclass(frozen=True)
