@@ -57,6 +57,7 @@ class Options(TypedDict, total=False):
     lengthscale: float | dt.timedelta
     smoothness: float
     cycles: float
+    step: bool
     roughness: tuple[float, float, float]
     basis: str | tuple[str, ...]
     floor: float

@@ -110,9 +110,7 @@ def open_parts(data: Dataset, rows: Observations) -> Open:
     options, smooths = data.spec.noise, dict[int, tuple[bool, bool]]()
     for term, smooth in enumerate(data.spec.smooths):
         if smooth.is_automatic and not smooth.others and not smooth.options.get("adaptive"):
-            # Under a prior that is smoother than the cubic's, no stretch can be flat alone.
-            any_length = "order" not in smooth.options and not smooth.options.get("shape")
-            parts = any_length, "adaptive" not in smooth.options
+            parts = "order" not in smooth.options, "adaptive" not in smooth.options
             smooths |= {term: parts} if any(parts) else {}
     ordered = rows.is_whole and data.time is not None
     plain = options.family == "gaussian" and not options.known

@@ -27,6 +27,7 @@ class Form(NamedTuple):
 
     If ``cycles`` is not negative, that process is the prior of f itself, which therefore returns
     to a line. If it is positive, the process is the amplitude of a wave with so many cycles.
+    With a ``step``, it is the prior of f′, so f passes from one line to another of the same slope.
     """
 
     smoothness: float = 0.0
@@ -34,6 +35,7 @@ class Form(NamedTuple):
     width: float = 1.0
     power: float = 0.0
     cycles: float = -1.0
+    step: float = 0.0  # 0 or 1
 
     def profile(self, places: Floats) -> tuple[Floats, Floats]:
         """Give the standard deviation at some places, and where they are on the warped scale."""
@@ -54,15 +56,19 @@ class Forms:
 
     def root(self, form: Form) -> Floats:
         """The mixtures of the plain wiggles that are independent under a form."""
-        sd, places = form.profile(self.places if form.cycles < 0 else self._with_ends)
+        of_bends = form.cycles < 0 and not form.step
+        sd, places = form.profile(self.places if of_bends else self._with_ends)
         if not form.smoothness:
             return np.diag(sd)
         # At this size, a very short length gives the white noise of the same λ.
         size = np.sqrt(SPACING / (np.pi * form.smoothness * (self.breaks[-1] - self.breaks[0])))
         values = sd[:, None] * _bumps(places, form.smoothness)
-        if form.cycles < 0:
+        if of_bends:
             return np.asarray(self._whitening @ (size * values))
-        if form.cycles:
+        if form.step:
+            rises = (values[1:] + values[:-1]) * np.diff(self._with_ends)[:, None] / 2
+            values = np.cumulative_sum(rises, axis=0, include_initial=True)
+        elif form.cycles:
             shown = np.arange(1, np.clip(len(places) / 2 / form.cycles, 1, HARMONICS) // 1 + 1)
             waves = self._waves(form.cycles * shown) / np.tile(shown**2, 2)
             values = np.hstack([_bumps(places, TREND), *(values * w[:, None] for w in waves.T)])
@@ -77,6 +83,11 @@ class Forms:
     def peaks(self, centres: Floats, widths: Floats) -> Floats:
         """The plain wiggles of lone peaks, each the shape of a profile of power 3."""
         return self._through((1 + ((self._with_ends[:, None] - centres) / widths) ** 2) ** -1.5)
+
+    def steps(self, centres: Floats, widths: Floats) -> Floats:
+        """The plain wiggles of the steps whose slopes are those peaks."""
+        distance = (self._with_ends[:, None] - centres) / widths
+        return self._through(distance / np.sqrt(1 + distance**2))
 
     def basis(self, form: Form) -> Basis:
         """The same functions, under a form."""

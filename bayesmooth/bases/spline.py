@@ -22,7 +22,8 @@ class Spline(Shaped):
     """Cubic B-splines with penalty ∫ f⁽ᵒʳᵈᵉʳ⁾(x)² dx.
 
     Beyond the ends the curve is the polynomial that the penalty leaves free: a line, for order 2.
-    ``smoothness``, ``roughness`` (a centre, a width and a power) and ``cycles`` make a ``Form``.
+    ``smoothness``, ``roughness`` (a centre, a width and a power), ``cycles`` and ``step`` make a
+    ``Form``.
     """
 
     k: int | None = None
@@ -32,6 +33,7 @@ class Spline(Shaped):
     smoothness: float = 0.0
     roughness: tuple[float, float, float] | None = None
     cycles: float | None = None
+    step: bool = False
 
     description: ClassVar[str] = "a penalised cubic spline"
 
@@ -60,8 +62,10 @@ class Spline(Shaped):
         cycles = -1.0 if self.cycles is None else checks.number("cycles", self.cycles, zero=True)
         if cycles >= 0 and not length:
             raise InputError("cycles needs a smoothness, such as 0.3.")
+        if (step := float(checks.flag("step", self.step))) and (cycles >= 0 or not length):
+            raise InputError("step needs a smoothness, such as 0.3, and cannot go with cycles.")
         if self.roughness is None:
-            return Form(length, cycles=cycles)
+            return Form(length, cycles=cycles, step=step)
         if np.shape(self.roughness) != (3,):
             raise InputError("roughness is a centre, a width and a power, such as (0, 0.01, 2).")
         centre, width, power = (checks.number("roughness", v, zero=True) for v in self.roughness)
@@ -69,7 +73,7 @@ class Spline(Shaped):
             raise InputError(
                 "roughness needs a centre up to 1, a positive width, and a power up to 6."
             )
-        return Form(length, centre, width, power, cycles)
+        return Form(length, centre, width, power, cycles, step)
 
     @property
     def widest_gap(self) -> float:

@@ -20,6 +20,8 @@ def of_curve(smooth: Smooth, x: Covariate) -> str:
         return ""
     if form.cycles > 0:
         words, marks = f"a wave of about {form.cycles:g} cycles along {x.name}", candidates[:, 5]
+    elif form.step and candidates[:, 0] @ candidates[:, 6] > 0.5:
+        words, marks = f"a step near {place(x, form.centre)}", candidates[:, 6]
     elif form.power:
         words, marks = f"a curve that is roughest near {place(x, form.centre)}", candidates[:, 4]
     else:

@@ -148,7 +148,7 @@ class FormSearch:
     def _explored(self, edf: Floats) -> tuple[Visited, Ints]:
         """Give the forms that each series visits, and list its scouts."""
         lattice, table = self.lattice, self.lattice.profiles
-        centre, width, power, cycles = table.T
+        centre, width, power, cycles, step = table.T
         count, last, series = len(table), len(lattice.lengths) - 1, np.arange(len(edf))
         seen = Visited(len(edf), lattice.log_prior)
         visit = partial(seen.add, evidence=self._evidence)
@@ -157,20 +157,23 @@ class FormSearch:
         visit(np.where(useful, np.arange(last + 1), last) * count)
         even = seen.of(seen.logs, np.arange(max(last, 1)) * count).argmax(axis=1)
         widest = int(np.count_nonzero(lattice.columns <= WIDEST / 4)) - 1
-        scouts = np.flatnonzero((power == 2) & np.isin(width, SCOUTED) & (cycles < 0))
-        scouts = (
-            np.clip(even - 1, min(2, last), max(widest, min(2, last)))[:, None] * count + scouts
-        )
+        scouts = np.flatnonzero((power == 2) & np.isin(width, SCOUTED) & (cycles + step < 0))
+        scouted = last if lattice.monotone else min(2, last)
+        scouts = np.clip(even - 1, scouted, max(widest, scouted))[:, None] * count + scouts
         visit(scouts)
         visit(even[:, None] * count + np.flatnonzero((cycles == 0) & (power == 0)))
         if last and (waves := np.flatnonzero(cycles > 0)).size:
-            both = np.split(self._explained(lattice.forms.waves(cycles[waves])), 2, axis=1)
+            both = np.split(self._explained(lattice.forms.waves(cycles[waves]), SLOW), 2, axis=1)
             visit(count + waves[np.add(*both).argmax(axis=1)][:, None])
         possible = np.isfinite(lattice.log_prior)
-        peaks = np.flatnonzero(np.tile((cycles == 0) & (power == 3), last + 1) & possible)
-        if len(peaks := peaks[peaks // count == peaks.min(initial=count * last) // count]):
-            shapes = lattice.forms.peaks(centre[peaks % count], width[peaks % count])
-            visit(peaks[self._explained(shapes).argmax(axis=1)][:, None])
+        for marks, shape, slow in (
+            (cycles == 0, lattice.forms.peaks, SLOW),
+            (step > 0, lattice.forms.steps, 0),
+        ):
+            own = np.flatnonzero(np.tile(marks & (power == 3), last + 1) & possible)
+            if len(own := own[own // count == own.min(initial=count * last) // count]):
+                explained = self._explained(shape(centre[own % count], width[own % count]), slow)
+                visit(own[explained.argmax(axis=1)][:, None])
         kinds = np.array([EVEN, UNEVEN, STATIONARY])[:, None, None]
         while True:  # from the best form of each kind, while that is not hopeless
             logs = np.where(lattice.kinds[seen.numbers] == kinds, seen.logs, -np.inf)
@@ -187,11 +190,11 @@ class FormSearch:
             ):
                 return seen, scouts
 
-    def _explained(self, shapes: Floats) -> Floats:
+    def _explained(self, shapes: Floats, slow: int) -> Floats:
         """Give the sum of squares that each of some shapes explains alone, in each series."""
-        seen = self.designs[:, SLOW:] @ shapes
+        seen = self.designs[:, slow:] @ shapes
         sizes = np.square(seen).sum(axis=1, keepdims=True) + 1e-300
-        return np.asarray((np.square(self.z[..., SLOW:] @ seen) / sizes).sum(axis=0))
+        return np.asarray((np.square(self.z[..., slow:] @ seen) / sizes).sum(axis=0))
 
     def _evidence(self, numbers: Ints, series: Ints) -> Floats:
         """Give the log evidence for pairs of a form and a series, which are sorted by form."""

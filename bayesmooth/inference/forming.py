@@ -89,8 +89,10 @@ def lattice_of(smooth: Smooth, x: Covariate, any_length: bool, any_profile: bool
         x.distinct[[(len(x.distinct) - 1) // 2, len(x.distinct) // 2]].mean(),
     )
     median = float((middle - low) / (high - low))
+    monotone = any_length and smooth.options.shapes in (("increasing",), ("decreasing",))
+    opened = monotone or (any_length and not smooth.options.shapes), any_profile
     return Lattice(
-        smooth.forms, smooth.options.form, any_length, any_profile, median, len(x.distinct)
+        smooth.forms, smooth.options.form, *opened, median, len(x.distinct), monotone=monotone
     )
 
 
@@ -154,12 +156,16 @@ def without_spikes(
 
 
 def following_slopes(best: Fitted, xs: Sequence[Covariate], smooths: Openings) -> Fitted:
-    """Let the roughness of each monotone curve follow its slope, if the evidence does not fall."""
+    """Let the roughness of each monotone curve follow its slope, if the evidence does not fall.
+
+    That of a step does so already.
+    """
     solution, noise = best
     model, estimate = solution.estimate.model, solution.estimate
     for term, (_, any_profile) in smooths.items():
         smooth = estimate.model.smooths[term]
-        if any_profile and {"increasing", "decreasing"} & set(smooth.options.shapes):
+        monotone = {"increasing", "decreasing"} & set(smooth.options.shapes)
+        if any_profile and monotone and not getattr(smooth.options, "step", False):
             free = estimate.coefficients / estimate.sigma
             mode = constrained_mode(estimate.model, free, solution.covariance)
             own = (slope_profile(p, mode) for p in estimate.model.penalties if p.term == term)

@@ -12,6 +12,7 @@ EVEN, UNEVEN, STATIONARY = range(3)  # the kinds of form
 # The prior probabilities of even roughness, of a rough end, and of a rough stretch inside; and
 # those of a curve that keeps returning to a line, and of a wave.
 PLAIN, END, INSIDE, RETURNING, WAVE = 0.62, 0.15, 0.13, 0.05, 0.05
+STEP = 0.5  # the further odds of a step in a monotone curve, which is most often a sigmoid
 WIDE = 0.2  # a width, past which a profile is nearly even
 # How fast the odds of a rough end grow with the crowding: 25 when half the x fill an eighth.
 PLANNED = 8
@@ -20,7 +21,8 @@ LONGEST, SHORTER = 0.8, 0.63  # the first length, and the ratio of each to the o
 WIDEST = 100  # columns, past which only even roughness is tried, since a decomposition is slow
 END_WIDTHS = (0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 1e-6)
 INSIDE_CENTRES = {0.2: range(2, 20, 4), 0.08: range(2, 20, 2), 0.03: range(1, 20)}  # in twentieths
-KINDS_INSIDE = ((2, -1), (3, -1), (2, 0), (3, 0))  # a power and cycles; the last two are lone peaks
+POWERS_INSIDE = (2, 3)
+KINDS_INSIDE = ((-1, 0), (0, 0), (-1, 1))  # the cycles and step of a bend, a lone peak and a step
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
 STEADY = 0.15  # the shortest length of a wave's amplitude
 # The lengths of a lone peak. With a longer one, it would have to have its profile's shape.
@@ -32,19 +34,22 @@ READINGS = 2.5
 
 @cache
 def _table(knots: int) -> tuple[Floats, Ints]:
-    """List each profile's centre, width, power and cycles; and its nearest five."""
-    ends = [(c, w, power, -1) for c in (0, 1) for w in END_WIDTHS for power in (1, 2, 3)]
+    """List each profile's centre, width, power, cycles and step; and its nearest six."""
+    ends = [(c, w, power, -1, 0) for c in (0, 1) for w in END_WIDTHS for power in (1, 2, 3)]
     places = [(c / 20, w) for w, each in INSIDE_CENTRES.items() for c in each]
-    inside = [(*place, power, cycles) for place in places for power, cycles in KINDS_INSIDE]
-    centre, width, power, cycles = (table := np.array([(0, 1, 0, -1), *ends, *inside])).T
+    inside = [
+        (*at, power, *kind) for at in places for kind in KINDS_INSIDE for power in POWERS_INSIDE
+    ]
+    centre, width, power, cycles, step = (table := np.array([(0, 1, 0, -1, 0), *ends, *inside])).T
     apart = np.abs(centre[:, None] - centre) / np.maximum(width[:, None], width) / 1.3
     apart += np.abs(np.log(width[:, None] / width)) / 1.2 + np.abs(power[:, None] - power)
-    near = np.argsort(apart + 0.7 * np.abs(cycles[:, None] - cycles), axis=1, kind="stable")[:, 1:6]
+    apart += 0.7 * (np.abs(cycles[:, None] - cycles) + np.abs(step[:, None] - step))
+    near = np.argsort(apart, axis=1, kind="stable")[:, 1:7]
     near[0] = 0
     cycles = np.append(0, np.arange(FEWEST_CYCLES, knots / 2.5, 0.5))
     own = np.arange(len(cycles))[:, None]
-    beside = np.where(own, np.clip(own + np.array([-1, 1, 0, 0, 0]), 1, len(cycles) - 1), 0)
-    rows = np.vstack([table, [(0, 1, 0, each) for each in cycles]])
+    beside = np.where(own, np.clip(own + np.array([-1, 1, 0, 0, 0, 0]), 1, len(cycles) - 1), 0)
+    rows = np.vstack([table, [(0, 1, 0, each, 0) for each in cycles]])
     return rows, np.vstack([near, len(table) + beside])
 
 
@@ -59,6 +64,7 @@ class Lattice:
     median: float  # of the distinct x, from 0 to 1 over their range
     distinct: int  # their number
     any_wave: bool = True
+    monotone: bool = False
 
     @property
     def profiles(self) -> Floats:
@@ -73,7 +79,7 @@ class Lattice:
     @cached_property
     def kinds(self) -> Ints:
         """Each form's kind."""
-        power, cycles = self.profiles.T[2:]
+        power, cycles = self.profiles.T[2:4]
         return np.tile(np.where(power > 0, UNEVEN, STATIONARY * (cycles >= 0)), len(self.lengths))
 
     @cached_property
@@ -94,7 +100,7 @@ class Lattice:
     @cached_property
     def log_prior(self) -> Floats:
         """Each form's log probability. A profile far narrower than the knots' gaps has none."""
-        centre, width, power, cycles = self.profiles.T
+        centre, width, power, cycles, step = self.profiles.T
         t = (self.forms.breaks - self.forms.breaks[0]) / np.ptp(self.forms.breaks)
         gaps = np.diff(t)[np.searchsorted(t[1:-1], centre)]
         shown, at_end = (power > 0) & (width > gaps / 6) & self.any_profile, centre % 1 == 0
@@ -107,13 +113,19 @@ class Lattice:
         crowded = shown & (centre == (self.median > 0.5)) & (power > 1) & (width < WIDE)
         kinds.append((max(abs(4 * self.median - 2), 1) ** PLANNED - 1, crowded))
         kinds += [(RETURNING, (cycles == 0) & (power == 0)), (WAVE * self.any_wave, cycles > 0)]
+        kinds.append((STEP * self.monotone, shown & (step > 0)))
         profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
         lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
-        prior = np.outer(lengths, profiles) * ((self.columns <= WIDEST)[:, None] | (power == 0))
+        lengths = lengths[:, None]
+        if self.monotone:  # under other smooth forms, no stretch could be flat alone
+            lengths = np.where(step > 0, self.lengths[:, None] > 0, self.lengths[:, None] == 0)
+            lengths = lengths / np.where(step > 0, np.count_nonzero(self.lengths > PEAKED[0]), 1)
+        prior = lengths * profiles * ((self.columns <= WIDEST)[:, None] | (power == 0))
         bumps = 1 / (self.lengths + 1e-9) / SPACING
         prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
         peaks = (cycles == 0) & (power > 0)
         prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
+        prior[:, step > 0] *= (self.lengths > PEAKED[0])[:, None]
         prior[:, peaks] *= ((PEAKED[0] < self.lengths) & (self.lengths < PEAKED[1]))[:, None]
         stretch = width * 2 * np.arcsinh(0.5 / width) * SPACING  # a bump of length 1 at the centre
         prior[:, peaks] *= np.outer(
@@ -125,7 +137,7 @@ class Lattice:
     def form(self, number: int) -> Form:
         """Describe one of them."""
         length, profile = divmod(number, len(self.profiles))
-        centre, width, power, cycles = self.profiles[profile].tolist()
+        centre, width, power, *kind = self.profiles[profile].tolist()
         if not self.any_profile:
             centre, width, power = self.stated[1:4]
-        return Form(round(float(self.lengths[length]), 5), centre, width, power, cycles)
+        return Form(round(float(self.lengths[length]), 5), centre, width, power, *kind)

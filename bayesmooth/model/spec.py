@@ -14,7 +14,7 @@ from bayesmooth.model.surface_options import KINDS, surface_options
 
 CODINGS = ("Treatment", "Sum", "Helmert", "Diff", "Poly")
 # Stating any of these asks for the textbook smooth.
-TEXTBOOK = ("knots", "lam", "df", "select", "smoothness", "roughness", "cycles")
+TEXTBOOK = ("knots", "lam", "df", "select", "smoothness", "roughness", "cycles", "step")
 
 
 @dataclass(frozen=True)

@@ -207,6 +207,7 @@ class Smooth(Term):
             smoothness=form.smoothness,
             roughness=form[1:4] if form.power else None,
             cycles=form.cycles if form.cycles >= 0 else None,
+            step=bool(form.step),
         )
         found = replace(self, options=options, basis=self.forms.basis(form), candidates=None)
         vars(found)["forms"] = self.forms

@@ -33,7 +33,7 @@ def contents(fit: Fitted) -> tuple[dict[str, str], dict[str, pd.DataFrame]]:
     chosen = {
         k: v
         for k, v in fit.smoothing.items()
-        if k not in ("lam", "knots", "smoothness", "roughness", "cycles", *TEXTBOOK)
+        if k not in ("lam", "knots", "smoothness", "roughness", "cycles", "step", *TEXTBOOK)
     }
     settings = "".join(f", {name} = {number(value)}" for name, value in chosen.items())
     facts = {

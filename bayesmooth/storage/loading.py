@@ -211,7 +211,7 @@ def _check_terms(model: Model) -> None:
         if basis.has_constant and not basis.null.size:
             raise ValueError(f"the basis of {smooth.name} lacks the constant")
         _shaped(f"the means of {smooth.name}", smooth.means, len(smooth.reach), size)
-        _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 6)
+        _shaped(f"the forms of {smooth.name}", smooth.candidates, None, 7)
         if (
             smooth.candidates is not None
             and smooth.forms.plain.wiggle.shape[1] + basis.null.shape[1] != size
