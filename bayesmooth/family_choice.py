@@ -20,7 +20,7 @@ from bayesmooth.likelihoods import ERRORS, FAMILIES
 from bayesmooth.likelihoods.family import Family, Given, whole
 from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.model.dataset import Dataset
-from bayesmooth.model.spec import SmoothSpec, Spec
+from bayesmooth.model.spec import Spec
 from bayesmooth.numerics.arrays import Bools, Floats
 
 # Whole numbers are taken for measurements unless they come down to this number, or to this share of
@@ -118,7 +118,7 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
     if not not_binary and "exposure" not in roles and noise.link != "log":
         return under("binomial", "a probability, since every reading is 0 or 1")
     # A logarithm keeps a curve's direction, but not its bend.
-    if "exposure" not in roles and not noise.link and any(map(_is_bent, spec.smooths)):
+    if "exposure" not in roles and not noise.link and spec.is_bent:
         return fit(spec)
     if not_counts or noise.link not in (None, "log"):
         return under("tweedie") if "exposure" in roles and not noise.link else fit(spec)
@@ -139,10 +139,6 @@ def with_chosen_family(spec: Spec, rows: Observations, fit: Callable[[Spec], Fit
     except InputError:  # past a limit of size
         return counts
     return normal if _is_better(normal, counts, rows) else counts
-
-
-def _is_bent(smooth: SmoothSpec) -> bool:
-    return bool({"convex", "concave"} & set(smooth.read_options().shapes))
 
 
 def _is_better(normal: Fitted, counts: Fitted, rows: Observations) -> bool:

@@ -34,7 +34,9 @@ def r2(fit: Fitted) -> float:
         return _share(left, max((fit.n - 1) * given.deviation_of_y**2, given.floor), given.floor)
     if family.curves:  # a constant would not share the fit's scale, so their likelihoods differ
         share = data.spec.noise.quantile or 0.5
-        constant = float(np.quantile(given.y - offset_of(given.frame), share))
+        constant = float(
+            np.quantile(LINKS[family.link].forward(given.y) - offset_of(given.frame), share)
+        )
         ((left, whole),) = given.total(partial(_check_losses, model, share, constant))
         return _share(left, whole)
     level = float(model.estimate.observations.offset(model.model))
@@ -61,10 +63,9 @@ def _squares(model: Penalised, rows: Observations) -> float:
 
 def _check_losses(model: Penalised, share: float, level: float, rows: Observations) -> list[Floats]:
     """Sum the check loss of the fit, and that of a constant (Koenker and Machado 1999)."""
-    y = rows.y - offset_of(rows.frame)
-    errors = np.array(
-        [y - model.model.evaluate(rows.frame, model.estimate.coefficients), y - level]
-    )
+    assert model.family is not None
+    etas = model.model.evaluate(rows.frame, model.estimate.coefficients), level + 0 * rows.y
+    errors = rows.y - model.family.mean(np.add(etas, offset_of(rows.frame)))
     return [(errors * (share - (errors < 0))) @ rows.precision]
 
 

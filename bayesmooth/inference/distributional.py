@@ -16,6 +16,7 @@ from bayesmooth.inference import pipeline
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate, errors_of
+from bayesmooth.inference.forming import CLEAR
 from bayesmooth.inference.noise.further import Further, smaller
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.noise.sites import given_of, less_offset, offset_of
@@ -27,6 +28,7 @@ from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.likelihoods.shash import WILD, Shash
 from bayesmooth.model.frame import Frame
@@ -47,23 +49,25 @@ CALIBRATING = 20_000  # rows, which give the law of the errors closely enough
 
 
 def fit_distribution(
-    model: Model, noise: Noise, xs: Sequence[Covariate], parts: Open | None
+    model: Model, noise: Noise, xs: Sequence[Covariate], parts: Open | None, *, any_link: bool
 ) -> Fitted:
-    """Fit a model whose bases are at their starting sizes. ``parts`` are left to the data."""
+    """Fit a model whose bases are at their starting sizes. ``parts`` are left to the data.
+
+    With ``any_link``, so is whether a chart's errors are added to its median or multiply it.
+    """
     rows, family = noise.observations, noise.family
     if rows.n < FEWEST:
         raise InputError(f"A quantile or a chart needs at least {FEWEST} rows, and has {rows.n}.")
-    plain = rows.mapped(less_offset)
-    mean, side = solve(model, plain, xs), smaller(model, xs, rows.n)
-    if is_exact(mean.estimate) and mean.estimate.edf < rows.n / 2:
-        raise InputError(
-            "The readings lie on a curve with no noise, so every quantile is that curve."
-        )
-    scale = None
-    for _ in range(2):  # the mean is fitted again under the weights that its residuals give
-        scale = _size(side, mean.estimate, plain, scale)
-        mean = solve(model, plain.mapped(partial(_weighted, Further((scale,)))), xs, mean)
-    assert scale is not None
+    assert family is not None
+    side = smaller(model, xs, rows.n)
+    mean, scale = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
+    if any_link and isinstance(family, Shash) and _may_multiply(mean.estimate, rows):
+        family = replace(family, link="log")
+        rival = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
+        ((jacobian,),) = rows.total(lambda own: [np.log(own.y).sum(keepdims=True)])
+        jacobian *= 2 * scale.marginal.scale.dof / rows.n
+        if rival[0].estimate.evidence + jacobian + CLEAR < mean.estimate.evidence:
+            (mean, scale), noise = rival, replace(noise, family=family)
 
     def in_full(noise: Noise, start: Solution) -> Fitted:
         own = start.estimate.model
@@ -73,7 +77,37 @@ def fit_distribution(
 
     if isinstance(family, Quantile):
         return _quantile(mean, _carrying(noise, rows, scale), in_full, xs)
-    return _chart(mean, _carrying(noise, rows, scale), rows, in_full, xs)
+    solution, noise = _chart(mean, _carrying(noise, rows, scale), rows, in_full, xs)
+    chosen = any_link and noise.family is not None and noise.family.link == "log"
+    return solution, noise.asking("errors that multiply the median") if chosen else noise
+
+
+def _linked(family: Family, rows: Observations) -> Observations:
+    return less_offset(replace(rows, y=LINKS[family.link].forward(rows.y)))
+
+
+def _mean_and_size(
+    model: Model, side: Model, rows: Observations, xs: Sequence[Covariate]
+) -> tuple[Solution, BasisSolution]:
+    """Fit the mean, and then again under the weights that the size of its residuals gives."""
+    mean, scale = solve(model, rows, xs), None
+    if is_exact(mean.estimate) and mean.estimate.edf < rows.n / 2:
+        raise InputError(
+            "The readings lie on a curve with no noise, so every quantile is that curve."
+        )
+    for _ in range(2):
+        scale = _size(side, mean.estimate, rows, scale)
+        mean = solve(model, rows.mapped(partial(_weighted, Further((scale,)))), xs, mean)
+    assert scale is not None
+    return mean, scale
+
+
+def _may_multiply(mean: Estimate, rows: Observations) -> bool:
+    """Whether every reading is positive, and their errors lean upward as proportional ones do."""
+    some = mean.observations.take(even_share(mean.observations))
+    errors = some.standardised(some.y - mean.model.evaluate(some.frame, mean.coefficients))
+    ((others,),) = rows.total(lambda own: [np.sum(own.y <= 0, keepdims=True)])
+    return bool(not others and np.sum(errors**3) > 0)
 
 
 def _carrying(noise: Noise, rows: Observations, *curves: BasisSolution) -> Noise:
@@ -243,8 +277,8 @@ def _efficient(
     median: Estimate, family: Family | None, which: int, rows: Observations
 ) -> tuple[Floats, Floats]:
     assert isinstance(family, Shash)
-    mu = median.model.evaluate(rows.frame, median.coefficients) + offset_of(rows.frame)
-    return family.efficient(given_of(rows), mu, which)
+    eta = median.model.evaluate(rows.frame, median.coefficients) + offset_of(rows.frame)
+    return family.efficient(given_of(rows), family.mean(eta), which)
 
 
 def _with_tails(median: Estimate, noise: Noise, pace: float) -> Noise:

@@ -3,9 +3,10 @@
 A reading is μ + σ·δ·(sinh(asinh(z)/δ + κ) − sinh κ)/cosh κ, for a standard normal z. So μ is the
 median, and σ is the standard deviation of the normal law that has the same density there. A skew κ
 above 0 stretches the upper side, and the tails are heavier than the normal's where δ is below 1.
+Under the log link, all that is so of the logarithms of the reading and of its median.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from bayesmooth.likelihoods.family import Dispersion, Given, Shifted
-from bayesmooth.numerics.arrays import Floats
+from bayesmooth.numerics.arrays import Bools, Floats
 from bayesmooth.numerics.quadrature import normal_rule
 
 NODES, WEIGHTS = normal_rule(60)
@@ -31,32 +32,48 @@ class Shash(Shifted):
     description: ClassVar[str] = "sinh-arcsinh distributed, with a smooth scale and skew"
     dispersions: ClassVar[tuple[Dispersion, ...]] = (Dispersion("tail", 0.0, (-1.5, 1.0)),)
     curves: ClassVar[tuple[str, ...]] = ("scale", "skew")
+    links: ClassVar[tuple[str, ...]] = ("identity", "log")
+    holds: ClassVar[str] = "positive numbers, under link='log'"
+
+    @property
+    def canonical(self) -> str:  # type: ignore[override]
+        return self.link
+
+    @property
+    def support(self) -> tuple[float, float]:  # type: ignore[override]
+        return 0.0 if self.link == "log" else -np.inf, np.inf
+
+    def allows(self, given: Given) -> Bools:  # type: ignore[override]
+        return np.asarray(given.y > self.support[0])
+
+    def linked(self, values: Any, xp: Any = np) -> Any:
+        """Put readings or medians on the scale on which the errors are added."""
+        return xp.log(xp.maximum(values, 1e-300)) if self.link == "log" else values
 
     def symbolic(self, given: Given, mu: Any, values: list[Any], xp: Any = np) -> Any:
         _, w, t = self._standardised(given, mu, values[0], xp)
         own = xp.log(xp.cosh(t)) - (xp.sinh(t) ** 2 + xp.log1p(w**2) + np.log(2 * np.pi)) / 2
+        own -= self.linked(given.y) if self.link == "log" else 0.0
         return own + np.log(np.cosh(_skew(given)) / given.size)
 
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.asarray(ndtr(np.sinh(self._standardised(given, mu, self.values[0])[2])))
 
     def quantile(self, given: Given, mu: Floats, share: float) -> Floats:
-        return np.asarray(mu + given.size * self._error(ndtri(share), _skew(given)))
+        return self._reading(given, mu, ndtri(share))
 
     def reading_variance(self, given: Given, mu: Floats) -> Floats:
         errors = self._errors(SKEWS)
         variances = (errors - errors @ WEIGHTS[:, None]) ** 2 @ WEIGHTS
-        return np.asarray(np.interp(given.skew, SKEWS, variances) * given.size**2 + 0 * mu)
+        return np.asarray(np.interp(given.skew, SKEWS, variances) * self._size(given, mu) ** 2)
 
     def draws(self, given: Given, mu: Floats, rng: np.random.Generator) -> Floats:
-        return np.asarray(
-            mu + given.size * self._error(rng.standard_normal(mu.shape), _skew(given))
-        )
+        return self._reading(given, mu, rng.standard_normal(mu.shape))
 
     def slopes(self, given: Given, mu: Floats) -> tuple[Floats, Floats, Floats]:
-        information = np.interp(given.skew, SKEWS, self._roots[:, 0, 0] ** 2) / given.size**2
-        score = _tamed(self._scores(given, mu)[0] / given.size, information)
-        return score, information + 0 * mu, information + 0 * mu
+        size = self._size(given, mu)
+        information = np.interp(given.skew, SKEWS, self._roots[:, 0, 0] ** 2) / size**2
+        return _tamed(self._scores(given, mu)[0] / size, information), information, information
 
     def efficient(self, given: Given, mu: Floats, which: int) -> tuple[Floats, Floats]:
         """The score and information for log σ (1), κ (2) or log δ (3), with earlier ones free."""
@@ -75,7 +92,7 @@ class Shash(Shifted):
     def _standardised(self, given: Given, mu: Any, tail: Any, xp: Any = np) -> tuple[Any, Any, Any]:
         """Give the scaled error v, w = v + sinh κ, and asinh z."""
         skew = _skew(given)
-        v = (given.y - mu) / given.size * np.cosh(skew) / tail
+        v = (self.linked(given.y) - self.linked(mu, xp)) / given.size * np.cosh(skew) / tail
         w = v + np.sinh(skew)
         return v, w, xp.clip(tail * (xp.arcsinh(w) - skew), -30, 30)
 
@@ -87,6 +104,13 @@ class Shash(Shifted):
         in_w = in_t * tail / np.sqrt(1 + w**2) - w / (1 + w**2)
         in_skew = in_w * (v * np.tanh(skew) + np.cosh(skew)) - tail * in_t + np.tanh(skew)
         return [-in_w * np.cosh(skew) / tail, -in_w * v - 1, in_skew, in_t * t - in_w * v]
+
+    def _size(self, given: Given, mu: Floats) -> Floats:
+        """σ in the units of the readings, near their median."""
+        return np.asarray(given.size * (mu if self.link == "log" else np.ones_like(mu)))
+
+    def _reading(self, given: Given, mu: Floats, z: Floats) -> Floats:
+        return self.mean(self.linked(mu) + given.size * self._error(z, _skew(given)))
 
     def _error(self, z: Floats, skew: Floats) -> Floats:
         tail = self.values[0]
@@ -101,7 +125,7 @@ class Shash(Shifted):
     def _roots(self) -> Floats:
         """Cholesky's factor of the expected information, at each of ``SKEWS``."""
         given = Given(self._errors(SKEWS), skew=SKEWS[:, None])
-        scores = np.stack(self._scores(given, np.zeros(1)), axis=1)
+        scores = np.stack(Shash._scores(replace(self, link="identity"), given, np.zeros(1)), axis=1)
         return np.linalg.cholesky(scores * WEIGHTS @ scores.transpose(0, 2, 1))
 
 

@@ -111,6 +111,11 @@ class Spec:
         return self.noise.automatic and any(term.is_automatic for term in terms)
 
     @property
+    def is_bent(self) -> bool:
+        """Whether any curve must be convex or concave, which it would not stay under a link."""
+        return any({"convex", "concave"} & set(s.read_options().shapes) for s in self.smooths)
+
+    @property
     def uncorrelated(self) -> str:
         """Name the option, if any, under which the rows must be independent.
 
