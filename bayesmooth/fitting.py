@@ -83,7 +83,7 @@ def _as_stated(
         parts = Open(opened.smooths, time) if data.spec.is_automatic else None
         if family.curves:
             # An offset, or a curve that bends one way, is stated on the scale of the readings.
-            stated = options.link or spec.per_row or spec.is_bent
+            stated = options.link or options.quantile or spec.per_row or spec.is_bent
             return fit_distribution(model, noise, xs, parts, any_link=bool(parts and not stated))
         return fit_automatic(model, noise, xs, parts) if parts else fit_model(model, noise, xs)
     if spec.per_row:

@@ -102,9 +102,13 @@ def bmi():
 
 def charts(replicates):
     """In each third of age, count the held-out readings below each centile."""
-    print("| Data | Third of age | Our miss (points) | gamlss's |\n|---|---|---|---|")
+    print(
+        "| Data | Third of age | Our miss (points) | gamlss's | Difference's SE |"
+        + "\n|"
+        + "---|" * 5
+    )
     gag = bsm.datasets.load("gagurine").set_axis(["x", "y"], axis=1)
-    for name, data, splits in (("dbbmi", bmi(), 4), ("GAGurine", gag, 20)):
+    for name, data, splits in (("dbbmi", bmi(), 24), ("GAGurine", gag, 80)):
         third = pd.qcut(data.x, 3, labels=False).to_numpy()
 
         def misses(seed, data=data, third=third):
@@ -114,9 +118,10 @@ def charts(replicates):
             below = np.array(places)[..., None] < CENTILES / 100
             return [100 * below[:, third[out] == j].mean(axis=1) - CENTILES for j in range(3)]
 
-        found = np.abs(Parallel(2)(map(delayed(misses), range(splits)))).mean(axis=(0, 3))
-        for j, (ours, theirs) in enumerate(found, 1):
-            print(f"| {name} | {j} | {ours:.2f} | {theirs:.2f} |", flush=True)
+        found = np.abs(Parallel(2)(map(delayed(misses), range(splits)))).mean(axis=3)
+        for j, (ours, theirs) in enumerate(found.transpose(1, 2, 0), 1):
+            cells = ours.mean(), theirs.mean(), stats.sem(ours - theirs)
+            print(f"| {name} | {j} |", *(f"{cell:.2f} |" for cell in cells), flush=True)
 
 
 def speed(_):

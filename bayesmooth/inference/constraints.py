@@ -20,6 +20,7 @@ BETWEEN = 1e-3  # the weight of a step in the coefficients, which counts where t
 STEEPNESS = 1.5  # the power of its slope that a monotone curve's roughness follows
 LEVEL = 0.1  # a share of the steepest slope that is as good as none
 SWEEPS = 50  # at most, over curves that pull on one another
+TRIAL_DRAWS = 300  # that show how far the shapes move the others
 NULL_DRAWS = 1_000
 
 
@@ -60,9 +61,17 @@ def shaped_draws(fit: BasisSolution, draws: Floats, free: Floats | None = None) 
     model, sigma = fit.estimate.model, fit.estimate.sigma
     if not (curves := constrained(model)):
         return draws
-    out = draws.copy()
-    if free is not None:
-        out += sigma * constrained_mode(model, free / sigma, fit.covariance) - free
+    if free is None:
+        return _nearest(fit, curves, draws)
+    draws = draws + sigma * constrained_mode(model, free / sigma, fit.covariance) - free
+    # To give a draw its shape steepens the ends of a flat stretch, and rounds its corners. The
+    # estimate has that bias already, so the draws are first moved as far the other way.
+    some = draws[:: len(draws) // TRIAL_DRAWS + 1]
+    return _nearest(fit, curves, draws - (_nearest(fit, curves, some) - some).mean(axis=0))
+
+
+def _nearest(fit: BasisSolution, curves: list[tuple[Penalty, Floats]], draws: Floats) -> Floats:
+    out, sigma = draws.copy(), fit.estimate.sigma
     for penalty, rows in curves:
         # Distance is measured at the readings. The posterior's own measure would count every bend
         # as far, so that one flat stretch would hold the whole curve, and narrow its band.

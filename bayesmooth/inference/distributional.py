@@ -16,7 +16,6 @@ from bayesmooth.inference import pipeline
 from bayesmooth.inference.automatic import Open, fit_automatic
 from bayesmooth.inference.basis_fit import BasisSolution
 from bayesmooth.inference.estimate import Estimate, errors_of
-from bayesmooth.inference.forming import CLEAR
 from bayesmooth.inference.noise.further import Further, smaller
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.noise.sites import given_of, less_offset, offset_of
@@ -27,7 +26,7 @@ from bayesmooth.inference.residual_tests import even_share, is_exact
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.likelihoods.family import Family
+from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.likelihoods.shash import WILD, Shash
@@ -36,6 +35,7 @@ from bayesmooth.model.model import Model
 from bayesmooth.model.per_row import CURVES
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance
+from bayesmooth.numerics.search import by_differences, newton
 
 FEWEST = 20  # rows, below which no scale can be learnt beside the curve
 ROUNDS, TOLERANCE = 30, 0.3  # of a chart; the second is on a step, in posterior standard deviations
@@ -45,6 +45,8 @@ FORMED = 2  # the round in which a chart's bases grow and its forms are chosen
 HELD = 4
 LONGEST = 0.3  # step in the mean log scale, in the mean skew, or in log δ
 SKEW_PRIOR, TAIL_PRIOR = 4.0, 6.0  # precisions that hold a small sample near the normal law
+LEANING = 2.0  # standard errors of skewness, past which the logarithms are tried
+WIDE = np.full(4, 1.5)  # the limits of a law that is fitted to standardised errors
 CALIBRATING = 20_000  # rows, which give the law of the errors closely enough
 
 
@@ -61,12 +63,12 @@ def fit_distribution(
     assert family is not None
     side = smaller(model, xs, rows.n)
     mean, scale = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
-    if any_link and isinstance(family, Shash) and _may_multiply(mean.estimate, rows):
+    if any_link and _may_multiply(mean.estimate, rows):
         family = replace(family, link="log")
         rival = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
         ((jacobian,),) = rows.total(lambda own: [np.log(own.y).sum(keepdims=True)])
         jacobian *= 2 * scale.marginal.scale.dof / rows.n
-        if rival[0].estimate.evidence + jacobian + CLEAR < mean.estimate.evidence:
+        if _skewed_evidence(rival[0].estimate) + jacobian < _skewed_evidence(mean.estimate):
             (mean, scale), noise = rival, replace(noise, family=family)
 
     def in_full(noise: Noise, start: Solution) -> Fitted:
@@ -103,11 +105,32 @@ def _mean_and_size(
 
 
 def _may_multiply(mean: Estimate, rows: Observations) -> bool:
-    """Whether every reading is positive, and their errors lean upward as proportional ones do."""
-    some = mean.observations.take(even_share(mean.observations))
-    errors = some.standardised(some.y - mean.model.evaluate(some.frame, mean.coefficients))
+    """Whether every reading is positive, and the errors lean upward as proportional ones do."""
     ((others,),) = rows.total(lambda own: [np.sum(own.y <= 0, keepdims=True)])
-    return bool(not others and np.sum(errors**3) > 0)
+    errors = _standard_errors(mean)
+    return bool(not others and np.mean(errors**3) > LEANING * np.sqrt(6 / rows.n))
+
+
+def _standard_errors(mean: Estimate) -> Floats:
+    """Give some evenly spread quantiles of a fit's weighted residuals, at a variance of 1."""
+    some = mean.observations.take(slice(None, None, mean.observations.frame.n // CALIBRATING + 1))
+    errors = some.standardised(some.y - mean.model.evaluate(some.frame, mean.coefficients))
+    step = len(errors) // 1000 + 1
+    errors = np.sort(errors)[step // 2 :: step]
+    return np.asarray((errors - errors.mean()) / errors.std())
+
+
+def _skewed_evidence(mean: Estimate) -> float:
+    """Give a normal fit's −2 log evidence, less what a constant skew and tails would gain."""
+    errors = _standard_errors(mean)
+
+    def misfits(points: Floats) -> Floats:
+        centre, scale, skew, tail = points.T[..., None]
+        law, given = Shash("identity", (tail,)), Given(errors, scale=scale, skew=skew)
+        return np.asarray(-2 * law.log_density(given, centre).mean(axis=1))
+
+    scores = newton(by_differences(misfits, 4, 1e-3), np.zeros(4), -WIDE, WIDE, 1e-5)[1].scores
+    return mean.evidence - mean.observations.n * (scores[0] - scores[-1])
 
 
 def _carrying(noise: Noise, rows: Observations, *curves: BasisSolution) -> Noise:

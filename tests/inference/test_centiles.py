@@ -211,3 +211,34 @@ def test_a_chart_settles_under_a_strong_skew(seed):
     assert fit.check().set_index("check").ok["convergence"]
     found = fit.centiles([97], [0.25, 0.75])
     assert np.abs(found.estimate - np.sin(6 * found.x) - 0.3 * law.ppf(0.97)).max() < 1
+
+
+def proportional(n=500, seed=0):
+    rng = np.random.default_rng(seed)
+    x = rng.random(n)
+    return pd.DataFrame({"x": x, "y": np.exp(3 - 2 * np.sqrt(x) + rng.normal(0, 0.4, n))})
+
+
+def test_a_chart_under_the_log_link_is_that_of_the_logarithms():
+    data = proportional()
+    fit = bsm.fit("y ~ s(x)", data, family="shash", link="log")
+    logs = bsm.fit("np.log(y) ~ s(x)", data, family="shash", link="identity")
+    ours, theirs = (own.centiles([3, 50, 97], AT).estimate for own in (fit, logs))
+    assert_allclose(np.log(ours), theirs, atol=2e-3)
+    assert_allclose(fit.zscores(), logs.zscores(), atol=0.01)
+    assert fit.aic == pytest.approx(logs.aic + 2 * np.log(data.y).sum(), abs=0.1)
+    assert fit.simulate(20, seed=0).min() > 0
+    assert 0.2 < fit.r2 < 0.6
+    with pytest.raises(bsm.InputError, match=r"position 0.*positive numbers"):
+        bsm.smooth(data.x, data.y * (data.index > 0), family="shash", link="log")
+
+
+def test_a_chart_finds_whether_its_errors_multiply():
+    fit = bsm.fit("y ~ s(x)", proportional(), family="shash")
+    assert fit.smoothing["link"] == "log"
+    assert "multiply the median" in str(fit.summary())
+    table = fit.centiles([3, 97], AT)
+    true = np.exp(3 - 2 * np.sqrt(table.x) + 0.4 * stats.norm.ppf(table.centile / 100))
+    assert true.between(table.lower, table.upper).mean() > 0.9
+    added = bsm.smooth(DATA.x, DATA.y + 15, family="shash")
+    assert added.smoothing["link"] == "identity"

@@ -218,3 +218,17 @@ def test_stated_forms_are_checked():
         bsm.smooth(*wave(), cycles=3)
     with pytest.raises(bsm.InputError, match="cannot go with another order"):
         bsm.smooth(*wave(), smoothness=0.3, order=3)
+
+
+def test_a_sigmoid_is_fitted_as_a_step():
+    x, errors = np.linspace(0, 1, 150), []
+    truth = np.tanh(25 * (x - 0.42))
+    for seed in range(6):
+        y = truth + np.random.default_rng(seed).normal(0, 0.2, 150)
+        fits = bsm.smooth(x, y), bsm.smooth(x, y, "spline")
+        errors.append([np.mean((fit.fitted - truth) ** 2) for fit in fits])
+    assert np.divide(*np.mean(errors, axis=0)) < 0.5
+    assert "a step near x = 0.4" in str(fits[0].summary())
+    assert_allclose(bsm.smooth(x, y, **fits[0].smoothing).fitted, fits[0].fitted, atol=1e-6)
+    with pytest.raises(bsm.InputError, match="step needs a smoothness"):
+        bsm.smooth(x, y, step=True)

@@ -60,7 +60,7 @@ def test_a_line_solves_the_estimating_equations():
 def test_the_default_takes_runs_of_counts_for_noise(fit):
     x, y, mean = daily(2)
     assert fit.smoothing["correlation"] == "ar1+nugget"
-    assert fit.edf < 7 < bsm.smooth(x, y, correlation="none").edf
+    assert fit.edf < 7 < bsm.smooth(x, y, "spline", family="negbin").edf
     assert fit.check().ok.all()
     band = fit.band(x)
     assert np.mean((band.lower < mean) & (mean < band.upper)) > 0.9

@@ -252,3 +252,9 @@ def test_the_default_shrinks_the_product_of_the_coordinates():
     assert bsm.fit("y ~ te(x, z)", plane).mixed_model().X.shape[1] == 3
     twisted = plane | {"y": plane["y"] + 5 * x * z}
     assert bsm.fit("y ~ te(x, z)", twisted).test("linear").p_value < 1e-3
+
+
+def test_a_large_surface_reaches_the_same_balance_from_its_gentlest_wiggles(monkeypatch):
+    fit = bsm.fit("y ~ te(x, z, k=12)", DATA)
+    monkeypatch.setattr("bayesmooth.inference.balancing.MANY", 100)
+    assert_allclose(bsm.fit("y ~ te(x, z, k=12)", DATA).fitted, fit.fitted, atol=2e-3)
