@@ -52,6 +52,12 @@ def in_python(job, columns):
     return run_peer([PEER_PYTHON, HERE / "peers.py", job], columns)
 
 
+def in_turns(work, job, columns, turns=7):
+    """Time brief work and a Python peer by turns, since a machine's pace drifts. Give medians."""
+    times = [(timed(work, 1.0), in_python(job, columns)) for _ in range(turns)]
+    return (timed(work), None) if times[0][1] is None else tuple(np.median(times, axis=0))
+
+
 def seconds(value):
     return f"{value * 1000:.3g} ms" if value < 1 else f"{value:.3g} s"
 

@@ -13,7 +13,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
-from harness import in_python, in_r, limit, race, seconds, timed
+from harness import in_python, in_r, in_turns, limit, race, seconds, timed
 from scipy.signal import lfilter
 from scipy.special import expit
 
@@ -207,8 +207,11 @@ def families():
         }
         fit = partial(bsm.smooth, **data, method="spline", k=40, family=family)
         peers = {"bam(discrete)": in_r(f"family {family}", data)}
-        peers |= {"whittaker": in_python("whittaker Poisson", data)} if n == 200 else {}
-        race(f"{family}, k = 40, n = {n:,}", timed(lambda fit=fit: fit().band()), peers, target)
+        if n == 200:
+            ours, peers["whittaker"] = in_turns(lambda f=fit: f().band(), "whittaker Poisson", data)
+        else:
+            ours = timed(lambda fit=fit: fit().band())
+        race(f"{family}, k = 40, n = {n:,}", ours, peers, target)
     tracemalloc.start()
     fit().band()
     limit("The same: peak memory a row", tracemalloc.get_traced_memory()[1] / n, 200, " bytes")

@@ -70,6 +70,7 @@ def test_band_alone_goes_to_standard_output(run, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["chicks.xlsx", "chicks.parquet", "chicks.tsv"])
+@pytest.mark.long
 def test_grouped_dated_files_fit_save_and_predict(run, name):
     data = bsm.datasets.load("chickweight").query("chick % 3 == 0")
     data = data.assign(

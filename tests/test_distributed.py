@@ -110,6 +110,7 @@ def test_many_equal_rows():
     assert fit.band().z[0] == 1  # the median of the rows, and not of the distinct ones
 
 
+@pytest.mark.long
 def test_the_groups_curves_grow():
     rng = np.random.default_rng(0)
     x, g = rng.random(48_000), np.arange(48_000) % 120
@@ -137,6 +138,7 @@ def test_options_that_need_only_sums(options):
         (f"s(x, {KNOTS}) + z", {"family": "t", "noise": "varying"}),
     ],
 )
+@pytest.mark.long
 def test_noise_is_learnt_from_all_the_rows(terms, options, tmp_path):
     errors = np.random.default_rng(1).standard_t(3, N)
     data = DATA.assign(x=DATA.x.round(3), y=DATA.y + DATA.x * errors)

@@ -86,6 +86,7 @@ def test_plot(named, kind):
     level=st.floats(0.05, 0.999),
 )
 @pytest.mark.parametrize("formula", ["y ~ s(x)", "y ~ s(x, by=arm, k=8)", "y ~ s(x, k=8) + re(g)"])
+@pytest.mark.long
 def test_units_do_not_matter_and_bands_nest(formula, seed, stretch, gain, level):
     data = DATA.assign(y=Y + np.random.default_rng(seed).normal(0, 0.2, 72) + DATA.g / 5)
     moved = data.assign(x=(data.x - 3) * 10**stretch, y=data.y * 10**gain)

@@ -105,6 +105,7 @@ def test_each_level_may_be_a_series_with_its_own_times(tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"noise": "varying"}], ids=str)
+@pytest.mark.long
 def test_a_tall_peak_is_not_explained_as_noise(options):
     x = np.linspace(0, 1, 120)
     mean = 2 + 200 * np.exp(-(((x - 0.5) / 0.04) ** 2))
@@ -127,6 +128,7 @@ def test_a_few_precise_readings_leave_some_noise(n):
     assert min(bsm.smooth(x, y).sigma for y in ys) > 0.001
 
 
+@pytest.mark.long
 def test_plasma_curves_fall_after_their_peak():
     data = from_r("Theoph")
     fit = bsm.fit("conc ~ s(Time) + s(Time, group=Subject)", data)

@@ -63,6 +63,7 @@ def test_levels_without_noise_are_still_followed_closely():
 
 
 @pytest.mark.parametrize("seed", [5, 6, 9])
+@pytest.mark.long
 def test_the_bias_that_levels_share_is_not_taken_for_correlation(seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(0, 10, 900)

@@ -68,6 +68,7 @@ def both(monkeypatch):
 
 
 @pytest.mark.parametrize("name", APART)
+@pytest.mark.long
 def test_every_number_matches_the_dense_fit(both, name):
     dense, apart = both(APART[name][0], **APART[name][1])
     assert isinstance(solved(apart).root, Arrow)
@@ -152,6 +153,7 @@ def peak_memory(work):
         tracemalloc.stop()
 
 
+@pytest.mark.long
 def test_many_levels_are_apart_by_default_and_stay_small():
     fit = bsm.fit("y ~ s(x, by=g, k=10) + s(z)", curves(300, 12_000), method="spline")
     assert isinstance(solved(fit).root, Arrow)

@@ -210,6 +210,7 @@ OPTIONS = [
 @pytest.mark.parametrize(
     "terms", ["s(x, knots='all')", "s(x, by=arm) + z + re(g)", "s(x) + s(x, group=g, k=5)"]
 )
+@pytest.mark.long
 def test_each_option_works_with_each_kind_of_term(options, terms):
     data = panel()
     if "all" in terms:

@@ -133,6 +133,7 @@ def test_beyond_the_data_a_line_continues_and_the_prior_widens_the_band():
 
 
 @pytest.mark.parametrize(("cycles", "n"), [(25, 1500), (60, 3000), (150, 20000)])
+@pytest.mark.long
 def test_the_basis_grows_to_a_wave_that_looks_like_noise(cycles, n):
     rng = np.random.default_rng(cycles)
     x = rng.random(n)

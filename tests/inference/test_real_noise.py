@@ -20,6 +20,7 @@ def switching(seed):
 
 
 @pytest.mark.parametrize("response", ["conc", "np.log(conc)"])
+@pytest.mark.long
 def test_each_subject_has_its_own_time_of_peak(response):
     data = from_r("Theoph").query("Time > 0" if "log" in response else "Time >= 0")
     fit = bsm.fit(f"{response} ~ s(Time) + s(Time, group=Subject)", data)

@@ -169,6 +169,7 @@ def test_the_gradient_is_exact_under_varying_noise(more, span, monkeypatch):
     assert_allclose(evidence(z)[1], slopes, atol=1e-4)
 
 
+@pytest.mark.long
 def test_the_axes_start_at_a_mode_that_is_far_from_the_fitted_noise():
     formula = "weight ~ s(time, by=diet) + s(time, group=chick, k=5)"
     fit = bsm.fit(formula, bsm.datasets.load("chickweight")).core.smoother

@@ -25,6 +25,7 @@ def test_levels_that_each_cover_a_part_of_x():
     assert_recovers(bsm.fit("y ~ s(x, by=C(a))", data), data, 0.13)
 
 
+@pytest.mark.long
 def test_one_large_level_among_small_ones():
     x, level = np.random.default_rng(0).random(1030), np.maximum(np.arange(1030) - 990, 0) // 10
     data = noisy(0.3, x=x, a=level, truth=np.sin(50 * np.pi * x) * (level == 0))
@@ -44,6 +45,7 @@ def test_even_knots_on_skewed_x(options):
     assert_recovers(bsm.smooth(data.x, data.y, **options), data, 0.05)
 
 
+@pytest.mark.long
 def test_the_groups_curves_grow_or_the_check_says_that_they_should():
     rng = np.random.default_rng(0)
     x, g = rng.random(2400), np.arange(2400) % 12

@@ -110,6 +110,7 @@ def fitted(table):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.long
 def test_the_clean_fit_or_a_refusal(seed, tmp_path):
     rng, unaided = np.random.default_rng(seed), 0
     for _ in range(60):

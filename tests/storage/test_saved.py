@@ -89,6 +89,7 @@ def edited(tmp_path, fixture, member, change):
 
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.long
 def test_an_array_of_the_wrong_size_is_refused_or_harmless(name, axis, tmp_path):
     def shortened(content):
         array, out = np.atleast_1d(np.load(io.BytesIO(content))), io.BytesIO()
