@@ -73,6 +73,8 @@ def require_range(family: Family, data: Dataset, rows: Observations) -> None:
     where = f" at position {np.flatnonzero(data.used)[row]}" * rows.is_whole
     suited = next(name for name, kind in FAMILIES.items() if kind.allows(Given(rows.y)).all())
     advice = f"For these readings, family={suited!r} would suit"
+    if family.name == "shash":
+        advice = "Leave out link, or give link='identity'"
     if family.name == "binomial" and np.ndim(given.trials) == 0:
         advice += "; or count the successes, and give trials="
     raise InputError(

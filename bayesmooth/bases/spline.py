@@ -62,8 +62,10 @@ class Spline(Shaped):
         cycles = -1.0 if self.cycles is None else checks.number("cycles", self.cycles, zero=True)
         if cycles >= 0 and not length:
             raise InputError("cycles needs a smoothness, such as 0.3.")
-        if (step := float(checks.flag("step", self.step))) and (cycles >= 0 or not length):
-            raise InputError("step needs a smoothness, such as 0.3, and cannot go with cycles.")
+        if (step := float(checks.flag("step", self.step))) and cycles >= 0:
+            raise InputError("step cannot go with cycles: leave one of them out.")
+        if step and not length:
+            raise InputError("step needs a smoothness, such as 0.3.")
         if self.roughness is None:
             return Form(length, cycles=cycles, step=step)
         if np.shape(self.roughness) != (3,):

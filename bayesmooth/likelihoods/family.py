@@ -153,7 +153,9 @@ class Family:
         (score, observed, expected), slope = self.slopes(given, mu), link.slope(eta, mu)
         score = score * slope
         # A reading that is all but impossible would have an endless working response.
-        expected = np.maximum(expected * slope**2, 1e-8 * score**2 + 1e-200)
+        size = np.abs(score)
+        least = size * (size if self.link == "identity" else np.minimum(size, 1e4))
+        expected = np.maximum(expected * slope**2, 1e-8 * least + 1e-200)
         if self.link == self.canonical:
             return score, expected, expected
         observed = observed * slope**2 - score * link.bend(eta, mu)

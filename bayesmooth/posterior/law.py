@@ -10,8 +10,10 @@ from scipy.special import ndtri
 from bayesmooth.inference.noise.sites import new_readings, offset_of
 from bayesmooth.inference.observations import Observations
 from bayesmooth.likelihoods.family import Family, Given
+from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.likelihoods.readings import Readings
+from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.posterior import bands
 from bayesmooth.posterior.bands import Band
@@ -59,20 +61,23 @@ class Law:
         """Give each quantile with a pointwise band.
 
         Each uncertain part is moved to the ends of its own interval. The quantile's changes
-        are added in squares, which keeps their asymmetry (Zou and Donner 2008).
+        are added in squares, which keeps their asymmetry (Zou and Donner 2008). A chart's are
+        added on the scale of its errors.
         """
         found, z = [], float(ndtri((1 + level) / 2))
-        varied = list(self._varied(level, z))
+        varied, family = list(self._varied(level, z)), self.parts.family
+        link = LINKS[family.link if isinstance(family, Shash) else "identity"]
         for share in shares.tolist():
             estimate = self.parts.quantile(share)
-            moves = [[own.quantile(share) - estimate for own in pair] for pair in varied]
+            centre = link.forward(estimate)
+            moves = [[link.forward(own.quantile(share)) - centre for own in two] for two in varied]
             if self.parts.noise is not None and self.parts.noise.skewed is not None:
                 step = z * np.sqrt(share * (1 - share) / self.scaled.data.n)  # its shape's error
                 ends = np.clip([share - step, share + step], 1e-6, 1 - 1e-6)
                 moves.append([self.parts.quantile(end) - estimate for end in ends])
             below = np.linalg.norm(np.min(moves, axis=1, initial=0.0), axis=0)
             above = np.linalg.norm(np.max(moves, axis=1, initial=0.0), axis=0)
-            lower, upper, family = estimate - below, estimate + above, self.parts.family
+            lower, upper = link.inverse(centre - below), link.inverse(centre + above)
             if family is not None:
                 lower = np.maximum(lower, family.support[0])
                 lower, upper = (

@@ -164,11 +164,12 @@ class Penalised:
         if (drawn := self.sampled) is not None:
             found = drawn.diagnostics
             lines["Smoothing"] = (
-                f"full posterior, {len(drawn.sigma):,} draws in {drawn.chains} chains"
+                f"full posterior, {len(drawn.sigma):,} draws in {drawn.chains} chain"
+                + "s" * (drawn.chains > 1)
             )
             lines["Sampler"] = (
-                f"R-hat at most {found['r_hat']:.3f}, ESS at least {found['ess']:,.0f}, "
-                f"{found['divergences']:.0f} divergences"
+                f"R-hat at most {found['r_hat']:.3f}, " * (drawn.chains > 1)
+                + f"ESS at least {found['ess']:,.0f}, {found['divergences']:.0f} divergences"
             )
         curves, bounded = {p.name for p in self.model.penalties}, self.estimate.record.boundary
         if names := [f"the wiggle of {name}" if name in curves else name for name in bounded]:

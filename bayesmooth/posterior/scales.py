@@ -68,8 +68,10 @@ class Scaled:
         lower, estimate, upper = map(self.finished, (band.lower, band.estimate, band.upper))
         if self._map is None:
             return Band(estimate, band.se, lower, upper)
-        above, below = (self.finished(band.estimate + step * band.se) for step in (1e-3, -1e-3))
-        return Band(estimate, 500 * (above - below), lower, upper)
+        # The delta method; but where the map levels off, its tangent would overstate any change.
+        steps = np.array([[1e-3, 2.0], [-1e-3, -2.0]])[..., None]
+        tangent, chord = np.subtract(*self.finished(band.estimate + steps * band.se))
+        return Band(estimate, np.fmin(500 * tangent, chord / 2), lower, upper)
 
     def prediction(self, level: float, weights: Floats | float, *, conditional: bool) -> Band:
         """A band for new readings."""

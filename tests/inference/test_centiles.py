@@ -228,6 +228,7 @@ def test_a_chart_under_the_log_link_is_that_of_the_logarithms():
     assert_allclose(fit.zscores(), logs.zscores(), atol=0.01)
     assert fit.aic == pytest.approx(logs.aic + 2 * np.log(data.y).sum(), abs=0.1)
     assert fit.simulate(20, seed=0).min() > 0
+    assert fit.centiles([3, 97], [1.5, 3]).lower.min() > 0
     assert 0.2 < fit.r2 < 0.6
     with pytest.raises(bsm.InputError, match=r"position 0.*positive numbers"):
         bsm.smooth(data.x, data.y * (data.index > 0), family="shash", link="log")

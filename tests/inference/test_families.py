@@ -372,3 +372,16 @@ def test_a_level_with_no_events_has_an_honest_limit_beside_groups(family, seed):
     data = {"x": x, "a": a, "g": g, "y": y * (a == "b")}
     band = bsm.fit("y ~ s(x) + a + re(g)", data, family=family).band({"x": [0.5], "a": ["a"]})
     assert 0.01 < band.upper[0] < 0.06
+
+
+def test_vast_counts_far_from_their_model_still_solve_the_score_equations():
+    x = (rng := np.random.default_rng(0)).random(300)
+    y = rng.poisson(1e12 * np.exp(np.sin(5 * x)))
+    fit = bsm.fit("y ~ x", {"x": x, "y": y}, family="poisson")
+    assert fit.fitted.sum() == pytest.approx(y.sum(), rel=1e-6)
+    assert fit.fitted @ x == pytest.approx(y @ x, rel=1e-6)
+
+
+def test_a_probability_has_a_standard_error_of_at_most_a_half():
+    x = np.linspace(0, 1, 60)
+    assert bsm.smooth(x, x > 0.5).band().se.max() <= 0.5
