@@ -26,6 +26,7 @@ KINDS_INSIDE = ((-1, 0), (0, 0), (-1, 1))  # the cycles and step of a bend, a lo
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
 STEADY = 0.15  # the shortest length of a wave's amplitude
 # The lengths of a lone peak. With a longer one, it would have to have its profile's shape.
+# A step has only the longer ones, since under these its slope could swing into a peak.
 PEAKED = (0.1, 0.25)
 # Under each bump of a stationary form or of a lone peak. With fewer, the one would mimic correlated
 # noise, and the other a few wild readings.
@@ -119,13 +120,13 @@ class Lattice:
         lengths = lengths[:, None]
         if self.monotone:  # under other smooth forms, no stretch could be flat alone
             lengths = np.where(step > 0, self.lengths[:, None] > 0, self.lengths[:, None] == 0)
-            lengths = lengths / np.where(step > 0, np.count_nonzero(self.lengths > PEAKED[0]), 1)
+            lengths = lengths / np.where(step > 0, np.count_nonzero(self.lengths > PEAKED[1]), 1)
         prior = lengths * profiles * ((self.columns <= WIDEST)[:, None] | (power == 0))
         bumps = 1 / (self.lengths + 1e-9) / SPACING
         prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
         peaks = (cycles == 0) & (power > 0)
         prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
-        prior[:, step > 0] *= (self.lengths > PEAKED[0])[:, None]
+        prior[:, step > 0] *= (self.lengths > PEAKED[1])[:, None]
         prior[:, peaks] *= ((PEAKED[0] < self.lengths) & (self.lengths < PEAKED[1]))[:, None]
         stretch = width * 2 * np.arcsinh(0.5 / width) * SPACING  # a bump of length 1 at the centre
         prior[:, peaks] *= np.outer(
