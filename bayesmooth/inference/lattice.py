@@ -26,7 +26,7 @@ KINDS_INSIDE = ((-1, 0), (0, 0), (-1, 1))  # the cycles and step of a bend, a lo
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
 STEADY = 0.15  # the shortest length of a wave's amplitude
 # The lengths of a lone peak. With a longer one, it would have to have its profile's shape.
-# A step has only the longer ones, since under these its slope could swing into a peak.
+# Under these a step could swing into a peak, so only a monotone one may have them.
 PEAKED = (0.1, 0.25)
 # Under each bump of a stationary form or of a lone peak. With fewer, the one would mimic correlated
 # noise, and the other a few wild readings.
@@ -117,16 +117,16 @@ class Lattice:
         kinds.append((STEP * self.monotone, shown & (step > 0)))
         profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
         lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
-        lengths = lengths[:, None]
+        lengths, steps = lengths[:, None], self.lengths > PEAKED[not self.monotone]
         if self.monotone:  # under other smooth forms, no stretch could be flat alone
             lengths = np.where(step > 0, self.lengths[:, None] > 0, self.lengths[:, None] == 0)
-            lengths = lengths / np.where(step > 0, np.count_nonzero(self.lengths > PEAKED[1]), 1)
+            lengths = lengths / np.where(step > 0, np.count_nonzero(steps), 1)
         prior = lengths * profiles * ((self.columns <= WIDEST)[:, None] | (power == 0))
         bumps = 1 / (self.lengths + 1e-9) / SPACING
         prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
         peaks = (cycles == 0) & (power > 0)
         prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
-        prior[:, step > 0] *= (self.lengths > PEAKED[1])[:, None]
+        prior[:, step > 0] *= steps[:, None]
         prior[:, peaks] *= ((PEAKED[0] < self.lengths) & (self.lengths < PEAKED[1]))[:, None]
         stretch = width * 2 * np.arcsinh(0.5 / width) * SPACING  # a bump of length 1 at the centre
         prior[:, peaks] *= np.outer(
