@@ -52,7 +52,7 @@ def formed(
     model = before = solution.estimate.model
     patchy = []
     for term, opened in smooths.items():
-        model, uneven = _with_best_form(model, solution, term, xs[term], *opened)
+        model, uneven = _with_best_form(model, plain, term, xs[term], *opened)
         patchy += [term] * (uneven or term in free)
     pairs = zip(model.smooths, before.smooths, strict=True)
     estimate = solution.estimate
@@ -97,9 +97,10 @@ def lattice_of(smooth: Smooth, x: Covariate, any_length: bool, any_profile: bool
 
 
 def _with_best_form(
-    model: Model, solution: Solution, term: int, x: Covariate, any_length: bool, any_profile: bool
+    model: Model, plain: Fitted, term: int, x: Covariate, any_length: bool, any_profile: bool
 ) -> tuple[Model, bool]:
     """Weigh one smooth's forms, with the rest held. Also say if a free profile is worth trying."""
+    solution, noise = plain
     fit, smooth = solution.dense().gaussian, model.smooths[term]
     marginal, penalties = fit.marginal, fit.marginal.model.penalties
     curves = [j for j, p in enumerate(penalties) if p.term == term and marginal.uncertain[j]]
@@ -109,7 +110,9 @@ def _with_best_form(
     spectra, designs = zip(*(fit.problem_of(j) for j in curves), strict=True)
     # Where the model states a cycle, a wave in another curve would take that term's share.
     any_wave = not any(each.basis.period for each in model.smooths)
-    lattice = replace(lattice_of(smooth, x, any_length, any_profile), any_wave=any_wave)
+    lattice = lattice_of(smooth, x, any_length, any_profile)
+    unguarded = noise.family is not None and not lattice.monotone  # see ``without_spikes``
+    lattice = replace(lattice, any_wave=any_wave, unguarded=unguarded)
     spread = marginal.observations.spread
     z, rss = np.array([[s.z] for s in spectra]), np.array([[s.rss] for s in spectra])
     search = FormSearch(lattice, np.array(designs), z, rss, marginal.scale, np.array([spread]))

@@ -26,7 +26,7 @@ KINDS_INSIDE = ((-1, 0), (0, 0), (-1, 1))  # the cycles and step of a bend, a lo
 FEWEST_CYCLES = 3  # a wave with fewer is an ordinary smooth curve
 STEADY = 0.15  # the shortest length of a wave's amplitude
 # The lengths of a lone peak. With a longer one, it would have to have its profile's shape.
-# Under these a step could swing into a peak, so only a monotone one may have them.
+# Under these lengths a step could swing into a peak too.
 PEAKED = (0.1, 0.25)
 # Under each bump of a stationary form or of a lone peak. With fewer, the one would mimic correlated
 # noise, and the other a few wild readings.
@@ -66,6 +66,7 @@ class Lattice:
     distinct: int  # their number
     any_wave: bool = True
     monotone: bool = False
+    unguarded: bool = False  # whether nothing else would stop a step from chasing wild readings
 
     @property
     def profiles(self) -> Floats:
@@ -117,7 +118,7 @@ class Lattice:
         kinds.append((STEP * self.monotone, shown & (step > 0)))
         profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
         lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
-        lengths, steps = lengths[:, None], self.lengths > PEAKED[not self.monotone]
+        lengths, steps = lengths[:, None], self.lengths > PEAKED[self.unguarded]
         if self.monotone:  # under other smooth forms, no stretch could be flat alone
             lengths = np.where(step > 0, self.lengths[:, None] > 0, self.lengths[:, None] == 0)
             lengths = lengths / np.where(step > 0, np.count_nonzero(steps), 1)
