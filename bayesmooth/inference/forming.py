@@ -21,7 +21,6 @@ from bayesmooth.inference.lattice import Lattice
 from bayesmooth.inference.noise.reweighting import fit_noise
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.pipeline import Fitted, evidence
-from bayesmooth.inference.solution import Solution
 from bayesmooth.likelihoods.student import Student
 from bayesmooth.model.model import Model
 from bayesmooth.model.term import Smooth
