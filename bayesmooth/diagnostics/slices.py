@@ -101,7 +101,7 @@ def partial_residuals(
         return fit.core.locate(at, term=term).table({"estimate": y})
     link, trials = LINKS[family.link], frame.values.get(TRIALS, 1.0)
     own, there = (
-        np.clip(eta, *link.limits)
+        link.within(eta)
         for eta in (
             fit.core.scaled(Query(frame, scale="link")).predict(),
             fit.predict(at, term=term, scale="link"),

@@ -22,12 +22,11 @@ from bayesmooth.inference.noise.sites import given_of, less_offset, offset_of
 from bayesmooth.inference.noise.state import Noise
 from bayesmooth.inference.observations import Observations
 from bayesmooth.inference.pipeline import Fitted
-from bayesmooth.inference.residual_tests import even_share, is_exact
+from bayesmooth.inference.residual_tests import even_share, is_exact, standard_sample
 from bayesmooth.inference.solution import Solution
 from bayesmooth.inference.solve import solve
 from bayesmooth.inputs.errors import InputError
-from bayesmooth.likelihoods.family import Family, Given
-from bayesmooth.likelihoods.links import LINKS
+from bayesmooth.likelihoods.family import Family, Given, Shifted
 from bayesmooth.likelihoods.quantile import Quantile
 from bayesmooth.likelihoods.shash import WILD, Shash
 from bayesmooth.model.frame import Frame
@@ -60,15 +59,16 @@ def fit_distribution(
     rows, family = noise.observations, noise.family
     if rows.n < FEWEST:
         raise InputError(f"A quantile or a chart needs at least {FEWEST} rows, and has {rows.n}.")
-    assert family is not None
+    assert isinstance(family, Shifted)
     side = smaller(model, xs, rows.n)
     mean, scale = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
-    if any_link and _may_multiply(mean.estimate, rows):
+    if any_link and _may_multiply(errors := _error_quantiles(mean), rows):
         family = replace(family, link="log")
         rival = _mean_and_size(model, side, rows.mapped(partial(_linked, family)), xs)
         ((jacobian,),) = rows.total(lambda own: [np.log(own.y).sum(keepdims=True)])
         jacobian *= 2 * scale.marginal.scale.dof / rows.n
-        if _skewed_evidence(rival[0].estimate) + jacobian < _skewed_evidence(mean.estimate):
+        evidence = _skewed_evidence(rival[0].estimate, _error_quantiles(rival[0])) + jacobian
+        if evidence < _skewed_evidence(mean.estimate, errors):
             (mean, scale), noise = rival, replace(noise, family=family)
 
     def in_full(noise: Noise, start: Solution) -> Fitted:
@@ -84,8 +84,8 @@ def fit_distribution(
     return solution, noise.asking("errors that multiply the median") if chosen else noise
 
 
-def _linked(family: Family, rows: Observations) -> Observations:
-    return less_offset(replace(rows, y=LINKS[family.link].forward(rows.y)))
+def _linked(family: Shifted, rows: Observations) -> Observations:
+    return less_offset(replace(rows, y=family.linked(rows.y)))
 
 
 def _mean_and_size(
@@ -104,25 +104,22 @@ def _mean_and_size(
     return mean, scale
 
 
-def _may_multiply(mean: Estimate, rows: Observations) -> bool:
+def _may_multiply(errors: Floats, rows: Observations) -> bool:
     """Whether every reading is positive, and the errors lean upward as proportional ones do."""
     ((others,),) = rows.total(lambda own: [np.sum(own.y <= 0, keepdims=True)])
-    errors = _standard_errors(mean)
     return bool(not others and np.mean(errors**3) > LEANING * np.sqrt(6 / rows.n))
 
 
-def _standard_errors(mean: Estimate) -> Floats:
+def _error_quantiles(mean: Solution) -> Floats:
     """Give some evenly spread quantiles of a fit's weighted residuals, at a variance of 1."""
-    some = mean.observations.take(slice(None, None, mean.observations.frame.n // CALIBRATING + 1))
-    errors = some.standardised(some.y - mean.model.evaluate(some.frame, mean.coefficients))
+    errors = standard_sample(mean)[1]
     step = len(errors) // 1000 + 1
     errors = np.sort(errors)[step // 2 :: step]
     return np.asarray((errors - errors.mean()) / errors.std())
 
 
-def _skewed_evidence(mean: Estimate) -> float:
+def _skewed_evidence(mean: Estimate, errors: Floats) -> float:
     """Give a normal fit's −2 log evidence, less what a constant skew and tails would gain."""
-    errors = _standard_errors(mean)
 
     def misfits(points: Floats) -> Floats:
         centre, scale, skew, tail = points.T[..., None]

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bayesmooth.likelihoods.links import LINKS
+from bayesmooth.likelihoods.links import LINKS, Link
 from bayesmooth.numerics.arrays import Bools, Floats
 
 
@@ -128,6 +128,11 @@ class Family:
         return [d.value(free) for d, free in zip(self.dispersions, self.free, strict=True)]
 
     @property
+    def additive(self) -> Link:
+        """The link under which a reading is its centre plus an error."""
+        return LINKS["identity"]
+
+    @property
     def scale(self) -> float:
         """The factor φ that multiplies the whole variance; 1, if there is none."""
         if not self.dispersions or self.dispersions[0].power <= 0:
@@ -177,6 +182,14 @@ class Shifted(Family):
     @staticmethod
     def allows(given: Given) -> Bools:
         return np.asarray(np.isfinite(given.y))
+
+    @property
+    def additive(self) -> Link:
+        return LINKS[self.link]
+
+    def linked(self, values: Any, xp: Any = np) -> Any:
+        """Put readings or centres on the scale on which the errors are added."""
+        return xp.log(xp.maximum(values, 1e-300)) if self.link == "log" else values
 
     def symbolic(self, given: Given, mu: Any, values: list[Any], xp: Any = np) -> Any:
         """The log density, given the dispersions' ``values``; ``xp`` is NumPy or PyTensor."""

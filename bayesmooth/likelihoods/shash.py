@@ -46,15 +46,10 @@ class Shash(Shifted):
     def allows(self, given: Given) -> Bools:  # type: ignore[override]
         return np.asarray(given.y > self.support[0])
 
-    def linked(self, values: Any, xp: Any = np) -> Any:
-        """Put readings or medians on the scale on which the errors are added."""
-        return xp.log(xp.maximum(values, 1e-300)) if self.link == "log" else values
-
     def symbolic(self, given: Given, mu: Any, values: list[Any], xp: Any = np) -> Any:
         _, w, t = self._standardised(given, mu, values[0], xp)
         own = xp.log(xp.cosh(t)) - (xp.sinh(t) ** 2 + xp.log1p(w**2) + np.log(2 * np.pi)) / 2
-        own -= self.linked(given.y) if self.link == "log" else 0.0
-        return own + np.log(np.cosh(_skew(given)) / given.size)
+        return own + np.log(np.cosh(_skew(given)) / self._size(given, np.maximum(given.y, 1e-300)))
 
     def cdf(self, given: Given, mu: Floats) -> Floats:
         return np.asarray(ndtr(np.sinh(self._standardised(given, mu, self.values[0])[2])))
@@ -106,8 +101,8 @@ class Shash(Shifted):
         return [-in_w * np.cosh(skew) / tail, -in_w * v - 1, in_skew, in_t * t - in_w * v]
 
     def _size(self, given: Given, mu: Floats) -> Floats:
-        """σ in the units of the readings, near their median."""
-        return np.asarray(given.size * (mu if self.link == "log" else np.ones_like(mu)))
+        """σ in the units of the readings, near some value."""
+        return np.asarray(given.size * self.additive.slope(mu, mu))
 
     def _reading(self, given: Given, mu: Floats, z: Floats) -> Floats:
         return self.mean(self.linked(mu) + given.size * self._error(z, _skew(given)))

@@ -13,7 +13,6 @@ from bayesmooth.likelihoods.family import Family, Given
 from bayesmooth.likelihoods.links import LINKS
 from bayesmooth.likelihoods.predictive import Predictive
 from bayesmooth.likelihoods.readings import Readings
-from bayesmooth.likelihoods.shash import Shash
 from bayesmooth.numerics.arrays import Floats, Ints, chunks
 from bayesmooth.posterior import bands
 from bayesmooth.posterior.bands import Band
@@ -66,7 +65,7 @@ class Law:
         """
         found, z = [], float(ndtri((1 + level) / 2))
         varied, family = list(self._varied(level, z)), self.parts.family
-        link = LINKS[family.link if isinstance(family, Shash) else "identity"]
+        link = LINKS["identity"] if family is None else family.additive
         for share in shares.tolist():
             estimate = self.parts.quantile(share)
             centre = link.forward(estimate)
