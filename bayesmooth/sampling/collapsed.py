@@ -4,6 +4,7 @@ Unless the noise varies, a step's cost does not depend on the number of rows.
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,6 +25,7 @@ from bayesmooth.sampling.priors import declare_given
 from bayesmooth.sampling.varying import Varying
 
 type Variances = tuple[float, list[Floats], Floats]  # σ, each Λ, and each log λ
+type Slopes = Callable[[], Floats]  # which are worked out only if they are asked for
 
 NUDGE = 1e-30  # of the complex step, which differentiates with no error of rounding
 WIDEST = 12.0  # normal scores, within which the mode is sought
@@ -49,9 +51,10 @@ class Evidence:
                 sigma, factors, _, log_lam = self.parameters.values(nudged)
                 shapes = self.parameters.unbounded(nudged)[:, len(z) - len(self.posed.listed) :]
                 here = sigma[0].real, [factor[0].real for factor in factors], log_lam[0].real
-                total, slope, in_noise = self._posed_at(here, shapes[0].real, e)
+                total, slopes = self._posed_at(here, shapes[0].real, e)
                 flat = (factor.reshape(len(z), -1) for factor in factors)
                 moves = np.column_stack([sigma, log_lam, *flat, shapes]).imag / NUDGE
+                slope, in_noise = np.split(slopes(), [moves.shape[1]])
                 return total, np.append(moves @ slope, in_noise)
         except np.linalg.LinAlgError:
             return -np.inf, np.zeros(len(point))
@@ -65,50 +68,71 @@ class Evidence:
         weights, _, marginals = zip(*self.posed.around(shapes), strict=True)
         return marginals[rng.choice(len(weights), p=weights)]  # type: ignore[no-any-return]
 
-    def _posed_at(self, here: Variances, shapes: Floats, e: Floats) -> tuple[float, Floats, Floats]:
-        """Give the value, its slopes in the variances and the shapes, and those in e."""
-        if (varying := self.varying) is None:
-            total, slope = 0.0, np.zeros(1)
-            for weight, slopes, marginal in self.posed.around(shapes):
-                value, own, _ = _at(marginal, *here)
-                total += weight * value
-                slope = slope + np.append(weight * own, value * slopes)
-            return total, slope, e
-        value, own, fit = _at(varying.at(e, angle := self.posed.angle(shapes)), *here)
-        assert fit is not None
-        prior, in_angle, in_noise = varying.slopes(e, fit, here[0])
-        in_shapes = in_angle * (self.posed.angle(shapes + 1e-6) - angle) / 1e-6
-        return value + prior, np.append(own, in_shapes), in_noise
+    def heights(self, points: Floats) -> Floats:
+        """Give the value alone, at each row."""
+        z, e = np.split(points, [count := len(self.parameters.listed)], axis=1)
+        found = np.full(len(z), -np.inf)
+        with np.errstate(all="ignore"):
+            shapes = self.parameters.unbounded(z)[:, count - len(self.posed.listed) :]
+            for i, here in enumerate(variances(self.parameters, z)):
+                with suppress(np.linalg.LinAlgError):
+                    found[i] = self._posed_at(here, shapes[i], e[i])[0]
+        return np.where(np.isfinite(found), found, -np.inf)
 
-    def with_prior(self, z: Floats) -> float:
-        """Add the log density of the default priors."""
+    def with_prior(self, z: Floats) -> Floats:
+        """Add the log density of the default priors, at each row."""
         own = np.where(self.parameters.logistic, log_logistic(z), -(z**2) / 2)
-        return float(self(z)[0] + own @ ~self.parameters.own)
+        return np.asarray(self.heights(z) + own @ ~self.parameters.own)
+
+    def _posed_at(self, here: Variances, shapes: Floats, e: Floats) -> tuple[float, Slopes]:
+        """Give the value. Its slopes are in the variances, the shapes and e, in that order."""
+        if (varying := self.varying) is None:
+            nodes = [(w, rise, *_at(own, *here)) for w, rise, own in self.posed.around(shapes)]
+            return sum(w * value for w, _, value, *_ in nodes), lambda: np.sum(
+                [np.append(w * own(), value * rise) for w, rise, value, own, _ in nodes], axis=0
+            )
+        value, own, fit = _at(posed := varying.at(e, angle := self.posed.angle(shapes)), *here)
+
+        def slopes() -> Floats:
+            assert fit is not None
+            in_angle, in_noise = varying.slopes(e, fit, here[0])
+            in_shapes = in_angle * (self.posed.angle(shapes + 1e-6) - angle) / 1e-6
+            return np.concatenate([own(), in_shapes, in_noise])
+
+        return value + varying.log_prior(e, posed), slopes
+
+
+def variances(parameters: Parameters, z: Floats) -> list[Variances]:
+    """Give them for each row of z."""
+    sigma, factors, _, log_lam = parameters.values(z)
+    return [(own, [f[i] for f in factors], log_lam[i]) for i, own in enumerate(sigma.tolist())]
 
 
 def _at(
     marginal: Marginal, sigma: float, factors: list[Floats], log_lam: Floats
-) -> tuple[float, Floats, Gaussian | None]:
+) -> tuple[float, Slopes, Gaussian | None]:
     """Give the log likelihood; its slopes in σ, each log λ and each Λ; and any fit it needed."""
-    precision, fit = sigma**-2, None
+    precision, fit = np.float64(sigma) ** -2, None
     if marginal.diagonal:
-        (spectrum,) = marginal.coordinates.spectra
-        (deviance,), (logdet,) = spectrum.likelihood(log_lam)
-        rss, edf = spectrum.residual(log_lam)
-        slopes = [precision * (deviance - rss) - edf]
+        (deviance,), (logdet,) = marginal.coordinates.spectra[0].likelihood(log_lam)
     else:
         fit = marginal.given(factors, np.exp(log_lam))
-        deviance, logdet, pairs = (
-            fit.deviance,
-            fit.logdet,
-            zip(fit.sensitivities, factors, strict=True),
-        )
-        slopes = [precision * fit.solved.penalties - fit.solved.edf]
-        slopes += [2 * part.slope(precision) @ factor for part, factor in pairs]
-    in_sigma = 2 * (marginal.scale.dof - precision * deviance) / sigma
+        deviance, logdet = fit.deviance, fit.logdet
+
+    def slopes() -> Floats:
+        if fit is None:
+            rss, edf = marginal.coordinates.spectra[0].residual(log_lam)
+            parts = [precision * (deviance - rss) - edf]
+        else:
+            pairs = zip(fit.sensitivities, factors, strict=True)
+            parts = [precision * fit.solved.penalties - fit.solved.edf]
+            parts += [2 * part.slope(precision) @ factor for part, factor in pairs]
+        in_sigma = 2 * (marginal.scale.dof - precision * deviance) / sigma
+        return -np.concatenate([in_sigma, *parts], axis=None) / 2
+
     misfit = 2 * marginal.scale.dof * np.log(sigma) + precision * deviance + logdet
     misfit += marginal.coordinates.logdet + marginal.observations.logdet
-    return float(-misfit / 2), -np.concatenate([in_sigma, *slopes], axis=None) / 2, fit
+    return float(-misfit / 2), slopes, fit
 
 
 class LogPosterior(Op):  # type: ignore[misc]
@@ -135,6 +159,11 @@ class LogPosterior(Op):  # type: ignore[misc]
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         """Differentiate the first output, whose gradient is the second."""
         return [cotangents[0] * outputs[1]]
+
+    def heights(self, v: Floats) -> Floats:
+        """Give the value alone, for rows of v, where every prior is the default."""
+        w = (self.frame[0] + v @ self.frame[1].T)[:, : len(self.parameters.listed)]
+        return np.asarray(self.likelihood.heights(self.standard(v)) - np.vecdot(w, w) / 2)
 
     def standard(self, v: Floats) -> Floats:
         """Give z and any parameters of the noise's curve, for rows of v."""

@@ -11,10 +11,10 @@ from bayesmooth.inference.marginal import Marginal
 from bayesmooth.inference.parameters import Parameters
 from bayesmooth.inference.shapes import form_nodes, reformed
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.sampling.collapsed import Evidence
+from bayesmooth.sampling.collapsed import Evidence, Variances, variances
 from bayesmooth.sampling.posed import Posed
 
-type Draw = tuple[Marginal, Parameters, Floats]  # a model, its parameters, and their z
+type Draw = tuple[Marginal, Variances]
 
 
 def over_forms(
@@ -26,11 +26,11 @@ def over_forms(
     as the proposals of an independence Metropolis chain on that form's own posterior.
     """
     marginal, rows = solution.marginal.unfolded(), solution.marginal.observations
-    draws: list[Draw] = [(marginal, parameters, each) for each in z]
+    draws: list[Draw] = [(marginal, each) for each in variances(parameters, z)]
     nodes = form_nodes(marginal.model, KEPT)
     picks = rng.choice(len(nodes), len(z), p=[weight for weight, _ in nodes])
     for node, (_, smooths) in enumerate(nodes):
-        if not smooths:
+        if not (smooths and len(picked := np.flatnonzero(picks == node))):
             continue
         other = reformed(solution.marginal, smooths)
         own = Parameters.of(
@@ -41,10 +41,10 @@ def over_forms(
         shift = there.standard(there.mode) - here.standard(here.mode)
         proposal = Evidence(Posed(solution.marginal, []), parameters)
         target = Evidence(Posed(other, []), own)
-        kept, height = z[0] + shift, -np.inf
-        for i in np.flatnonzero(picks == node):
-            ratio = target.with_prior(z[i] + shift) - proposal.with_prior(z[i])
+        ratios = target.with_prior(moved := z[picked] + shift) - proposal.with_prior(z[picked])
+        kept, height = (offers := variances(own, moved))[0], -np.inf
+        for i, offer, ratio in zip(picked, offers, ratios.tolist(), strict=True):
             if ratio - height > -rng.exponential():
-                kept, height = z[i] + shift, ratio
-            draws[i] = there.marginal, own, kept
+                kept, height = offer, ratio
+            draws[i] = there.marginal, kept
     return draws

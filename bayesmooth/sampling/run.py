@@ -1,4 +1,4 @@
-"""Run NUTS, then draw the coefficients exactly given each draw of the variances."""
+"""Run the chains, then draw the coefficients exactly given each draw of the variances."""
 
 import logging
 import multiprocessing
@@ -24,13 +24,14 @@ from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
-from bayesmooth.sampling.collapsed import Evidence, LogPosterior, collapsed_model
+from bayesmooth.sampling.collapsed import Evidence, LogPosterior, collapsed_model, variances
 from bayesmooth.sampling.explicit import explicit_model
+from bayesmooth.sampling.independence import Independence, Proposal
 from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.prior_draws import prior_parameters
 from bayesmooth.sampling.priors import is_collapsible, noise_draws, parameters_of
-from bayesmooth.sampling.runtime import exclusive, sampler_options, uncompiled
+from bayesmooth.sampling.runtime import exclusive, nuts_options, sampler_options, uncompiled
 from bayesmooth.sampling.varying import Varying
 
 # A trace, its arrays, z, and models.
@@ -99,19 +100,19 @@ def _collapsed(
         own["initvals"] = [{"standardised": rng.uniform(-1, 1, count)} for _ in range(chains)]
     assert density.frame  # it is found here once, and not in each chain
     with exclusive, uncompiled():
-        trace, arrays = _nuts(collapsed_model(density, priors), *sizes, own | dict(options))
+        model = collapsed_model(density, priors)
+        free = not (priors or options.keys() & nuts_options())
+        if free and (proposal := Proposal.learnt(density.heights, count, rng)):
+            step = Independence(model.value_vars, density.heights, proposal, model=model)
+            own = {"tune": 20, "step": step}
+        trace, arrays = _chains(model, *sizes, own | dict(options))
     z, e = np.split(points := density.standard(arrays.pop("scaled")), [len(parameters.listed)], 1)
     if not (priors or posed.listed or varying):
         return trace, arrays, z, over_forms(solution, parameters, z, rng)
     if varying:
         arrays["noise"] = np.array([varying.coefficients(own) for own in e])
-    each = zip(points, z, strict=True)
-    return (
-        trace,
-        arrays,
-        z,
-        ((evidence.marginal(point, rng), parameters, own) for point, own in each),
-    )
+    marginals = (evidence.marginal(point, rng) for point in points)
+    return trace, arrays, z, zip(marginals, variances(parameters, z), strict=True)
 
 
 def _explicit(
@@ -125,9 +126,9 @@ def _explicit(
     """Sample the coefficients too, where they cannot be integrated out."""
     own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
     with exclusive:
-        trace, arrays = _nuts(explicit_model(solution, noise, priors), *sizes, own | dict(options))
+        trace, arrays = _chains(explicit_model(solution, noise, priors), *sizes, own | dict(options))
     z, unfolded = parameters.standard(arrays.pop("unbounded")), solution.marginal.unfolded()
-    return trace, arrays, z, [(unfolded, parameters, place) for place in z]
+    return trace, arrays, z, [(unfolded, own) for own in variances(parameters, z)]
 
 
 def _completed(
@@ -142,9 +143,11 @@ def _completed(
     levels = parameters.values(z)[2]
     owners = np.repeat(np.arange(levels.shape[1]), [len(c.fitted) for c in parameters.curves])
     groups = marginal.hierarchy.levels[:-1] if marginal.hierarchy else ()
-    for own, listed, place in draws:
-        sigma, factors, _, log_lam = listed.values(place)
-        fit = own.given(factors, np.exp(log_lam))
+    fit, last = solution.gaussian, None
+    for own, (sigma, factors, log_lam) in draws:
+        place = np.concatenate([log_lam, *factors], axis=None).tobytes()
+        if place != last or own is not fit.marginal:  # a chain may stay where it was
+            fit, last = own.given(factors, np.exp(log_lam)), place
         top = fit.solved.mean + fit.solved.root @ rng.normal(0, sigma, len(fit.solved.mean))
         errors = [rng.normal(0, sigma, (level.groups, level.width, 1)) for level in groups]
         coefficients.append(fit.coefficients(top, errors))
@@ -165,7 +168,7 @@ def _completed(
     return SampledSolution(solution, 1, *arrays, np.array(edf), {}, {}, {})
 
 
-def _nuts(
+def _chains(
     model: Any,
     draws: int,
     chains: int,

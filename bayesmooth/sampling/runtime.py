@@ -16,9 +16,15 @@ exclusive = threading.RLock()
 
 def sampler_options() -> list[str]:
     """List what ``pymc.sample`` takes, itself or for its NUTS step, beside the model and seed."""
-    takers = (pm.sample, pm.NUTS.__init__, pm.step_methods.hmc.base_hmc.BaseHMC.__init__)
+    names = {*inspect.signature(pm.sample).parameters, *nuts_options()}
+    return sorted(names - {"self", "kwargs", "pytensor_kwargs", "model", "random_seed"})
+
+
+def nuts_options() -> set[str]:
+    """List the options that only NUTS would heed."""
+    takers = (pm.NUTS.__init__, pm.step_methods.hmc.base_hmc.BaseHMC.__init__)
     names = {name for taker in takers for name in inspect.signature(taker).parameters}
-    return sorted({*names, "nuts"} - {"self", "kwargs", "pytensor_kwargs", "model", "random_seed"})
+    return names | {"nuts", "nuts_sampler", "init", "initvals", "step"}
 
 
 def uncompiled() -> Any:

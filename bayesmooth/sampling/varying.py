@@ -85,11 +85,13 @@ class Varying:
         lowest = normalised(-logs)
         return max(-float(lowest @ logs) - self.noise.curve.span, 0.0), lowest
 
-    def slopes(self, e: Floats, fit: Gaussian, sigma: float) -> tuple[float, Floats, Floats]:
-        """Give the log prior of e, and the log posterior's slopes in any arctanh ρ and in e.
+    def log_prior(self, e: Floats, posed: Marginal) -> float:
+        """Give the log density of e, at which a model is ``posed``."""
+        logs = np.log(self.noise.observations.precision / posed.observations.precision)
+        return float(self._coordinates(e)[1]) - self._excess(logs)[0] ** 2 / 2
 
-        ``fit`` is posed there.
-        """
+    def slopes(self, e: Floats, fit: Gaussian, sigma: float) -> tuple[Floats, Floats]:
+        """Give the log posterior's slopes in any arctanh ρ and in e, at which a fit is posed."""
         rows = fit.marginal.observations
         in_angle, in_weights = self._row_slopes(fit, sigma)
         shares = self.noise.observations.precision / rows.precision / rows.n
@@ -107,7 +109,7 @@ class Varying:
         in_lam = [expanded(e + 1e-30j * axis).imag / 1e-30 for axis in np.eye(count, len(e))]
         centre, sd, wide = self._standardisation(e[:count])
         in_noise = np.append(in_lam, sd * (pull - (centre + sd * e[count:]) / wide**2))
-        return float(self._coordinates(e)[1]) - excess**2 / 2, in_angle, in_noise
+        return in_angle, in_noise
 
     def _row_slopes(self, fit: Gaussian, sigma: float) -> tuple[Floats, Floats]:
         """The log likelihood's slopes in any arctanh ρ, and in each row's log weight."""
