@@ -38,7 +38,7 @@ FAMILIES = [
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print("| Data | Model | Seconds | Divergences | R-hat | ESS |\n" + "|---" * 6 + "|")
+    print("| Data | Model | Step | Seconds | Divergences | R-hat | ESS |\n" + "|---" * 7 + "|")
     for name, formula, options in BUNDLED + FAMILIES:
         if sys.argv[1:] and name not in sys.argv:
             continue
@@ -49,9 +49,11 @@ if __name__ == "__main__":
             else dict(zip("xy", draw(name, 200, 0.5, 0), strict=False))
         )
         fit, start = bsm.fit(formula, data, **options), time.perf_counter()
-        found = fit.sample(seed=1).core.smoother.sampled.diagnostics
+        drawn = fit.sample(seed=1).core.smoother.sampled
+        found, step = drawn.diagnostics, "NUTS" if "energy" in drawn.statistics else "independence"
         noise = {k: v for k, v in fit.smoothing.items() if k in ("family", "noise", "correlation")}
         cells = (
             f"{time.perf_counter() - start:.0f} | {found['divergences']:.0f} | {found['r_hat']:.3f}"
         )
-        print(f"| {name} | {formula} {noise or ''} | {cells} | {found['ess']:,.0f} |", flush=True)
+        model = f"{name} | {formula} {noise or ''} | {step}"
+        print(f"| {model} | {cells} | {found['ess']:,.0f} |", flush=True)

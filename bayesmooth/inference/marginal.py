@@ -43,9 +43,13 @@ class Marginal:
 
     @classmethod
     def of(
-        cls, model: Model, rows: Observations, sums: Any = None, hierarchy: Hierarchy | None = None
+        cls, model: Model, rows: Observations, sums: Any = None, like: Marginal | None = None
     ) -> Marginal:
-        """Pose the model, in one pass over the rows unless their ``sums`` are given."""
+        """Pose the model, in one pass over the rows unless their ``sums`` are given.
+
+        ``like`` has the same columns and rows under other weights, and lends what those leave be.
+        """
+        hierarchy = like and like.hierarchy
         if model.random:
             hierarchy = hierarchy or Hierarchy.of(model, rows.frame)
             sums = sums or hierarchy.gather(model, rows)
@@ -53,7 +57,9 @@ class Marginal:
             reduced = replace(reduced, rss=max(reduced.rss, _floor(rows, sums)))
         else:
             sums = reduced = sums or rows.reduce(model)
-        layout = Layout.of(model, reduced)
+        pinned = all(s.means is not None or not s.is_centred for s in model.smooths)
+        same = like is not None and like.model is model and pinned
+        layout = like.layout if like and same else Layout.of(model, reduced)
         scale = Scale(rows.n - rows.idle(model), len(layout.labels), rows.known)
         coordinates = Coordinates.of(reduced, layout.fixed, layout.wiggles)
         patterns = hierarchy.patterns(model, sums) if hierarchy else ()

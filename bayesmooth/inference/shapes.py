@@ -55,7 +55,7 @@ def posed_at(marginal: Marginal, values: Sequence[float | None]) -> Marginal:
     if model is marginal.model and rows is marginal.observations:
         return marginal
     sums = marginal.sums if rows is marginal.observations else None  # they serve every length scale
-    return Marginal.of(model, rows, sums, marginal.hierarchy)
+    return Marginal.of(model, rows, sums, marginal)
 
 
 def shapes_of(marginal: Marginal) -> list[Shape]:
@@ -109,7 +109,7 @@ def reformed(marginal: Marginal, smooths: dict[int, Smooth]) -> Marginal:
     """Pose the model with some smooths under other forms."""
     listed = tuple(smooths.get(term, own) for term, own in enumerate(marginal.model.smooths))
     model = replace(marginal.model, smooths=listed)
-    return Marginal.of(model, marginal.observations, marginal.sums, marginal.hierarchy)
+    return Marginal.of(model, marginal.observations, marginal.sums, marginal)
 
 
 def rho_parameter(rho: float) -> Parameter:

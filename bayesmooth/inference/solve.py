@@ -36,10 +36,10 @@ def solve(
     if model.smooths and isinstance(model.smooths[0].functions, States):
         return fit_exact(model, rows, xs[0])
     earlier = start.gaussian if isinstance(start, BasisSolution) else None
-    hierarchy = sums = None
+    before = sums = None
     new = earlier is None or earlier.marginal.model.starts != model.starts
     if earlier is not None and not new:
-        before, hierarchy = earlier.marginal, earlier.marginal.hierarchy
+        before = earlier.marginal
         pairs = zip(before.model.smooths, model.smooths, strict=True)
         if before.observations is rows and all(a.functions is b.functions for a, b in pairs):
             sums = before.sums
@@ -47,7 +47,7 @@ def solve(
         lam = None if earlier is None else earlier.solved.lam
         sums = sums if isinstance(sums, Reduced) else rows.reduce(model)
         model = balancing.rebalanced(model, rows, sums, lam, afresh=new)
-    found = _fitted(Marginal.of(model, rows, sums, hierarchy), earlier, shapes)
+    found = _fitted(Marginal.of(model, rows, sums, before), earlier, shapes)
     # The groups' variances and ρ are held while a balance is found, so they take turns with it.
     for turn in range(TURNS if surfaces and (model.random or rows.series is not None) else 0):
         fit, before, score = found.gaussian, found.marginal, found.estimate.evidence
@@ -55,7 +55,7 @@ def solve(
         model = balancing.rebalanced(
             before.model, rows, fit.reduced, fit.solved.lam, afresh=new and not turn
         )
-        marginal = Marginal.of(model, rows, before.sums, before.hierarchy)
+        marginal = Marginal.of(model, rows, before.sums, before)
         found = _fitted(marginal, fit, "held" if shapes == "held" else "near")
         if abs(found.estimate.evidence - score) < 0.1:
             break
@@ -86,9 +86,7 @@ def reposed(solution: Solution, rows: Observations, growth: float = 1.0) -> Solu
         )
     assert isinstance(solution, BasisSolution)
     fit = solution.gaussian
-    marginal = Marginal.of(
-        with_scale(fit.marginal.model, growth), rows, hierarchy=fit.marginal.hierarchy
-    )
+    marginal = Marginal.of(with_scale(fit.marginal.model, growth), rows, like=fit.marginal)
     lam = np.where(
         np.isinf(solution.estimate.lam), marginal.coordinates.infinite, fit.solved.lam / growth
     )

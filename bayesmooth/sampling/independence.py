@@ -6,23 +6,48 @@ the proposal is, and a poor one shows itself in uneven weights.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, exp
 from typing import Any, ClassVar
 
+import arviz as az
 import numpy as np
 from pymc.step_methods.compound import BlockedStep
 
 from bayesmooth.numerics.arrays import Floats
 from bayesmooth.numerics.quadrature import normalised
+from bayesmooth.sampling.collapsed import LogPosterior
 
 type Heights = Callable[[Floats], Floats]  # the log density, at each row
 
 DOF = 10  # of the proposal, whose tails must be heavier than the posterior's
-PILOTS = (100, 150, 250)  # draws, in each round that learns it
+PILOTS = (100, 150, 250)  # draws, in each round that learns it; more, with many parameters
 WANTED = 0.7  # the effective share of the proposals times the number of them for each draw
 MOST = 3  # proposals for each draw, past which the weights are too uneven to be trusted
 BATCH = 50  # proposals that are weighed at once
+MIXED = 0.3  # the effective share of the draws, below which the chains are run again
+
+
+def independent_steps(
+    model: Any, density: LogPosterior, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Give the settings of ``pymc.sample`` to try in turn: none, if no proposal fits.
+
+    A pilot can miss a corner with large weights, where a chain then sticks. The second setting
+    leaves such a corner sooner.
+    """
+    if (first := Proposal.learnt(density.heights, len(density.default), rng)) is None:
+        return []
+    return [
+        {"tune": 20, "step": Independence(model.value_vars, density.heights, own, model=model)}
+        for own in (first, replace(first, tries=3 * first.tries))
+    ]
+
+
+def has_mixed(drawn: Floats) -> bool:
+    """Judge draws of the shape (chains, draws, parameters). Very few cannot be judged."""
+    least = MIXED * drawn[..., 0].size
+    return drawn.shape[1] < 100 or all(az.ess(own) > least for own in np.moveaxis(drawn, 2, 0))
 
 
 @dataclass(frozen=True)
@@ -37,7 +62,7 @@ class Proposal:
     def learnt(cls, heights: Heights, size: int, rng: np.random.Generator) -> Proposal | None:
         """Fit one to a density that is about standard normal; or give None, if none fits well."""
         found = cls(np.zeros(size), np.eye(size))
-        for count in PILOTS:
+        for count in (each * (1 + size // 8) for each in PILOTS):
             points, logs = found.draws(count, rng)
             weights = normalised(heights(points) - logs)
             effective = 1 / (weights @ weights)

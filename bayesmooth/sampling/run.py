@@ -26,7 +26,7 @@ from bayesmooth.numerics.progress import advance, working
 from bayesmooth.numerics.threads import cores
 from bayesmooth.sampling.collapsed import Evidence, LogPosterior, collapsed_model, variances
 from bayesmooth.sampling.explicit import explicit_model
-from bayesmooth.sampling.independence import Independence, Proposal
+from bayesmooth.sampling.independence import has_mixed, independent_steps
 from bayesmooth.sampling.other_forms import Draw, over_forms
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.prior_draws import prior_parameters
@@ -89,8 +89,8 @@ def _collapsed(
     sizes: tuple[int, int, np.random.Generator],
     options: Mapping[str, Any],
 ) -> Run:
-    """Sample the parameters alone."""
-    posed, (_, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
+    """Sample the parameters alone: by the independence step if that mixes well, or by NUTS."""
+    posed, (draws, chains, rng) = Posed(solution.marginal, list(parameters.others)), sizes
     varying = Varying(solution.marginal.unfolded(), noise) if noise.curve else None
     density = LogPosterior(evidence := Evidence(posed, parameters, varying))
     own: dict[str, Any] = {"tune": 150, "target_accept": 0.9, "init": "adapt_diag"}
@@ -101,11 +101,12 @@ def _collapsed(
     assert density.frame  # it is found here once, and not in each chain
     with exclusive, uncompiled():
         model = collapsed_model(density, priors)
-        free = not (priors or options.keys() & nuts_options())
-        if free and (proposal := Proposal.learnt(density.heights, count, rng)):
-            step = Independence(model.value_vars, density.heights, proposal, model=model)
-            own = {"tune": 20, "step": step}
-        trace, arrays = _chains(model, *sizes, own | dict(options))
+        plain = not (priors or options.keys() & nuts_options())
+        for settings in [*(independent_steps(model, density, rng) if plain else ()), own]:
+            trace, arrays = _chains(model, *sizes, settings | dict(options))
+            drawn = trace.posterior["scaled"].to_numpy()
+            if drawn.shape[:2] != (chains, draws) or has_mixed(drawn):  # or was interrupted
+                break
     z, e = np.split(points := density.standard(arrays.pop("scaled")), [len(parameters.listed)], 1)
     if not (priors or posed.listed or varying):
         return trace, arrays, z, over_forms(solution, parameters, z, rng)
@@ -126,7 +127,9 @@ def _explicit(
     """Sample the coefficients too, where they cannot be integrated out."""
     own = {"tune": 1000, "target_accept": 0.95, "init": "adapt_diag"}
     with exclusive:
-        trace, arrays = _chains(explicit_model(solution, noise, priors), *sizes, own | dict(options))
+        trace, arrays = _chains(
+            explicit_model(solution, noise, priors), *sizes, own | dict(options)
+        )
     z, unfolded = parameters.standard(arrays.pop("unbounded")), solution.marginal.unfolded()
     return trace, arrays, z, [(unfolded, own) for own in variances(parameters, z)]
 

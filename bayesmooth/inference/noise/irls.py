@@ -64,7 +64,7 @@ def fit_family(
         model = start.estimate.model
     watched = given.frame[:: given.frame.n // WATCHED + 1]
     solution, pilot, pace, last = start, _pilot(start, firth), 1.0, np.inf
-    if fresh and not (model.random or firth):  # the first step is too long for finer terms
+    if coarse := fresh and not (model.random or firth):  # the first step is too long for fine terms
         pilot = replace(pilot, covariance=None)
     closest, stalled = (np.inf, Round(solution, pilot, family)), 0
     # A scale or skew that is itself a rough estimate does not call for an exact mode.
@@ -79,7 +79,12 @@ def fit_family(
         sought = sought_in(0 if given.series else turn, shapes)  # ρ follows the weights closely
         sites = replace(sites, family=family)
         smoothing, steering = _working(model, sites, given, exact=pilot.covariance is not None)
-        solution = solve(model, smoothing, xs, solution, sought)
+        # The first step is not worth a search for λ, if the start's is on the same scale.
+        earlier = solution.estimate.observations
+        brief = coarse and not turn and earlier.known and smoothing.known and earlier.n == given.n
+        solution = (
+            solution.held(smoothing) if brief else solve(model, smoothing, xs, solution, sought)
+        )
         solution = solution if steering is None else responding(solution, steering)
         model = solution.estimate.model
         given = given.correlated_as(solution.estimate.observations)
@@ -91,7 +96,8 @@ def fit_family(
         moved = np.sqrt(given.n * np.mean(weights * change**2))
         moved += np.sum(np.abs(np.subtract(family.free, before.free)) / family.errors) / 3
         # Newton's steps shrink at least as fast as they last did, so the next can be foreseen.
-        foreseen = last < np.inf and moved < CONVERGED and moved**2 < FORESEEN * tolerance * last
+        rate = min(moved / last if last < np.inf else np.inf, _contraction(model, sites, given))
+        foreseen = moved < CONVERGED and moved * rate < FORESEEN * tolerance
         settled = moved < tolerance or foreseen
         # With groups, the sites overstate a lost row's weight, which can hide its drift.
         # But a step that is long in η and short in standard errors still shows it.
@@ -103,7 +109,7 @@ def fit_family(
             closest, stalled, pace, last = (np.inf, latest), 0, 1.0, np.inf
         elif settled and (turn or not fresh):
             break
-        elif moved < closest[0]:
+        elif moved < closest[0] and not brief:
             closest = moved, latest
         if turn == ROUNDS - 1 or (stalled > PATIENCE and closest[0] < NEAR):
             moved, (solution, found, family) = closest
@@ -128,6 +134,20 @@ def fit_family(
         rows = given.mapped(replace(sites, family=family).fisher)
         solution = reposed(solution, rows, family.scale / scale)
     return solution, replace(noise, family=family, firth=firth, converged=bool(moved < CONVERGED))
+
+
+def _contraction(model: Model, sites: Sites, given: Observations) -> float:
+    """Give about the ratio of the next step to this one, where theory tells it.
+
+    Under a canonical link with no dispersion, a round is Newton's step but for the terms of
+    Laplace's approximation, which are of the order of the variance of η.
+    """
+    family = sites.family
+    plain = not (family.free or family.curves or model.random or given.series or sites.made_up)
+    if not (plain and family.link == family.canonical):
+        return np.inf
+    moments = sites.moments(given)
+    return float(moments[1].mean()) if len(moments) > 1 else np.inf
 
 
 def sites_at(solution: Solution, noise: Noise) -> Sites:
