@@ -49,7 +49,7 @@ class Marginal:
 
         ``like`` has the same columns and rows under other weights, and lends what those leave be.
         """
-        hierarchy = like and like.hierarchy
+        hierarchy = None if like is None else like.hierarchy
         if model.random:
             hierarchy = hierarchy or Hierarchy.of(model, rows.frame)
             sums = sums or hierarchy.gather(model, rows)

@@ -128,7 +128,7 @@ def _at(
             parts = [precision * fit.solved.penalties - fit.solved.edf]
             parts += [2 * part.slope(precision) @ factor for part, factor in pairs]
         in_sigma = 2 * (marginal.scale.dof - precision * deviance) / sigma
-        return -np.concatenate([in_sigma, *parts], axis=None) / 2
+        return np.asarray(-np.concatenate([in_sigma, *parts], axis=None) / 2)
 
     misfit = 2 * marginal.scale.dof * np.log(sigma) + precision * deviance + logdet
     misfit += marginal.coordinates.logdet + marginal.observations.logdet

@@ -23,7 +23,7 @@ type Heights = Callable[[Floats], Floats]  # the log density, at each row
 DOF = 10  # of the proposal, whose tails must be heavier than the posterior's
 PILOTS = (100, 150, 250)  # draws, in each round that learns it; more, with many parameters
 WANTED = 0.7  # the effective share of the proposals times the number of them for each draw
-MOST = 3  # proposals for each draw, past which the weights are too uneven to be trusted
+MOST = 4  # proposals for each draw, past which the weights are too uneven to be trusted
 BATCH = 50  # proposals that are weighed at once
 MIXED = 0.3  # the effective share of the draws, below which the chains are run again
 

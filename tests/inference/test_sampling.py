@@ -12,6 +12,7 @@ from scipy import stats
 
 import bayesmooth as bsm
 from bayesmooth.sampling.collapsed import Evidence, LogPosterior
+from bayesmooth.sampling.independence import Proposal
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
 from bayesmooth.sampling.varying import Varying
@@ -69,6 +70,35 @@ def test_the_explicit_model_agrees(fit, precise):
     assert np.log(np.median(trace.posterior["lam"]) / precise.smoothing["lam"]) == pytest.approx(
         0, abs=0.2
     )
+
+
+@pytest.mark.long
+def test_the_independence_step_agrees_with_nuts_on_groups():
+    fit = bsm.fit("reaction ~ days + re(pair) + re(subject)", SLEEP)
+    ours, nuts = (fit.sample(1000, 2, 1, **own).idata for own in ({}, {"target_accept": 0.9}))
+    assert "energy" in nuts.sample_stats
+    assert "energy" not in ours.sample_stats
+    for name in ("sigma", "sd_intercept"):
+        a, b = (np.concatenate(own.posterior[name].to_numpy()) for own in (ours, nuts))
+        assert np.max(stats.ks_2samp(a, b).statistic) < 0.07
+
+
+def test_a_poor_proposal_gives_way_to_nuts(fit, monkeypatch):
+    poor = Proposal(np.full(2, 2.0), 0.3 * np.eye(2))
+    monkeypatch.setattr(Proposal, "learnt", lambda *_: poor)
+    assert "energy" in fit.sample(400, 2, 1).idata.sample_stats
+
+
+def test_a_proposal_learns_a_normal_density_and_refuses_a_funnel():
+    rng, root = np.random.default_rng(0), np.array([[1.5, 0.0], [0.6, 0.7]])
+    found = Proposal.learnt(stats.multivariate_normal([0.5, 0], root @ root.T).logpdf, 2, rng)
+    assert_allclose([*found.centre, *found.root.flat], [0.5, 0, *root.flat], atol=0.25)
+    assert found.tries == 1
+
+    def funnel(v):
+        return stats.norm.logpdf(v[:, 1:], 0, np.exp(2 * v[:, :1])).sum(axis=1) - v[:, 0] ** 2 / 2
+
+    assert Proposal.learnt(funnel, 7, rng) is None
 
 
 def test_members_work_from_the_draws(posterior):
