@@ -117,17 +117,11 @@ class Lattice:
         kinds += [(RETURNING, (cycles == 0) & (power == 0)), (WAVE * self.any_wave, cycles > 0)]
         kinds.append((STEP * self.monotone, shown & (step > 0)))
         profiles = sum(share * marks / max(marks.sum(), 1) for share, marks in kinds)
-        lengths = np.append(np.full(len(self.lengths) - 1, 1 - CUBIC) / len(self.lengths), CUBIC)
-        lengths, steps = lengths[:, None], self.lengths > PEAKED[self.unguarded]
-        if self.monotone:  # under other smooth forms, no stretch could be flat alone
-            lengths = np.where(step > 0, self.lengths[:, None] > 0, self.lengths[:, None] == 0)
-            lengths = lengths / np.where(step > 0, np.count_nonzero(steps), 1)
-        prior = lengths * profiles * ((self.columns <= WIDEST)[:, None] | (power == 0))
+        prior = self._length_prior * profiles * ((self.columns <= WIDEST)[:, None] | (power == 0))
         bumps = 1 / (self.lengths + 1e-9) / SPACING
         prior[:, cycles == 0] *= (READINGS * bumps < self.distinct)[:, None]
         peaks = (cycles == 0) & (power > 0)
         prior[:, cycles > 0] *= (self.lengths > STEADY)[:, None]
-        prior[:, step > 0] *= steps[:, None]
         prior[:, peaks] *= ((PEAKED[0] < self.lengths) & (self.lengths < PEAKED[1]))[:, None]
         stretch = width * 2 * np.arcsinh(0.5 / width) * SPACING  # a bump of length 1 at the centre
         prior[:, peaks] *= np.outer(
@@ -135,6 +129,16 @@ class Lattice:
         ) * self.distinct > READINGS * len(t)
         with np.errstate(divide="ignore"):
             return np.ravel(np.log(prior / prior.sum()))
+
+    @property
+    def _length_prior(self) -> Floats:
+        """The probability of each length, in a column for each profile."""
+        step, lengths = self.profiles[:, 4] > 0, self.lengths[:, None]
+        long = lengths > PEAKED[self.unguarded]
+        if self.monotone:  # under other smooth forms, no stretch could be flat alone
+            return np.where(step, long / np.count_nonzero(long), lengths == 0)
+        shares = np.append(np.full(len(lengths) - 1, 1 - CUBIC) / len(lengths), CUBIC)
+        return np.asarray(shares[:, None] * (long | ~step))
 
     def form(self, number: int) -> Form:
         """Describe one of them."""

@@ -151,7 +151,8 @@ def without_marks(column: Column, conventions: Conventions) -> Column:
 
 
 def _tidied(cells: Cells, conventions: Conventions) -> Cells:
-    cells = replace(cells, text=[cell.strip(BLANKS).replace("\n", " ") for cell in cells.text])
+    if any(map("".join(cells.text).__contains__, BLANKS)):
+        cells = replace(cells, text=[cell.strip(BLANKS).replace("\n", " ") for cell in cells.text])
     if errors := ERRORS.intersection(cells.text).difference(conventions.missing):
         warnings.warn(
             f"{cells.place(errors.__contains__)} is a spreadsheet error. The column has "

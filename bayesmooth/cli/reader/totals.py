@@ -25,7 +25,8 @@ NO_DIGITS = str.maketrans("", "", "0123456789.,-:")
 
 def summary_words(cells: Sequence[str], rows: Sequence[int]) -> dict[int, str]:
     """Pick out the cells that hold a word such as "Total", by row."""
-    if not SUMMARY.search("\n".join(cells).translate(NO_DIGITS).lower()):  # this is far quicker
+    words = set("\n".join(cells).translate(NO_DIGITS).split())  # few, and so quick to search
+    if not (words and SUMMARY.search(" ".join(words).lower())):
         return {}
     return {n: c.strip() for n, c in zip(rows, cells, strict=True) if SUMMARY.search(c.lower())}
 
