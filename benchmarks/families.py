@@ -25,6 +25,7 @@ DRAW = {
 # A family, n, and the level of η about which it swings as sin 6x.
 CASES = [(family, n, 0.5) for family in DRAW for n in (40, 300)]
 CASES += [("binomial", 1000, -4), ("poisson", 500, -3), ("negbin", 500, -3)]
+RARE = 5  # times the replicates for rare events, whose coverage varies most from one to the next
 
 
 def draw(family, n, level, seed):
@@ -62,9 +63,10 @@ def small_groups(size, sd, seed):
 if __name__ == "__main__":
     replicates = int(sys.argv[1]) if sys.argv[1:] else 200
     print("| Family (n) | Error ÷ mgcv's | Pointwise | Simultaneous |\n|---|---|---|---|")
-    peers = Parallel(-1)(delayed(theirs)(case, replicates) for case in CASES)
-    for case, peer in zip(CASES, peers, strict=True):
-        error, *held = np.mean(Parallel(-1)(delayed(ours)(case, s) for s in range(replicates)), 0)
+    counts = [replicates * (RARE if case[2] < 0 else 1) for case in CASES]
+    peers = Parallel(-1)(map(delayed(theirs), CASES, counts))
+    for case, count, peer in zip(CASES, counts, peers, strict=True):
+        error, *held = np.mean(Parallel(-1)(delayed(ours)(case, s) for s in range(count)), 0)
         name = f"{case[0]}{', rare' * (case[2] < 0)} ({case[1]})"
         print(f"| {name} | {error / peer:.2f} | {held[0]:.3f} | {held[1]:.3f} |", flush=True)
     print("\n| Readings a group | True sd | Our sd | lme4's | Our slope | lme4's | Coverage |")
