@@ -69,7 +69,10 @@ def formed(
         for term, k in sizes.items():
             larger = larger.resized(term, xs[term], k)
         rival = formed(fit_noise(larger, noise, xs, solution, "held"), xs, smooths, free, most)
-        if evidence(*rival) < evidence(*best):
+        # A wave's harmonics belong to its prior. A basis too small for them would deny them their
+        # share of the band, though the data do not rule them out.
+        waves = any(getattr(rival[0].estimate.model.smooths[t].options, "cycles", 0) for t in sizes)
+        if evidence(*rival) < evidence(*best) + CLEAR * waves:
             return rival
     if not patchy:
         return best

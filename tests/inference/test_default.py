@@ -88,6 +88,14 @@ def test_a_narrow_peak_is_not_taken_for_correlated_noise():
     assert np.mean([bsm.smooth(x, y).fitted.max() for y in ys]) > 1.7
 
 
+@pytest.mark.parametrize("seed", [8, 13])
+def test_a_wave_keeps_room_for_harmonics_that_are_not_yet_clear(seed):
+    x = np.linspace(0, 1, 240)
+    noise = lfilter([1], [1, -0.4], np.random.default_rng(seed).normal(0, 0.14, 240))
+    found = bsm.smooth(x, 3 * x**2 + np.abs(np.sin(10 * np.pi * x)) + noise).smoothing
+    assert found["k"] >= 8 * found["cycles"] == 80
+
+
 def test_uneven_noise_does_not_pass_for_a_wave():
     x = np.linspace(0, 1, 1000)
     for noise in np.random.default_rng(2).normal(0, 0.3, (5, 1000)) * np.exp(3 * x - 1):

@@ -9,12 +9,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import Ridge, spline, wave
 from scipy import stats
+from scipy.signal import lfilter
 
 import bayesmooth as bsm
 from bayesmooth.sampling.collapsed import Evidence, LogPosterior
-from bayesmooth.sampling.independence import Proposal
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.priors import parameters_of
+from bayesmooth.sampling.proposal import Proposal, learnt
 from bayesmooth.sampling.varying import Varying
 
 pytestmark = pytest.mark.sampling
@@ -84,21 +85,23 @@ def test_the_independence_step_agrees_with_nuts_on_groups():
 
 
 def test_a_poor_proposal_gives_way_to_nuts(fit, monkeypatch):
-    poor = Proposal(np.full(2, 2.0), 0.3 * np.eye(2))
-    monkeypatch.setattr(Proposal, "learnt", lambda *_: poor)
+    poor = Proposal(np.full((1, 2), 2.0), 0.3 * np.eye(2)[None], np.ones(1))
+    monkeypatch.setattr("bayesmooth.sampling.independence.learnt", lambda *_: (poor, 1.0))
     assert "energy" in fit.sample(400, 2, 1).idata.sample_stats
 
 
-def test_a_proposal_learns_a_normal_density_and_refuses_a_funnel():
-    rng, root = np.random.default_rng(0), np.array([[1.5, 0.0], [0.6, 0.7]])
-    found = Proposal.learnt(stats.multivariate_normal([0.5, 0], root @ root.T).logpdf, 2, rng)
-    assert_allclose([*found.centre, *found.root.flat], [0.5, 0, *root.flat], atol=0.25)
-    assert found.tries == 1
+@pytest.mark.parametrize("seed", range(3))
+def test_a_proposal_follows_a_curved_ridge(seed):
+    def banana(v):
+        return -(v[:, 0] ** 2) / 2 - 2 * (v[:, 1] - v[:, 0] ** 2 / 2) ** 2
 
-    def funnel(v):
-        return stats.norm.logpdf(v[:, 1:], 0, np.exp(2 * v[:, :1])).sum(axis=1) - v[:, 0] ** 2 / 2
-
-    assert Proposal.learnt(funnel, 7, rng) is None
+    rng = np.random.default_rng(seed)
+    proposal, share = learnt(banana, 2, rng)
+    v = proposal.draws(20_000, rng)
+    weights = np.exp(banana(v) - proposal.log_density(v))
+    assert share == pytest.approx(weights.mean() ** 2 / np.mean(weights**2), abs=0.1)
+    assert weights.max() < 20 * weights.mean()
+    assert np.average(np.abs(v[:, 0]) > 2.5, weights=weights) == pytest.approx(0.0124, rel=0.2)
 
 
 def test_members_work_from_the_draws(posterior):
@@ -304,3 +307,12 @@ def test_idata_serves_the_whole_workflow(posterior, tmp_path):
     assert az.plot_ppc_dist(idata, num_samples=5) is not None
     posterior.save(tmp_path / "fit")
     assert_array_equal(bsm.load(tmp_path / "fit").idata.prior["lam"], idata.prior["lam"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("seed", [2, 4, 8])
+def test_the_chains_reach_the_ridge_where_rho_nears_one(seed):
+    x, shocks = np.linspace(0, 1, 48), np.random.default_rng(3).normal(size=48)
+    y = np.sin(5 * x) + lfilter([0.3], [1, -0.7], shocks)
+    drawn = bsm.smooth(x, y, "spline", correlation="ar1").sample(seed=seed).idata.posterior
+    assert 0.009 < (drawn["sigma"] > 1.5).mean() < 0.03  # long runs of NUTS give about 0.018
