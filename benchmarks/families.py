@@ -6,10 +6,11 @@ Errors are squared errors of the mean, and mgcv has the better of k = 10 and k =
 """
 
 import sys
+import tempfile
 
 import numpy as np
 from harness import in_r
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 from scipy.special import expit
 
 import bayesmooth as bsm
@@ -43,6 +44,7 @@ def ours(case, seed):
     return np.mean((fit.fitted - mu) ** 2), held[0].mean(), held[1].all()
 
 
+@Memory(tempfile.gettempdir(), verbose=0).cache
 def theirs(case, replicates):
     rows = [[*draw(*case, seed), np.full(case[1], seed)] for seed in range(replicates)]
     x, y, mu, replicate = np.hstack(rows)
@@ -64,7 +66,7 @@ if __name__ == "__main__":
     replicates = int(sys.argv[1]) if sys.argv[1:] else 200
     print("| Family (n) | Error ÷ mgcv's | Pointwise | Simultaneous |\n|---|---|---|---|")
     counts = [replicates * (RARE if case[2] < 0 else 1) for case in CASES]
-    peers = Parallel(-1)(map(delayed(theirs), CASES, counts))
+    peers = Parallel(-1)(map(delayed(theirs), CASES, counts, strict=True))
     for case, count, peer in zip(CASES, counts, peers, strict=True):
         error, *held = np.mean(Parallel(-1)(delayed(ours)(case, s) for s in range(count)), 0)
         name = f"{case[0]}{', rare' * (case[2] < 0)} ({case[1]})"

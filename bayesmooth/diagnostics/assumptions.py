@@ -6,6 +6,7 @@ from scipy.special import chdtrc
 
 from bayesmooth.bases.basis import Covariate
 from bayesmooth.bases.forms import Form
+from bayesmooth.bases.knots import is_skewed
 from bayesmooth.bases.surface import Covariates
 from bayesmooth.diagnostics import family_checks
 from bayesmooth.inference import residual_tests, sizing, surface_sizing
@@ -198,11 +199,13 @@ def _autocorrelation(fit: Fitted, model: Penalised, standard: Floats, remedy: st
         return False, f"Correlation of {lag:.2f} remains beyond AR(1): {advice}."
     option = "correlation='ar1'" + (f", time={xs[0]!r}" if len(xs) > 1 else "")
     option += " in place of family" * (model.errors.likelihood.is_heavy)
-    return (
-        False,
-        f"Neighbouring errors are correlated ({p_value(p)}), and pass for signal. "
-        f"{remedy.format(option)}",
-    )
+    found, x = f"Neighbouring errors are correlated ({p_value(p)})", np.unique(frame.values[xs[0]])
+    if x[0] > 0 and is_skewed(x) and not fit.core.data.transforms:
+        return False, (
+            f"{found}. The curve may miss a bend where {xs[0]} is crowded, so first try its "
+            f"logarithm. Or the noise runs in series. {remedy.format(option)}"
+        )
+    return False, f"{found}, and pass for signal. {remedy.format(option)}"
 
 
 def _variance(fit: Fitted, model: Penalised, standard: Floats, remedy: str) -> Finding:

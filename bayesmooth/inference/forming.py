@@ -30,6 +30,7 @@ from bayesmooth.numerics.arrays import Bools, Floats
 type Openings = Mapping[int, tuple[bool, bool]]
 
 CLEAR = 4.0  # what a free profile must gain in −2 log evidence: two standard errors
+BORNE_OUT = 0.75  # the share of a gain on working rows that the readings themselves should show
 CURVES = 30  # of a smooth's levels, at most, decide its form
 
 
@@ -39,20 +40,25 @@ def formed(
     smooths: Openings,
     free: Sequence[int] = (),
     most: int | None = None,
+    trust: float = 1.0,
 ) -> Fitted:
     """Give each open smooth its best form, or a free profile if that is clearly better.
 
     A free profile is tried wherever there is a sign of one, and for the smooths listed in ``free``.
     A basis that the form finds cramped is enlarged, to at ``most`` so many functions.
+
+    A family's forms are weighed on its working rows, which overstate how surprising a rare outcome
+    is. If the readings then bear out much less of the gain, the forms are weighed again with only
+    that share of ``trust`` in those rows.
     """
     if not smooths:
         return plain
     solution, noise = plain
     model = before = solution.estimate.model
-    patchy = []
+    patchy, promised = list[int](), 0.0
     for term, opened in smooths.items():
-        model, uneven = _with_best_form(model, plain, term, xs[term], *opened)
-        patchy += [term] * (uneven or term in free)
+        model, uneven, gain = _with_best_form(model, plain, term, xs[term], *opened, trust)
+        patchy, promised = patchy + [term] * (uneven or term in free), promised + gain
     pairs = zip(model.smooths, before.smooths, strict=True)
     estimate = solution.estimate
     passes_through = (
@@ -62,6 +68,10 @@ def formed(
         best = fit_noise(model, noise, xs, solution, "near")
         if noise.converged and not best[1].converged and noise.family is not None:
             return plain  # the forms were weighed on working rows that this one has left behind
+        if noise.family is not None and trust == 1 and promised > CLEAR:
+            surplus = sum(model.smooths[term].surplus for term in smooths)
+            if (share := (evidence(*plain) - evidence(*best) - surplus) / promised) < BORNE_OUT:
+                return formed(plain, xs, smooths, free, most, max(share, 0.25))
     else:
         best = solution.dense().described(model), noise
     if sizes := {t: k for t in smooths if (k := sizing.for_form(best[0], t, xs[t], most))}:
@@ -99,15 +109,24 @@ def lattice_of(smooth: Smooth, x: Covariate, any_length: bool, any_profile: bool
 
 
 def _with_best_form(
-    model: Model, plain: Fitted, term: int, x: Covariate, any_length: bool, any_profile: bool
-) -> tuple[Model, bool]:
-    """Weigh one smooth's forms, with the rest held. Also say if a free profile is worth trying."""
+    model: Model,
+    plain: Fitted,
+    term: int,
+    x: Covariate,
+    any_length: bool,
+    any_profile: bool,
+    trust: float,
+) -> tuple[Model, bool, float]:
+    """Weigh one smooth's forms, with the rest held.
+
+    Also say if a free profile is worth trying, and what the chosen form gains in −2 log evidence.
+    """
     solution, noise = plain
     fit, smooth = solution.dense().gaussian, model.smooths[term]
     marginal, penalties = fit.marginal, fit.marginal.model.penalties
     curves = [j for j, p in enumerate(penalties) if p.term == term and marginal.uncertain[j]]
     if not curves:
-        return model, False
+        return model, False, 0.0
     curves = curves[:: len(curves) // CURVES + 1]
     spectra, designs = zip(*(fit.problem_of(j) for j in curves), strict=True)
     # Where the model states a cycle, a wave in another curve would take that term's share.
@@ -116,7 +135,7 @@ def _with_best_form(
     unguarded = noise.family is not None and not lattice.monotone  # see ``without_spikes``
     lattice = replace(lattice, any_wave=any_wave, unguarded=unguarded)
     spread = marginal.observations.spread
-    z, rss = np.array([[s.z] for s in spectra]), np.array([[s.rss] for s in spectra])
+    z, rss = np.array([[s.z * trust**0.5] for s in spectra]), np.array([[s.rss] for s in spectra])
     search = FormSearch(lattice, np.array(designs), z, rss, marginal.scale, np.array([spread]))
     edf = np.array([solution.estimate.smooth_df(term)])
     (numbers,), (weights,), gain, (surplus,) = search.best(edf)
@@ -131,7 +150,7 @@ def _with_best_form(
     any_profile &= not marginal.scale.known or fit.deviance < 2 * marginal.scale.dof
     patchy = any_profile and bool(seems_patchy(patchiness.max(axis=0), gain / len(curves))[0])
     weighed = {"candidates": np.array(forms), "cost": cost, "surplus": float(surplus)}
-    return model.with_smooth(term, **changes, **weighed), patchy
+    return model.with_smooth(term, **changes, **weighed), patchy, float(gain[0] - surplus)
 
 
 def without_spikes(

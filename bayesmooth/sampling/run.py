@@ -1,10 +1,9 @@
-"""Run the chains, then draw the coefficients exactly given each draw of the variances."""
+"""Run the chains in PyMC, and gather their draws into a posterior."""
 
 import logging
-import multiprocessing
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -22,20 +21,26 @@ from bayesmooth.inference.solution import SAMPLED, Solution
 from bayesmooth.inputs import checks
 from bayesmooth.inputs.errors import InputError
 from bayesmooth.numerics.arrays import Floats
-from bayesmooth.numerics.progress import advance, working
-from bayesmooth.numerics.threads import cores
 from bayesmooth.sampling.collapsed import Evidence, LogPosterior, collapsed_model, variances
+from bayesmooth.sampling.completion import Draws, completed
 from bayesmooth.sampling.explicit import explicit_model
 from bayesmooth.sampling.independence import has_mixed, independent_steps
-from bayesmooth.sampling.other_forms import Draw, over_forms
+from bayesmooth.sampling.other_forms import over_forms
 from bayesmooth.sampling.posed import Posed
 from bayesmooth.sampling.prior_draws import prior_parameters
 from bayesmooth.sampling.priors import is_collapsible, noise_draws, parameters_of
-from bayesmooth.sampling.runtime import exclusive, nuts_options, sampler_options, uncompiled
+from bayesmooth.sampling.runtime import (
+    FORKING,
+    exclusive,
+    nuts_options,
+    sampler_options,
+    uncompiled,
+    workers,
+)
 from bayesmooth.sampling.varying import Varying
 
 # A trace, its arrays, z, and models.
-type Run = tuple[Any, dict[str, Floats], Floats, Iterable[Draw]]
+type Run = tuple[Any, dict[str, Floats], Floats, Draws]
 
 PRIOR_DRAWS = 1_000
 RECORDED = ("scaled", "unbounded", "theta", "noise")
@@ -64,8 +69,9 @@ def sample(
     trace, arrays, rows, each = run(
         solution, noise, parameters, priors, (draws, chains, rng), options
     )
-    with working("Drawing the curves", len(rows)):
-        drawn = _completed(solution, parameters, rows, each, rng)
+    count = workers(options) if options.get("mp_ctx", "fork") == "fork" else 1
+    with exclusive, _quiet():
+        drawn = completed(solution, parameters, rows, each, rng, count)
     extra = noise_draws(solution, noise, parameters, parameters.unbounded(rows))
     if "theta" in arrays:  # which the sampler drew itself, so their mixing is watched too
         drawn = replace(drawn, coefficients=arrays.pop("theta"))
@@ -109,11 +115,12 @@ def _collapsed(
                 break
     z, e = np.split(points := density.standard(arrays.pop("scaled")), [len(parameters.listed)], 1)
     if not (priors or posed.listed or varying):
-        return trace, arrays, z, over_forms(solution, parameters, z, rng)
+        formed = over_forms(solution, parameters, z, rng)
+        return trace, arrays, z, lambda i, _: formed[i]
     if varying:
         arrays["noise"] = np.array([varying.coefficients(own) for own in e])
-    marginals = (evidence.marginal(point, rng) for point in points)
-    return trace, arrays, z, zip(marginals, variances(parameters, z), strict=True)
+    each = variances(parameters, z)
+    return trace, arrays, z, lambda i, rng: (evidence.marginal(points[i], rng), each[i])
 
 
 def _explicit(
@@ -131,44 +138,8 @@ def _explicit(
             explicit_model(solution, noise, priors), *sizes, own | dict(options)
         )
     z, unfolded = parameters.standard(arrays.pop("unbounded")), solution.marginal.unfolded()
-    return trace, arrays, z, [(unfolded, own) for own in variances(parameters, z)]
-
-
-def _completed(
-    solution: BasisSolution,
-    parameters: Parameters,
-    z: Floats,
-    draws: Iterable[Draw],
-    rng: np.random.Generator,
-) -> SampledSolution:
-    """For each draw of the parameters, draw the coefficients exactly, and give each term's edf."""
-    marginal, coefficients, edf, sigmas, roots = solution.marginal, [], [], [], []
-    levels = parameters.values(z)[2]
-    owners = np.repeat(np.arange(levels.shape[1]), [len(c.fitted) for c in parameters.curves])
-    groups = marginal.hierarchy.levels[:-1] if marginal.hierarchy else ()
-    fit, last = solution.gaussian, None
-    for own, (sigma, factors, log_lam) in draws:
-        place = np.concatenate([log_lam, *factors], axis=None).tobytes()
-        if place != last or own is not fit.marginal:  # a chain may stay where it was
-            fit, last = own.given(factors, np.exp(log_lam)), place
-        top = fit.solved.mean + fit.solved.root @ rng.normal(0, sigma, len(fit.solved.mean))
-        errors = [rng.normal(0, sigma, (level.groups, level.width, 1)) for level in groups]
-        coefficients.append(fit.coefficients(top, errors))
-        edf.append(np.append(np.bincount(owners, fit.solved.edf), fit.group_edf))
-        sigmas.append(sigma)
-        roots.append([sigma * factor for factor in factors])
-        advance()
-    lam = np.exp(levels)
-    for j, penalty in enumerate(marginal.model.penalties):
-        if penalty.smooth.options.lam is not None:
-            lam[:, j] = penalty.smooth.options.lam
-    arrays = (
-        np.array(coefficients),
-        np.array(sigmas),
-        lam,
-        tuple(map(np.array, zip(*roots, strict=True))),
-    )
-    return SampledSolution(solution, 1, *arrays, np.array(edf), {}, {}, {})
+    each = variances(parameters, z)
+    return trace, arrays, z, lambda i, _: (unfolded, each[i])
 
 
 def _chains(
@@ -180,18 +151,16 @@ def _chains(
 ) -> tuple[Any, dict[str, Floats]]:
     """Give the trace, and what it records as one row a draw."""
     kept = [name for name in RECORDED if name in model.named_vars]
-    # Only a fork runs chains side by side from a script that has no guard on its main code.
-    forking = sys.platform == "linux"
     defaults = {
         "var_names": kept,
-        "cores": min(cores(), chains) if forking else 1,
-        "mp_ctx": "fork" if forking else None,
+        "cores": min(workers(options), chains),
+        "mp_ctx": "fork" if FORKING else None,
         "progressbar": sys.stderr.isatty() or "ipykernel" in sys.modules,
         "nuts_sampler": "pymc",
         "compute_convergence_checks": False,
         "blas_cores": None,  # BLAS is on one thread already
     }
-    if multiprocessing.current_process().daemon:  # a worker of a Pool may start no processes
+    if workers(options) == 1:
         options = {**options, "cores": 1}
     with model, _quiet():
         try:

@@ -96,6 +96,23 @@ def test_a_wave_keeps_room_for_harmonics_that_are_not_yet_clear(seed):
     assert found["k"] >= 8 * found["cycles"] == 80
 
 
+@pytest.mark.parametrize("seed", [22, 117, 169])
+def test_a_few_unlikely_outcomes_do_not_make_a_spike(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    chance = 1 / (1 + np.exp(2 - (x := 5 * rng.random(100))))
+    y = rng.binomial(1, chance)
+    error = np.mean((bsm.smooth(x, y).fitted - chance) ** 2)
+    monkeypatch.setattr("bayesmooth.inference.forming.BORNE_OUT", -np.inf)
+    assert error < np.mean((bsm.smooth(x, y).fitted - chance) ** 2) / 2
+
+
+def test_a_miss_where_x_is_crowded_is_not_blamed_on_correlation_alone():
+    x = np.exp(7 * X)
+    y = np.log(x) + np.random.default_rng(1).normal(0, 0.1, 200)
+    advice = bsm.smooth(x, y, knots="uniform", k=5).check().set_index("check").message["autocorrelation"]
+    assert "first try its logarithm" in advice
+
+
 def test_uneven_noise_does_not_pass_for_a_wave():
     x = np.linspace(0, 1, 1000)
     for noise in np.random.default_rng(2).normal(0, 0.3, (5, 1000)) * np.exp(3 * x - 1):

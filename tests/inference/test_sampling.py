@@ -138,6 +138,11 @@ def test_a_seed_repeats_and_too_few_draws_warn(fit):
     assert_array_equal(first.fitted, second.fitted)
 
 
+def test_the_cores_do_not_change_many_draws(fit):
+    first, second = (fit.sample(600, 2, seed=3, cores=cores) for cores in (1, 2))
+    assert_array_equal(first.idata.posterior["theta"], second.idata.posterior["theta"])
+
+
 def test_priors_by_name(fit):
     priors = {"lam": pm.LogNormal.dist(3, 0.01)}
     assert fit.sample(200, 1, 0, priors, **QUICK).smoothing["lam"] == pytest.approx(
