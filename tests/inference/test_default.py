@@ -109,7 +109,9 @@ def test_a_few_unlikely_outcomes_do_not_make_a_spike(seed, monkeypatch):
 def test_a_miss_where_x_is_crowded_is_not_blamed_on_correlation_alone():
     x = np.exp(7 * X)
     y = np.log(x) + np.random.default_rng(1).normal(0, 0.1, 200)
-    advice = bsm.smooth(x, y, knots="uniform", k=5).check().set_index("check").message["autocorrelation"]
+    advice = (
+        bsm.smooth(x, y, knots="uniform", k=5).check().set_index("check").message["autocorrelation"]
+    )
     assert "first try its logarithm" in advice
 
 
