@@ -4,7 +4,6 @@ import datetime as dt
 import logging
 import multiprocessing
 import threading
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import dask.array as da
@@ -27,7 +26,6 @@ from bayesmooth.numerics import jit, threads
 X, Y = wave()
 FIT = bsm.smooth(X, Y, k=8)
 SHORT = {"draws": 20, "chains": 2, "seed": 0, "tune": 20}
-short_runs = pytest.mark.filterwarnings("ignore:.*(R-hat|effective|diverge)")
 
 
 def blas_threads():
@@ -84,7 +82,6 @@ def test_joblib_says_how_many_cores(monkeypatch):
     assert used == {threading.get_ident()}
 
 
-@short_runs
 def test_sampling_in_two_threads_restores_the_configuration():
     import pytensor
 
@@ -98,8 +95,7 @@ def test_sampling_in_two_threads_restores_the_configuration():
 
 
 def sampled_sigma(_):
-    with warnings.catch_warnings(action="ignore"):
-        return FIT.sample(**SHORT).sigma
+    return FIT.sample(**SHORT).sigma
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
@@ -109,7 +105,6 @@ def test_sampling_inside_a_pool():
         assert pool.map(sampled_sigma, [None]) == [pytest.approx(here)]
 
 
-@short_runs
 def test_an_interruption_is_reported():
     def stop_at(chains, step):
         def callback(trace, draw):
