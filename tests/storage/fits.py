@@ -5,7 +5,6 @@ version never change: every later release must open them.
 """
 
 import datetime as dt
-import warnings
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -62,10 +61,9 @@ def make(name):
     if name == "counts":
         data = DATA.assign(count=(2 * np.exp(DATA.y)).round(), days=1 + DATA.x)
         return bsm.fit("count ~ s(x, k=6) + re(g)", data, family="negbin", exposure="days")
-    with warnings.catch_warnings(action="ignore"):
-        if name == "sampled_groups":
-            return bsm.fit("y ~ s(x, k=6) + re(g)", DATA).sample(30, 1, 0, tune=30)
-        return bsm.smooth(DATA.day.dt.date + dt.timedelta(1), DATA.y, k=6).sample(50, 1, 0, tune=50)
+    if name == "sampled_groups":
+        return bsm.fit("y ~ s(x, k=6) + re(g)", DATA).sample(30, 1, 0, tune=30)
+    return bsm.smooth(DATA.day.dt.date + dt.timedelta(1), DATA.y, k=6).sample(50, 1, 0, tune=50)
 
 
 def numbers(fit):
